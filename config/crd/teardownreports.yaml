@@ -1,0 +1,222 @@
+# Generated from crates/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: unmoor
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
+  name: teardownreports.unmoor.dev
+spec:
+  group: unmoor.dev
+  names:
+    categories:
+    - unmoor
+    kind: TeardownReport
+    plural: teardownreports
+    shortNames:
+    - tdr
+    singular: teardownreport
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.subject.kind
+      name: Kind
+      type: string
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.verdict
+      name: Verdict
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A TeardownReport records the removal of a WorkloadCluster, or of a Plugin that
+          may have left something behind. It outlives its subject's namespace. Creating one
+          removes nothing.
+        properties:
+          spec:
+            description: What was removed, and when that began.
+            properties:
+              clusterIdentity:
+                description: >-
+                  The UID of that cluster's kube-system namespace. Residue is re-read on no other
+                  cluster.
+                type: string
+              clusterName:
+                description: The WorkloadCluster concerned, in the subject's namespace.
+                type: string
+              started:
+                description: When the subject was deleted.
+                format: date-time
+                type: string
+              subject:
+                description: The object that was deleted.
+                properties:
+                  kind:
+                    description: WorkloadCluster or Plugin.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  uid:
+                    description: Its UID, which tells it from a later object of the same name.
+                    type: string
+                required:
+                - kind
+                - name
+                - namespace
+                - uid
+                type: object
+            required:
+            - clusterName
+            - started
+            - subject
+            type: object
+          status:
+            description: How the removal went, and what is left.
+            properties:
+              cleanSince:
+                description: When the verdict became Clean. The report expires some time after this.
+                format: date-time
+                type: string
+              finished:
+                description: When the removal ended.
+                format: date-time
+                type: string
+              message:
+                default: ""
+                description: The verdict in a sentence.
+                type: string
+              mode:
+                description: How a cluster leaves.
+                enum:
+                - Detach
+                - Offboard
+                - Destroy
+                type: string
+              plugins:
+                description: What became of each Plugin's release.
+                items:
+                  description: One Plugin in a report.
+                  properties:
+                    message:
+                      description: Why.
+                      type: string
+                    name:
+                      description: The Plugin's name.
+                      type: string
+                    outcome:
+                      description: What became of its release.
+                      enum:
+                      - Uninstalled
+                      - Skipped
+                      - Retained
+                      - HandedOver
+                      - NeverInstalled
+                      - Incomplete
+                      - Abandoned
+                      - Unverified
+                      type: string
+                    settled:
+                      description: When the outcome was settled.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: The Plugin's UID.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - outcome
+                  - settled
+                  - uid
+                  type: object
+                type: array
+              residue:
+                description: What is, or may be, left. An entry is dropped once it is read as gone.
+                items:
+                  description: Something that is, or may be, left.
+                  properties:
+                    apiGroup:
+                      description: >-
+                        Its API group, which is empty for the core group. The group helm.sh stands for
+                        Helm's record of a release, and the kind Unlisted for things that could not be
+                        named one by one.
+                      type: string
+                    heldBy:
+                      description: The finalizers that hold it.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Its kind.
+                      type: string
+                    location:
+                      description: "The cluster that it is on: Management or Workload."
+                      enum:
+                      - Management
+                      - Workload
+                      type: string
+                    name:
+                      description: Its name, or * for all of the cluster's objects of this kind.
+                      type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      type: string
+                    reason:
+                      description: Why it is left.
+                      type: string
+                    remedy:
+                      description: How to clear it.
+                      type: string
+                    state:
+                      description: Present, or Unknown if it could not be read.
+                      enum:
+                      - Present
+                      - Unknown
+                      type: string
+                    uid:
+                      description: Its UID, if that was read.
+                      type: string
+                  required:
+                  - kind
+                  - location
+                  - name
+                  - reason
+                  - remedy
+                  - state
+                  type: object
+                type: array
+              verdict:
+                description: >-
+                  Running or Blocked while the teardown lasts. Then Clean if nothing is left,
+                  Residue if something is, and Unknown if that could not be read.
+                enum:
+                - Running
+                - Blocked
+                - Clean
+                - Residue
+                - Unknown
+                type: string
+            required:
+            - verdict
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}

@@ -1,0 +1,123 @@
+//! Condition types and their reasons. `docs/conditions.md` says what to do about each.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use strum::{Display, EnumString, VariantNames};
+
+/// The object is as its spec asks.
+pub const READY: &str = "Ready";
+/// kstatus: work is under way.
+pub const RECONCILING: &str = "Reconciling";
+/// kstatus: nothing will change until a person acts.
+pub const STALLED: &str = "Stalled";
+/// The last probe of the cluster succeeded.
+pub const REACHABLE: &str = "Reachable";
+/// A Plugin's removal is under way.
+pub const UNINSTALL_PENDING: &str = "UninstallPending";
+/// A Plugin's removal needs a person.
+pub const UNINSTALL_FAILED: &str = "UninstallFailed";
+
+/// The condition of this type, if there is one.
+pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+/// Whether the condition of this type is there and True.
+pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
+    find(conditions, type_).is_some_and(|condition| condition.status == "True")
+}
+
+/// Reasons of a WorkloadCluster's conditions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[non_exhaustive]
+pub enum ClusterReason {
+    /// The API server answered, and it is the same cluster.
+    Connected,
+    /// The API server did not answer.
+    ClusterUnreachable,
+    /// The API server refused the credentials.
+    Unauthorized,
+    /// The Secret, or its key, does not exist.
+    KubeConfigMissing,
+    /// The kubeconfig is malformed, or uses something that is not allowed.
+    KubeConfigInvalid,
+    /// The kubeconfig now leads to another cluster.
+    IdentityChanged,
+    /// `spec.suspend` is set.
+    Suspended,
+    /// The teardown is under way.
+    TearingDown,
+    /// An Offboard is past its deadline.
+    Blocked,
+    /// A request to the management cluster failed.
+    RequestFailed,
+}
+
+/// Reasons of `Ready` on a Plugin that is not being deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantNames)]
+#[non_exhaustive]
+pub enum PluginReason {
+    /// Flux has installed the current spec.
+    Installed,
+    /// Flux is working on it.
+    Progressing,
+    /// Flux could not install or upgrade the release.
+    ReleaseFailed,
+    /// The chart could not be fetched.
+    SourceNotReady,
+    /// The WorkloadCluster does not exist.
+    ClusterNotFound,
+    /// The WorkloadCluster is not reachable yet, or no longer.
+    ClusterNotReady,
+    /// The WorkloadCluster is suspended.
+    ClusterPaused,
+    /// The WorkloadCluster or the namespace is being deleted.
+    ClusterLeaving,
+    /// The HelmRelease is suspended until the cluster is back.
+    Parked,
+    /// A dependency is missing or not Ready.
+    DependencyNotReady,
+    /// The Plugin depends on itself.
+    DependencyCycle,
+    /// The release, or the HelmRelease's name, belongs to something else.
+    Conflict,
+    /// `chartRef` names another namespace, and the controller does not allow that.
+    AccessDenied,
+    /// The Plugin or its HelmRelease is suspended.
+    Suspended,
+    /// A request to the management cluster failed.
+    RequestFailed,
+}
+
+/// Reasons of `UninstallPending`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantNames)]
+#[non_exhaustive]
+pub enum PendingReason {
+    /// Plugins that depend on this one go first.
+    WaitingForDependents,
+    /// Flux has not let go of the HelmRelease.
+    WaitingForFlux,
+    /// Another controller's finalizer holds the HelmRelease.
+    WaitingForFinalizer,
+    /// The HelmRelease is gone, and the workload cluster is being checked.
+    Verifying,
+    /// The WorkloadCluster is suspended.
+    ClusterPaused,
+}
+
+/// Reasons of `UninstallFailed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[non_exhaustive]
+pub enum FailedReason {
+    /// Helm's uninstall failed.
+    HelmUninstallFailed,
+    /// The cluster did not answer, or refused the credentials.
+    ClusterUnreachable,
+    /// The Secret, or its key, does not exist.
+    KubeConfigMissing,
+    /// The kubeconfig is malformed, or uses something that is not allowed.
+    KubeConfigInvalid,
+    /// The kubeconfig now leads to another cluster.
+    IdentityChanged,
+    /// The HelmRelease outlived `uninstall.timeout`.
+    Timeout,
+}

@@ -1,0 +1,98 @@
+//! The slices of Flux's kinds that unmoor reads.
+//!
+//! Specs stay as JSON and every status field has a default, so that a newer Flux still decodes.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The finalizer that Flux's controllers put on their objects.
+pub const FINALIZER: &str = "finalizers.fluxcd.io";
+/// The annotation that asks Flux for a pass. Flux echoes it in `status.lastHandledReconcileAt`.
+pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
+/// A `helm.toolkit.fluxcd.io/v2` HelmRelease.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct HelmRelease {
+    /// The usual metadata.
+    pub metadata: ObjectMeta,
+    /// The whole spec.
+    pub spec: Value,
+    /// What Flux reports.
+    pub status: HelmReleaseStatus,
+}
+
+/// What Flux reports of a release.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HelmReleaseStatus {
+    /// The last generation that Flux finished with. A failed pass leaves it behind.
+    pub observed_generation: i64,
+    /// Ready, Released, Remediated and the kstatus conditions.
+    pub conditions: Vec<Condition>,
+    /// The last value of [`REQUESTED_AT`] that a pass saw, failed passes included.
+    pub last_handled_reconcile_at: Option<String>,
+    /// Set once Flux is about to run Helm for the first time.
+    pub storage_namespace: Option<String>,
+    /// How many passes have failed.
+    pub failures: i64,
+    /// The releases that Flux made.
+    pub history: Vec<Snapshot>,
+    /// The objects of the last successful release.
+    pub inventory: Option<Inventory>,
+}
+
+/// One revision of a Helm release.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// Helm's revision number. The highest is current.
+    pub version: i64,
+    /// The chart's version.
+    pub chart_version: String,
+}
+
+/// The objects of a release.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Inventory {
+    /// One entry for each object.
+    pub entries: Vec<InventoryEntry>,
+}
+
+/// One object of a release.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct InventoryEntry {
+    /// The object, as namespace_name_group_kind.
+    pub id: String,
+    /// The version of its API.
+    pub v: String,
+}
+
+/// A `source.toolkit.fluxcd.io/v1` HelmChart or HelmRepository.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Source {
+    /// The usual metadata.
+    pub metadata: ObjectMeta,
+    /// The whole spec.
+    pub spec: Value,
+    /// What Flux reports.
+    pub status: SourceStatus,
+}
+
+/// What Flux reports of a source.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SourceStatus {
+    /// Ready, among others.
+    pub conditions: Vec<Condition>,
+}

@@ -1,0 +1,267 @@
+//! The Plugin kind.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::flux::InventoryEntry;
+use crate::schema::{self, DNS_LABEL, DNS_NAME, is_default};
+use crate::{Duration, Outcome, Residue, helm};
+
+/// The chart, where it goes, and what deleting this object means.
+#[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[kube(
+    group = "unmoor.dev",
+    version = "v1alpha1",
+    kind = "Plugin",
+    doc = "A Plugin is one Helm release on one WorkloadCluster, installed through a Flux HelmRelease \
+           of the same name. A deleted Plugin stays, saying why, until that HelmRelease is gone.",
+    namespaced,
+    status = "PluginStatus",
+    shortname = "plg",
+    category = "unmoor",
+    selectable = ".spec.clusterName",
+    printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.chartVersion"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = spec_rules()))]
+#[non_exhaustive]
+pub struct PluginSpec {
+    /// The WorkloadCluster to install on, in this namespace. Immutable.
+    #[schemars(length(max = 63), pattern(DNS_NAME))]
+    pub cluster_name: String,
+    /// A chart in a Helm repository. Set this or chartRef.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<Chart>,
+    /// A Flux source that holds the chart, as in a HelmRelease. Set this or chart. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart_ref: Option<helm::ChartRef>,
+    /// The name of the Helm release. It defaults to the Plugin's name, shortened with a hash if
+    /// that is over 53 characters. A release of this name that already exists is adopted. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 53), pattern(DNS_NAME))]
+    pub release_name: Option<String>,
+    /// The namespace on the workload cluster to install into. Immutable.
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub target_namespace: String,
+    /// The namespace on the workload cluster where Helm keeps its record. It defaults to
+    /// targetNamespace. Immutable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(DNS_LABEL))]
+    pub storage_namespace: Option<String>,
+    /// Values for the chart. They take precedence over valuesFrom.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "schema::free_form")]
+    pub values: Map<String, Value>,
+    /// ConfigMaps and Secrets in this namespace that hold values. Flux reads them; unmoor does not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub values_from: Vec<helm::ValuesFrom>,
+    /// Plugins on the same cluster that must be Ready before this one is installed, and that are
+    /// not uninstalled while this one exists.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub depends_on: Vec<Dependency>,
+    /// What deleting this object means. Uninstall removes the release; Retain leaves it running.
+    /// It may be edited while the object is terminating.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// What happens when the cluster is deleted with the policy Destroy. Skip sends it no request.
+    /// Uninstall is for an addon that owns something outside its cluster.
+    #[serde(default)]
+    pub on_cluster_destroy: OnClusterDestroy,
+    /// Stops installs and upgrades. It never stops a deletion.
+    #[serde(default)]
+    pub suspend: bool,
+    /// How often Flux checks the release.
+    #[serde(default = "default_interval")]
+    pub interval: Duration,
+    /// How long Helm waits for any one operation. Flux's default is 5m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+    /// How Helm installs, as in a HelmRelease, except that createNamespace defaults to true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub install: Option<helm::Install>,
+    /// How Helm upgrades, as in a HelmRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgrade: Option<helm::Upgrade>,
+    /// How Helm uninstalls, as in a HelmRelease. Edits still apply while the Plugin is terminating.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uninstall: Option<helm::Uninstall>,
+    /// Whether Flux looks for and corrects changes to the release's objects, as in a HelmRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drift_detection: Option<helm::DriftDetection>,
+    /// Changes to the rendered chart, applied in order, as in a HelmRelease.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub post_renderers: Vec<helm::PostRenderer>,
+}
+
+fn default_interval() -> Duration {
+    Duration::preset("10m", 600)
+}
+
+fn spec_rules() -> Value {
+    let immutable = |field: &str, value: &str| {
+        serde_json::json!({
+            "rule": format!("{value} == {}", value.replace("self.", "oldSelf.")),
+            "fieldPath": format!(".{field}"),
+            "reason": "FieldValueForbidden",
+            "message": "is immutable, because Flux would uninstall or abandon the release; create another Plugin",
+        })
+    };
+    serde_json::json!([
+        { "rule": "has(self.chart) != has(self.chartRef)", "message": "set exactly one of chart and chartRef" },
+        immutable("clusterName", "self.clusterName"),
+        immutable("chart.name", "self.?chart.?name.orValue('')"),
+        immutable("chartRef", "self.?chartRef"),
+        immutable("releaseName", "self.?releaseName.orValue('')"),
+        immutable("targetNamespace", "self.targetNamespace"),
+        immutable("storageNamespace", "self.?storageNamespace.orValue(self.targetNamespace)"),
+    ])
+}
+
+/// A chart in a Helm repository.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!self.?insecure.orValue(false) || self.repository.startsWith('oci://')",
+    "fieldPath": ".insecure",
+    "message": "applies only to an oci:// repository",
+}]))]
+#[non_exhaustive]
+pub struct Chart {
+    /// The repository's URL: https://, http:// or oci://.
+    #[schemars(length(max = 2048), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^(https?|oci)://[^/@[:space:]]+(/[^[:space:]]*)?$')",
+        "message": "must be an https://, http:// or oci:// URL without credentials, which go in secretRef",
+    }]))]
+    pub repository: String,
+    /// The chart's name. Immutable.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// A version or a semver range. It defaults to the latest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub version: Option<String>,
+    /// A Secret in this namespace with the repository's credentials, as for a Flux HelmRepository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// Allows plain HTTP to an oci:// registry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub insecure: bool,
+}
+
+/// A Secret in the same namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub struct SecretRef {
+    /// The Secret's name.
+    #[schemars(length(max = 253), pattern(DNS_NAME))]
+    pub name: String,
+}
+
+/// Another Plugin on the same cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.plugin) != has(self.preset)",
+    "message": "set exactly one of plugin and preset",
+}]))]
+#[non_exhaustive]
+pub struct Dependency {
+    /// The Plugin of this name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(DNS_NAME))]
+    pub plugin: Option<String>,
+    /// The Plugin whose label unmoor.dev/preset has this value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(DNS_NAME))]
+    pub preset: Option<String>,
+}
+
+/// What deleting a Plugin means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum DeletionPolicy {
+    /// Uninstall the release.
+    #[default]
+    Uninstall,
+    /// Leave the release running.
+    Retain,
+}
+
+/// What happens to a Plugin when its cluster is destroyed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum OnClusterDestroy {
+    /// Leave the release to go with the cluster.
+    #[default]
+    Skip,
+    /// Uninstall it first.
+    Uninstall,
+}
+
+/// What unmoor last saw of the release.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct PluginStatus {
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+    /// Ready, with Reconciling or Stalled as in kstatus. While a deleted Plugin waits, exactly one of
+    /// UninstallPending and UninstallFailed is True.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::conditions")]
+    pub conditions: Vec<Condition>,
+    /// The Helm release that this Plugin answers for. It is set once the Plugin has had a
+    /// HelmRelease, or was handed the release by another Plugin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release_name: Option<String>,
+    /// The chart version of the latest release.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart_version: Option<String>,
+    /// The progress of the uninstall, once one is wanted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uninstall: Option<UninstallStatus>,
+    /// How the removal ends, once that is settled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ending: Option<Ending>,
+}
+
+/// What an uninstall must remember, because it goes with the HelmRelease.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct UninstallStatus {
+    /// The release's objects, as Flux listed them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<Vec<InventoryEntry>>,
+    /// True if Flux had not yet tried to install the release.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub never_attempted: bool,
+    /// The latest failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    /// How often the cluster has come back during the uninstall. Each time, Flux is asked to retry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recoveries: i32,
+    /// When the HelmRelease was found gone, and the check of the workload cluster began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verifying_since: Option<MicroTime>,
+}
+
+/// How a Plugin's removal ends.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Ending {
+    /// What became of the release.
+    pub outcome: Outcome,
+    /// Why.
+    pub message: String,
+    /// What is, or may be, left on the workload cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub residue: Vec<Residue>,
+}

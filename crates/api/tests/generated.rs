@@ -1,0 +1,37 @@
+//! The files that follow from the Rust types. `make generate` rewrites the CRDs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+#[test]
+fn the_crd_files_match_the_types() {
+    for crd in unmoor_api::crds() {
+        let path = repository().join(format!("config/crd/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()));
+        if std::env::var_os("UNMOOR_GENERATE").is_some() {
+            let yaml = serde_saphyr::to_string(&crd).unwrap();
+            fs::write(&path, format!("# Generated from crates/api by `make generate`.\n{yaml}")).unwrap();
+        }
+        let stored: Value = serde_saphyr::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
+        assert!(stored == crd, "{} differs from the Rust types: run `make generate`", path.display());
+    }
+}
+
+#[test]
+fn every_field_is_described() {
+    fn check(path: &str, schema: &Value) {
+        let fields = schema.get("items").unwrap_or(schema)["properties"].as_object();
+        for (name, field) in fields.into_iter().flatten() {
+            assert!(field["description"].is_string(), "{path}.{name} has no description");
+            check(&format!("{path}.{name}"), field);
+        }
+    }
+    for crd in unmoor_api::crds() {
+        check(crd["spec"]["names"]["kind"].as_str().unwrap(), &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+    }
+}
