@@ -624,19 +624,25 @@ spec:
                 is immutable, because Flux would uninstall or abandon the release; create
                 another Plugin
               reason: FieldValueForbidden
-              rule: self.?chart.?name.orValue('') == oldSelf.?chart.?name.orValue('')
+              rule: >-
+                has(self.chart) == has(oldSelf.chart) && (!has(self.chart) || self.chart.name
+                == oldSelf.chart.name)
             - fieldPath: .chartRef
               message: >-
                 is immutable, because Flux would uninstall or abandon the release; create
                 another Plugin
               reason: FieldValueForbidden
-              rule: self.?chartRef == oldSelf.?chartRef
+              rule: >-
+                has(self.chartRef) == has(oldSelf.chartRef) && (!has(self.chartRef) ||
+                self.chartRef == oldSelf.chartRef)
             - fieldPath: .releaseName
               message: >-
                 is immutable, because Flux would uninstall or abandon the release; create
                 another Plugin
               reason: FieldValueForbidden
-              rule: self.?releaseName.orValue('') == oldSelf.?releaseName.orValue('')
+              rule: >-
+                has(self.releaseName) == has(oldSelf.releaseName) && (!has(self.releaseName) ||
+                self.releaseName == oldSelf.releaseName)
             - fieldPath: .targetNamespace
               message: >-
                 is immutable, because Flux would uninstall or abandon the release; create
@@ -648,9 +654,7 @@ spec:
                 is immutable, because Flux would uninstall or abandon the release; create
                 another Plugin
               reason: FieldValueForbidden
-              rule: >-
-                self.?storageNamespace.orValue(self.targetNamespace) ==
-                oldSelf.?storageNamespace.orValue(oldSelf.targetNamespace)
+              rule: "(has(self.storageNamespace) ? self.storageNamespace : self.targetNamespace) == (has(oldSelf.storageNamespace) ? oldSelf.storageNamespace : oldSelf.targetNamespace)"
           status:
             default:
               observedGeneration: -1

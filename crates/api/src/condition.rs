@@ -50,6 +50,8 @@ pub enum ClusterReason {
     Blocked,
     /// A request to the management cluster failed.
     RequestFailed,
+    /// The object does not decode.
+    Unreadable,
 }
 
 /// Reasons of `Ready` on a Plugin that is not being deleted.
@@ -86,6 +88,8 @@ pub enum PluginReason {
     Suspended,
     /// A request to the management cluster failed.
     RequestFailed,
+    /// The object does not decode.
+    Unreadable,
 }
 
 /// Reasons of `UninstallPending`.

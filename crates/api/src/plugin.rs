@@ -107,23 +107,28 @@ fn default_interval() -> Duration {
     Duration::preset("10m", 600)
 }
 
+/// CEL's optional syntax would be shorter, but the API server cannot bound its cost.
 fn spec_rules() -> Value {
-    let immutable = |field: &str, value: &str| {
+    let immutable = |field: &str, rule: String| {
         serde_json::json!({
-            "rule": format!("{value} == {}", value.replace("self.", "oldSelf.")),
+            "rule": rule,
             "fieldPath": format!(".{field}"),
             "reason": "FieldValueForbidden",
             "message": "is immutable, because Flux would uninstall or abandon the release; create another Plugin",
         })
     };
+    let same = |value: &str| format!("{value} == {}", value.replace("self.", "oldSelf."));
+    let same_if_set = |field: &str, value: &str| {
+        format!("{} && (!has(self.{field}) || {})", same(&format!("has(self.{field})")), same(value))
+    };
     serde_json::json!([
         { "rule": "has(self.chart) != has(self.chartRef)", "message": "set exactly one of chart and chartRef" },
-        immutable("clusterName", "self.clusterName"),
-        immutable("chart.name", "self.?chart.?name.orValue('')"),
-        immutable("chartRef", "self.?chartRef"),
-        immutable("releaseName", "self.?releaseName.orValue('')"),
-        immutable("targetNamespace", "self.targetNamespace"),
-        immutable("storageNamespace", "self.?storageNamespace.orValue(self.targetNamespace)"),
+        immutable("clusterName", same("self.clusterName")),
+        immutable("chart.name", same_if_set("chart", "self.chart.name")),
+        immutable("chartRef", same_if_set("chartRef", "self.chartRef")),
+        immutable("releaseName", same_if_set("releaseName", "self.releaseName")),
+        immutable("targetNamespace", same("self.targetNamespace")),
+        immutable("storageNamespace", same("(has(self.storageNamespace) ? self.storageNamespace : self.targetNamespace)")),
     ])
 }
 

@@ -12,7 +12,8 @@ fn repository() -> PathBuf {
 #[test]
 fn the_crd_files_match_the_types() {
     for crd in unmoor_api::crds() {
-        let path = repository().join(format!("config/crd/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()));
+        let path = repository()
+            .join(format!("config/crd/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()));
         if std::env::var_os("UNMOOR_GENERATE").is_some() {
             let yaml = serde_saphyr::to_string(&crd).unwrap();
             fs::write(&path, format!("# Generated from crates/api by `make generate`.\n{yaml}")).unwrap();
@@ -32,6 +33,9 @@ fn every_field_is_described() {
         }
     }
     for crd in unmoor_api::crds() {
-        check(crd["spec"]["names"]["kind"].as_str().unwrap(), &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+        check(
+            crd["spec"]["names"]["kind"].as_str().unwrap(),
+            &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"],
+        );
     }
 }

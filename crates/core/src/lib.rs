@@ -1,1 +1,71 @@
-//! x
+//! Every decision of unmoor, as a pure function: [`decide`] takes what has been observed and the
+//! time, and returns the next [`Step`].
+//!
+//! A pass over one object is a loop. The caller starts with empty [`Facts`], does what each step
+//! says, adds the result to the facts, and asks again until the step is [`Step::Rest`]. So a decision
+//! is written as straight-line code, in which `?` ends the attempt at the first read that is missing
+//! or the first write that is due.
+//!
+//! This crate serves the `unmoor` binary. Its interface is not stable.
+
+mod cluster;
+mod conditions;
+mod contact;
+mod flux;
+mod kubeconfig;
+mod plugin;
+mod report;
+mod residue;
+mod roster;
+#[cfg(test)]
+mod tests;
+mod text;
+mod unreadable;
+mod world;
+
+use jiff::{SignedDuration, Timestamp};
+
+pub use contact::{Permit, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting};
+pub use flux::glimpse::Glimpse;
+pub use kubeconfig::Credentials;
+pub use world::facts::{Facts, Freshness, Memory, Query, Read, Scope};
+pub use world::object::{Key, Kind, Object};
+pub use world::step::{Contact, Rest, Step};
+use world::step::{Context, Interrupt};
+pub use world::write::{Change, Guard, Notice, Write};
+
+/// The controller's flags that bear on a decision.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// How long a Clean report is kept.
+    pub report_ttl: SignedDuration,
+    /// Whether a Plugin's `chartRef` may name another namespace.
+    pub allow_cross_namespace_refs: bool,
+}
+
+/// The kinds that [`decide`] has work for.
+pub const RECONCILED: [Kind; 6] =
+    [Kind::Cluster, Kind::Plugin, Kind::Report, Kind::Release, Kind::Chart, Kind::Repository];
+
+/// What to do next about one object.
+pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Timestamp) -> Step {
+    let cx = &Context { facts, settings, now };
+    let flow = match kind {
+        Kind::Cluster => unreadable::flag(cx, kind, key).and_then(|()| cluster::decide(cx, key)),
+        Kind::Plugin => unreadable::flag(cx, kind, key).and_then(|()| plugin::decide(cx, key)),
+        Kind::Report => report::decide(cx, key),
+        Kind::Release => flux::orphan::decide(cx, key),
+        Kind::Chart | Kind::Repository => flux::source::decide(cx, kind, key),
+        Kind::Secret | Kind::Namespace | Kind::Crd => Ok(Rest::IDLE),
+    };
+    let step = match flow {
+        Ok(rest) => Step::Rest(rest),
+        Err(Interrupt::Confirm) => Step::Confirm,
+        Err(Interrupt::Observe(queries)) => Step::Observe(queries),
+        Err(Interrupt::Contact(contact)) => Step::Contact(contact),
+        Err(Interrupt::Apply(writes)) => Step::Apply(writes),
+        Err(Interrupt::Stuck(cause)) => Step::Rest(Rest::stuck(cause)),
+    };
+    // Caches decide when to look; live reads decide whether to act.
+    if facts.freshness() == Freshness::Cached && !step.may_rest_on_caches() { Step::Confirm } else { step }
+}

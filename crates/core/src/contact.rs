@@ -1,0 +1,237 @@
+//! The permit to contact a workload cluster, and what its answers mean.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use unmoor_api::condition::{ClusterReason, FailedReason};
+use unmoor_api::{WorkloadCluster, keys};
+
+use crate::kubeconfig::{self, Credentials};
+use crate::world::object::{Key, Meta};
+use crate::world::step::{Context, Flow};
+
+/// A cluster that may be contacted: it is unmarked and not suspended, or its owner opted in.
+#[derive(Clone, Copy)]
+pub(crate) struct Approachable<'a> {
+    pub cluster: &'a WorkloadCluster,
+    /// When the opt-in runs out.
+    pub until: Option<Timestamp>,
+}
+
+/// Allows requests to one workload cluster. Only a decision can make one, from live reads.
+#[derive(Clone, Debug)]
+pub struct Permit {
+    cluster: Key,
+    id: PermitId,
+    credentials: Credentials,
+    expires: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct PermitId {
+    uid: String,
+    generation: i64,
+    pub secret_version: String,
+}
+
+impl PermitId {
+    pub fn is_for(&self, cluster: &impl Meta) -> bool {
+        cluster.uid() == self.uid && cluster.generation() == self.generation
+    }
+}
+
+impl Permit {
+    /// The WorkloadCluster.
+    pub fn cluster(&self) -> &Key {
+        &self.cluster
+    }
+
+    /// What to build the client from.
+    pub fn credentials(&self) -> &Credentials {
+        &self.credentials
+    }
+
+    /// No request may outlast this.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.expires
+    }
+
+    /// Whether a later sight of the WorkloadCluster voids the permit. Marking it deleted or editing
+    /// its spec does, since both raise its generation.
+    pub fn is_void(&self, seen: Option<&ObjectMeta>) -> bool {
+        seen.is_none_or(|seen| seen.uid() != self.id.uid || seen.generation() > self.id.generation)
+    }
+
+    pub(crate) fn id(&self) -> &PermitId {
+        &self.id
+    }
+}
+
+/// A successful probe.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    /// The UID of `kube-system`.
+    pub identity: String,
+    /// The Kubernetes version, if it could be read.
+    pub version: Option<String>,
+    /// The number of Ready nodes, if they could be listed.
+    pub ready_nodes: Option<i32>,
+}
+
+/// A failed probe. Its text holds nothing from the kubeconfig or from the server.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ProbeFailure {
+    /// There was no usable answer.
+    Unreachable(String),
+    /// The server refused the credentials.
+    Unauthorized(String),
+    /// No client could be built from the credentials.
+    Unusable(String),
+}
+
+/// A probe, remembered between passes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProbeRecord {
+    pub(crate) permit: PermitId,
+    pub(crate) result: Result<Probe, ProbeFailure>,
+    pub(crate) finished: Timestamp,
+    pub(crate) backoff: SignedDuration,
+}
+
+impl ProbeRecord {
+    /// `backoff` is how long to wait if the probe failed.
+    pub fn new(
+        permit: &Permit,
+        result: Result<Probe, ProbeFailure>,
+        finished: Timestamp,
+        backoff: SignedDuration,
+    ) -> Self {
+        Self { permit: permit.id.clone(), result, finished, backoff }
+    }
+}
+
+/// Something to look for on a workload cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum RemoteObject {
+    /// An object, in whichever version its kind is served.
+    Object {
+        /// Its API group.
+        group: String,
+        /// Its kind.
+        kind: String,
+        /// Its name, and its namespace if the kind is namespaced.
+        key: Key,
+    },
+    /// The latest revision in Helm's record of the release with this storage namespace and name.
+    HelmRecord(Key),
+}
+
+/// The metadata of something that exists on a workload cluster.
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sighting {
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// Its annotations.
+    pub annotations: BTreeMap<String, String>,
+    /// Its finalizers.
+    pub finalizers: Vec<String>,
+}
+
+/// Why a cluster cannot be worked on.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Trouble {
+    pub reason: ClusterReason,
+    pub message: String,
+}
+
+impl Trouble {
+    pub fn failed_reason(&self) -> FailedReason {
+        match self.reason {
+            ClusterReason::KubeConfigMissing => FailedReason::KubeConfigMissing,
+            ClusterReason::KubeConfigInvalid => FailedReason::KubeConfigInvalid,
+            ClusterReason::IdentityChanged => FailedReason::IdentityChanged,
+            _ => FailedReason::ClusterUnreachable,
+        }
+    }
+
+    fn invalid(cluster: &WorkloadCluster, cause: impl std::fmt::Display) -> Self {
+        let message = format!("The kubeconfig in Secret {} is refused: {cause}", secret_key(cluster));
+        Self { reason: ClusterReason::KubeConfigInvalid, message }
+    }
+}
+
+pub(crate) fn secret_key(cluster: &WorkloadCluster) -> Key {
+    Key::new(cluster.namespace(), &cluster.spec.kube_config.secret_ref.name)
+}
+
+impl Approachable<'_> {
+    pub fn permit(self, cx: &Context) -> Flow<Result<Permit, Trouble>> {
+        cx.facts.require_live()?;
+        let cluster = self.cluster;
+        let (secret, key) = (secret_key(cluster), &cluster.spec.kube_config.secret_ref.key);
+        let missing = |message| Ok(Err(Trouble { reason: ClusterReason::KubeConfigMissing, message }));
+        let Some(found) = cx.facts.get::<Secret>(&secret)?.filter(|found| !found.is_terminating()) else {
+            return missing(format!(
+                "Secret {secret} does not exist; create it, with the kubeconfig in the key {key}"
+            ));
+        };
+        let Some(bytes) = found.data.as_ref().and_then(|data| data.get(key)) else {
+            return missing(format!(
+                "Secret {secret} has no key {key}; add it, or correct spec.kubeConfig.secretRef.key"
+            ));
+        };
+        let id = PermitId {
+            uid: cluster.uid().to_owned(),
+            generation: cluster.generation(),
+            secret_version: found.metadata.resource_version.clone().unwrap_or_default(),
+        };
+        Ok(kubeconfig::parse(&bytes.0)
+            .map(|credentials| Permit { cluster: cluster.key(), id, credentials, expires: self.until })
+            .map_err(|cause| Trouble::invalid(cluster, cause)))
+    }
+
+    /// Confirms, live, that the Secret exists and that the cluster answers and is still the same.
+    pub fn confirm(self, cx: &Context) -> Flow<Result<Permit, Trouble>> {
+        Ok(match self.permit(cx)? {
+            Ok(permit) => judge(self.cluster, cx.facts.probe(&permit)?).map(|_| permit.clone()),
+            Err(trouble) => Err(trouble),
+        })
+    }
+}
+
+pub(crate) fn judge<'a>(
+    cluster: &WorkloadCluster,
+    result: &'a Result<Probe, ProbeFailure>,
+) -> Result<&'a Probe, Trouble> {
+    let (name, secret) = (cluster.name(), secret_key(cluster));
+    let (reason, message) = match result {
+        Ok(probe) if cluster.annotation(keys::IDENTITY).is_none_or(|known| known == probe.identity) => {
+            return Ok(probe);
+        }
+        Ok(_) => (
+            ClusterReason::IdentityChanged,
+            format!(
+                "Secret {secret} leads to another cluster than the one first registered as {name}; restore the \
+                 kubeconfig, or accept the new cluster with: kubectl -n {} annotate workloadcluster {name} {}-",
+                cluster.namespace(),
+                keys::IDENTITY
+            ),
+        ),
+        Err(ProbeFailure::Unreachable(cause)) => (
+            ClusterReason::ClusterUnreachable,
+            format!(
+                "Cluster {name} does not answer ({cause}); bring it back, or correct the server in Secret {secret}"
+            ),
+        ),
+        Err(ProbeFailure::Unauthorized(cause)) => (
+            ClusterReason::Unauthorized,
+            format!("Cluster {name} refuses the credentials ({cause}); renew them in Secret {secret}"),
+        ),
+        Err(ProbeFailure::Unusable(cause)) => return Err(Trouble::invalid(cluster, cause)),
+    };
+    Err(Trouble { reason, message })
+}

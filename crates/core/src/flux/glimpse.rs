@@ -1,0 +1,47 @@
+//! What a watch shows of a HelmRelease while it is deleted.
+//!
+//! Flux may fail an uninstall, retry, find no release and let go, all within a second. A pass that
+//! reads only the current state would miss that, so every watch event is folded in here.
+
+use unmoor_api::condition;
+use unmoor_api::flux::HelmRelease;
+
+use super::release::{self, NUDGE};
+use crate::world::object::{Meta, Object};
+
+/// The story of one HelmRelease's deletion.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Glimpse {
+    pub(crate) failure: Option<Failure>,
+    /// Flux said that it uninstalled the release.
+    pub(crate) uninstalled: bool,
+    /// The watch has shown the end.
+    pub(crate) complete: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Failure {
+    pub message: String,
+    /// The nudge in force at the time. A later one means that the failure may have been mended.
+    pub nudge: Option<String>,
+}
+
+impl Glimpse {
+    /// Folds in one watch event. `None` means that the HelmRelease is not being deleted.
+    pub fn after(so_far: Option<Self>, before: Option<&Object>, event: &Object, gone: bool) -> Option<Self> {
+        let release: &HelmRelease = event.typed().ok().filter(|_| gone || event.is_terminating())?;
+        let before =
+            before.and_then(|old| old.typed::<HelmRelease>().ok()).filter(|old| old.uid() == release.uid());
+        let mut glimpse = so_far.filter(|_| before.is_some()).unwrap_or_default();
+
+        let failed_just_now = before.is_some_and(|old| old.status.failures < release.status.failures);
+        if let Some(message) = release::uninstall_failure(release).filter(|_| failed_just_now) {
+            let nudge = release.annotation(NUDGE).map(str::to_owned);
+            glimpse.failure = Some(Failure { message: message.to_owned(), nudge });
+        }
+        let released = condition::find(&release.status.conditions, "Released");
+        glimpse.uninstalled |= released.is_some_and(|released| released.reason == "UninstallSucceeded");
+        glimpse.complete = gone;
+        Some(glimpse)
+    }
+}

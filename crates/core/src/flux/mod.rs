@@ -1,0 +1,7 @@
+//! What unmoor asks of Flux, and how it reads Flux's answers.
+
+pub(crate) mod glimpse;
+pub(crate) mod orphan;
+pub(crate) mod release;
+pub(crate) mod render;
+pub(crate) mod source;

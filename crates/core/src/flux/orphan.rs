@@ -1,0 +1,48 @@
+//! HelmReleases of ours whose Plugin is gone.
+
+use jiff::{SignedDuration, Timestamp};
+use unmoor_api::flux::HelmRelease;
+use unmoor_api::keys;
+
+use super::release::{self, Hold, ORPHANED_AT};
+use super::render;
+use crate::cluster::standing::namespace_is_terminating;
+use crate::conditions::later;
+use crate::world::object::{Key, Kind, Meta};
+use crate::world::step::{Context, Flow, Rest};
+use crate::world::write::{Notice, Write, annotations};
+
+/// A restore may bring the Plugin back long after its HelmRelease.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
+
+pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
+    let is_ours = |release: &&HelmRelease| {
+        release.label(keys::PLUGIN) == Some(release.name()) && release.label(keys::CLUSTER).is_some()
+    };
+    let Some(release) = cx.facts.get::<HelmRelease>(key)?.filter(is_ours) else { return Ok(Rest::IDLE) };
+    let since = release.annotation(ORPHANED_AT).and_then(|time| time.parse::<Timestamp>().ok());
+    let mark =
+        |time: Option<&str>| Write::set(release, "annotate", [annotations(release, &[(ORPHANED_AT, time)])]);
+
+    let plugin = cx.facts.object(Kind::Plugin, key)?;
+    if plugin
+        .is_some_and(|plugin| plugin.as_plugin().is_none_or(|plugin| render::belongs_to(release, plugin)))
+    {
+        return if since.is_some() { cx.apply(mark(None)) } else { Ok(Rest::IDLE) };
+    }
+    if release.is_terminating() && release::is_suspended(release) {
+        return release::let_go(cx, release);
+    }
+    if namespace_is_terminating(cx, &key.namespace)? {
+        return release::suspend(cx, release, Hold::Leaving).map(|()| Rest::IDLE);
+    }
+    match since.map(|since| later(since, PATIENCE)) {
+        Some(end) if cx.now < end => Ok(Rest::until(end)),
+        Some(_) => release::let_go(cx, release),
+        None => {
+            let note = "Its Plugin is gone. Unless that comes back within 10m, unmoor deletes this HelmRelease \
+                        and leaves the release running";
+            cx.apply(mark(Some(&cx.now.to_string())).announcing(Some(Notice::new(true, "Orphaned", note))))
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The HelmRelease that a Plugin asks for.
+//!
+//! Every name and hash here is stored in users' clusters. Changing one rewrites a whole fleet's
+//! HelmReleases on upgrade, so golden tests pin them.
+
+use serde_json::{Value, json};
+use unmoor_api::flux::HelmRelease;
+use unmoor_api::{Plugin, WorkloadCluster, keys};
+
+use super::release::{NUDGE, ORPHANED_AT, SUSPENDED_FOR};
+use super::source;
+use crate::text;
+use crate::world::object::{Kind, Meta};
+use crate::world::write::{Write, annotations};
+
+/// Annotation: a hash of the spec, which shows a field that the Plugin no longer sets.
+const SPEC_HASH: &str = "unmoor.dev/spec-hash";
+/// Annotation: a hash of the fields that must never change under a release.
+const PLACEMENT: &str = "unmoor.dev/placement";
+const RELEASE_NAME_LIMIT: usize = 53;
+
+/// Which Helm release on a cluster is meant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ReleaseId {
+    pub storage_namespace: String,
+    pub name: String,
+}
+
+impl ReleaseId {
+    pub fn of(plugin: &Plugin) -> Self {
+        let spec = &plugin.spec;
+        let name = spec.release_name.clone().unwrap_or_else(|| match plugin.name() {
+            name if name.len() <= RELEASE_NAME_LIMIT => name.to_owned(),
+            name => text::name(name, &text::hash(&json!(name)), RELEASE_NAME_LIMIT),
+        });
+        Self {
+            storage_namespace: spec.storage_namespace.as_ref().unwrap_or(&spec.target_namespace).clone(),
+            name,
+        }
+    }
+
+    pub fn held_by(release: &HelmRelease) -> Self {
+        let field = |name: &str| release.spec[name].as_str().unwrap_or_default().to_owned();
+        Self { storage_namespace: field("storageNamespace"), name: field("releaseName") }
+    }
+}
+
+impl std::fmt::Display for ReleaseId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.storage_namespace, self.name)
+    }
+}
+
+/// Ownership goes by labels and not by UID, so that it survives a restore. A HelmRelease left by an
+/// earlier Plugin of this name that put something else somewhere else is not this Plugin's:
+/// updating it would make Flux uninstall.
+pub(crate) fn belongs_to(release: &HelmRelease, plugin: &Plugin) -> bool {
+    release.name() == plugin.name()
+        && release.label(keys::PLUGIN) == Some(plugin.name())
+        && release.label(keys::CLUSTER) == Some(&plugin.spec.cluster_name)
+        && release.annotation(PLACEMENT).is_none_or(|hash| hash == placement(plugin))
+}
+
+fn placement(plugin: &Plugin) -> String {
+    let (spec, release) = (&plugin.spec, ReleaseId::of(plugin));
+    let chart = spec.chart.as_ref().map_or_else(|| json!(spec.chart_ref), |chart| json!(chart.name));
+    text::hash(&json!([release.storage_namespace, release.name, spec.target_namespace, chart]))
+}
+
+fn spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
+    let (wanted, release) = (&plugin.spec, ReleaseId::of(plugin));
+    let chart_ref = match &wanted.chart {
+        Some(chart) => json!({ "kind": Kind::Chart.name(), "name": source::chart_name(chart) }),
+        None => json!(wanted.chart_ref),
+    };
+    let mut spec = json!({
+        "chartRef": chart_ref,
+        "kubeConfig": cluster.spec.kube_config,
+        "releaseName": release.name,
+        "targetNamespace": wanted.target_namespace,
+        "storageNamespace": release.storage_namespace,
+        "interval": wanted.interval,
+        "timeout": wanted.timeout,
+        "install": wanted.install,
+        "upgrade": wanted.upgrade,
+        "uninstall": wanted.uninstall,
+        "driftDetection": wanted.drift_detection,
+        "values": (!wanted.values.is_empty()).then_some(&wanted.values),
+        "valuesFrom": (!wanted.values_from.is_empty()).then_some(&wanted.values_from),
+        "postRenderers": (!wanted.post_renderers.is_empty()).then_some(&wanted.post_renderers),
+    });
+    spec["install"]["createNamespace"] = json!(spec["install"]["createNamespace"].as_bool().unwrap_or(true));
+    without_nulls(spec)
+}
+
+fn without_nulls(mut spec: Value) -> Value {
+    if let Some(fields) = spec.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    spec
+}
+
+pub(crate) fn create(plugin: &Plugin, cluster: &WorkloadCluster, nudge: &str) -> Write {
+    let spec = spec(plugin, cluster);
+    let metadata = json!({
+        "labels": { keys::PLUGIN: plugin.name(), keys::CLUSTER: cluster.name() },
+        "annotations": { SPEC_HASH: text::hash(&spec), PLACEMENT: placement(plugin), NUDGE: nudge },
+    });
+    Write::create(Kind::Release, plugin.key(), json!({ "metadata": metadata, "spec": spec }))
+}
+
+/// Whether the HelmRelease says what the Plugin says. Fields that the API server defaults, or that
+/// a Plugin cannot set, do not count.
+pub(crate) fn is_current(release: &HelmRelease, plugin: &Plugin, cluster: &WorkloadCluster) -> bool {
+    let wanted = spec(plugin, cluster);
+    release.annotation(SPEC_HASH) == Some(&text::hash(&wanted))
+        && contains(&release.spec, &wanted)
+        && release.spec["values"] == wanted["values"]
+}
+
+/// Brings the spec up to date, which also lifts a suspension.
+pub(crate) fn update(release: &HelmRelease, plugin: &Plugin, cluster: &WorkloadCluster) -> Write {
+    let spec = spec(plugin, cluster);
+    let (hash, placement) = (text::hash(&spec), placement(plugin));
+    let edits = [
+        (SPEC_HASH, Some(&*hash)),
+        (PLACEMENT, Some(&*placement)),
+        (SUSPENDED_FOR, None),
+        (ORPHANED_AT, None),
+    ];
+    Write::set(release, "update", [annotations(release, &edits), ("/spec", spec)])
+}
+
+/// The write that makes a HelmRelease ready for Flux to uninstall, if it needs one. It touches
+/// nothing that would start an upgrade.
+pub(crate) fn arm(release: &HelmRelease, plugin: &Plugin, cluster: &WorkloadCluster) -> Option<Write> {
+    let wanted = spec(plugin, cluster);
+    let mut armed = release.spec.clone();
+    let fields = armed.as_object_mut()?;
+    fields.retain(|field, value| field != "suspend" || *value == false);
+    for field in ["kubeConfig", "releaseName", "targetNamespace", "storageNamespace", "timeout", "uninstall"]
+    {
+        fields.insert(field.to_owned(), wanted[field].clone());
+    }
+    if let Some(Value::Object(uninstall)) = fields.get_mut("uninstall") {
+        // Flux's CRD fills this in, and the comparison below is exact.
+        uninstall.entry("deletionPropagation").or_insert(json!("background"));
+    }
+    let armed = without_nulls(armed);
+    let edits = [annotations(release, &[(SUSPENDED_FOR, None)]), ("/spec", armed.clone())];
+    (armed != release.spec).then(|| Write::set(release, "prepare the uninstall of", edits))
+}
+
+fn contains(actual: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields.iter().all(|(field, value)| contains(&actual[field], value)),
+        _ => actual == wanted,
+    }
+}

@@ -1,0 +1,261 @@
+//! A Plugin that is staying: creating its HelmRelease, keeping it current, and saying how it does.
+
+use serde_json::json;
+use unmoor_api::condition::{self, PluginReason as Reason, REACHABLE, READY, STALLED};
+use unmoor_api::flux::HelmRelease;
+use unmoor_api::{Plugin, WorkloadCluster, keys};
+
+use crate::cluster::standing::{Standing, namespace_is_terminating};
+use crate::conditions::{self, Conditions, Health};
+use crate::flux::release::{self, Hold, SUSPENDED_FOR};
+use crate::flux::render::{self, ReleaseId};
+use crate::flux::source;
+use crate::roster::Roster;
+use crate::world::object::{Kind, Meta};
+use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
+use crate::world::write::{Notice, Write};
+use crate::{cluster, text};
+
+/// What the Ready condition is to say.
+struct State(Health, Reason, String);
+
+fn waiting(reason: Reason, message: impl Into<String>) -> State {
+    State(Health::Reconciling, reason, message.into())
+}
+
+pub(super) fn decide<'a>(
+    cx: &Context<'a>,
+    plugin: &Plugin,
+    standing: Result<Standing<'a>, String>,
+) -> Flow<Rest> {
+    let old = plugin.status.clone().unwrap_or_default();
+    let mut status = old.clone();
+    let mut converge = || {
+        if !plugin.is_held_by(keys::FINALIZER) {
+            return cx.apply(Write::add_finalizer(plugin, keys::FINALIZER));
+        }
+        let standing = standing.clone().map_err(Interrupt::Stuck)?;
+        let roster = Roster::read(cx, &super::cluster_key(plugin))?;
+        let Some(release) = roster.release_of(plugin)? else { return create(cx, plugin, standing, &roster) };
+        status.release_name = Some(ReleaseId::of(plugin).name);
+        status.chart_version = release::chart_version(release).map(str::to_owned);
+        maintain(cx, plugin, standing, release)
+    };
+    let (State(health, reason, message), rest) = match catch(converge())? {
+        Ok(state) => (state, Rest::IDLE),
+        Err(cause) => (waiting(Reason::RequestFailed, &cause), Rest::stuck(cause)),
+    };
+    status.observed_generation = plugin.generation();
+    status.conditions = Conditions::after(&old.conditions, plugin.generation(), cx.now)
+        .health(health, &reason, &message)
+        .done();
+    if status == old {
+        return Ok(rest);
+    }
+    let warning =
+        health == Health::Stalled || matches!(reason, Reason::ReleaseFailed | Reason::RequestFailed);
+    let is_news = (warning || reason == Reason::Installed) && conditions::is_news(&old.conditions, &reason);
+    cx.apply(
+        Write::status(plugin, &status).announcing(is_news.then(|| Notice::new(warning, reason, &message))),
+    )
+}
+
+/// Creates the HelmRelease, unless something stands in the way.
+fn create(cx: &Context, plugin: &Plugin, standing: Standing, roster: &Roster) -> Flow<State> {
+    let cluster = match standing {
+        Standing::Staying(staying) => staying.cluster,
+        other => return Ok(without_cluster(plugin, other)),
+    };
+    if let Some(state) = conflict(cx, plugin, roster)?.or_else(|| denied(cx, plugin)) {
+        return Ok(state);
+    }
+    if plugin.spec.suspend {
+        return Ok(State(
+            Health::Paused,
+            Reason::Suspended,
+            "spec.suspend is set, so nothing is installed".into(),
+        ));
+    }
+    if let Some(state) = cluster_not_ready(cluster).or_else(|| unmet_dependencies(plugin, roster)) {
+        return Ok(state);
+    }
+    if let Some(chart) = &plugin.spec.chart {
+        source::ensure(cx, plugin.namespace(), chart)?;
+    }
+    cx.apply(render::create(plugin, cluster, &connection(cluster)))
+}
+
+fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRelease) -> Flow<State> {
+    if release.is_terminating() {
+        // The Plugin still wants the release, so an uninstall would only be an outage.
+        release::suspend(cx, release, Hold::Leaving)?;
+        return Ok(waiting(
+            Reason::Progressing,
+            "The HelmRelease was deleted, and is created again once it is gone",
+        ));
+    }
+    let cluster = match standing {
+        Standing::Staying(staying) => staying.cluster,
+        // A restore may bring the cluster back later, and must find everything as it was.
+        Standing::Absent if !namespace_is_terminating(cx, plugin.namespace())? => {
+            return Ok(without_cluster(plugin, standing));
+        }
+        other => {
+            let hold = if other.cluster().is_some() { Hold::ClusterPaused } else { Hold::Leaving };
+            return release::suspend(cx, release, hold).map(|()| without_cluster(plugin, other));
+        }
+    };
+    if cluster::is_parked(cluster) {
+        release::suspend(cx, release, Hold::Parked)?;
+        let cause = cluster::ready_message(cluster);
+        return Ok(waiting(
+            Reason::Parked,
+            format!("The HelmRelease is suspended until the cluster is back. {cause}"),
+        ));
+    }
+    let is_current = render::is_current(release, plugin, cluster);
+    let held_by_us = release.annotation(SUSPENDED_FOR).is_some();
+    if plugin.spec.suspend || (release::is_suspended(release) && !held_by_us) {
+        release::suspend(cx, release, Hold::PluginSuspended)?;
+        return Ok(suspended(plugin, release, is_current));
+    }
+    let complaint = match &plugin.spec.chart {
+        Some(chart) => source::ensure(cx, plugin.namespace(), chart)?,
+        None => None,
+    };
+    if !is_current || held_by_us {
+        // Until a probe has passed, an edited secretRef might lead Flux to another cluster.
+        return match cluster_not_ready(cluster).or_else(|| denied(cx, plugin)) {
+            Some(state) => Ok(state),
+            None => cx.apply(render::update(release, plugin, cluster)),
+        };
+    }
+    let state = as_flux_reports(release, complaint);
+    if state.1 == Reason::ReleaseFailed && cluster::is_ready(cluster) {
+        release::nudge(cx, release, &connection(cluster))?;
+    }
+    Ok(state)
+}
+
+fn as_flux_reports(release: &HelmRelease, source_complaint: Option<String>) -> State {
+    let conditions = &release.status.conditions;
+    let ready = condition::find(conditions, READY);
+    let finished = release.status.observed_generation == release.generation();
+    let is_about_this_spec =
+        ready.is_some_and(|ready| ready.observed_generation == Some(release.generation()));
+    match (ready, source_complaint) {
+        (Some(ready), _) if ready.status == "True" && finished => {
+            State(Health::Ready, Reason::Installed, ready.message.clone())
+        }
+        (_, Some(complaint)) => waiting(Reason::SourceNotReady, complaint),
+        (Some(ready), _) if ready.status == "False" && (finished || is_about_this_spec) => {
+            let health =
+                if condition::is_true(conditions, STALLED) { Health::Stalled } else { Health::Reconciling };
+            match &*ready.reason {
+                "SourceNotReady" | "ArtifactFailed" => {
+                    State(health, Reason::SourceNotReady, ready.message.clone())
+                }
+                reason => State(health, Reason::ReleaseFailed, format!("{reason}: {}", ready.message)),
+            }
+        }
+        _ => waiting(Reason::Progressing, "Flux is working on the HelmRelease"),
+    }
+}
+
+/// Changes when the cluster comes back or its credentials change. Flux's own retry may be 15 minutes away.
+fn connection(cluster: &WorkloadCluster) -> String {
+    let status = cluster.status.as_ref();
+    let since = status
+        .and_then(|status| condition::find(&status.conditions, REACHABLE))
+        .map(|c| &c.last_transition_time);
+    text::hash(&json!([since, status.map(|status| &status.kube_config_version)]))
+}
+
+fn without_cluster(plugin: &Plugin, standing: Standing) -> State {
+    let name = &plugin.spec.cluster_name;
+    match standing {
+        Standing::Absent => waiting(
+            Reason::ClusterNotFound,
+            format!("WorkloadCluster {name} does not exist in this namespace"),
+        ),
+        Standing::Paused(_) => {
+            State(Health::Paused, Reason::ClusterPaused, format!("WorkloadCluster {name} is suspended"))
+        }
+        _ => {
+            State(Health::Paused, Reason::ClusterLeaving, format!("WorkloadCluster {name} is being deleted"))
+        }
+    }
+}
+
+fn suspended(plugin: &Plugin, release: &HelmRelease, is_current: bool) -> State {
+    let installed = is_current && condition::is_true(&release.status.conditions, READY);
+    let message = if plugin.spec.suspend {
+        "spec.suspend is set, so changes wait".to_owned()
+    } else {
+        let (namespace, name) = (plugin.namespace(), plugin.name());
+        format!(
+            "Someone else suspended the HelmRelease, so changes wait for: flux -n {namespace} resume helmrelease {name}"
+        )
+    };
+    State(if installed { Health::Ready } else { Health::Paused }, Reason::Suspended, message)
+}
+
+fn conflict(cx: &Context, plugin: &Plugin, roster: &Roster) -> Flow<Option<State>> {
+    let message = if cx.facts.object(Kind::Release, &plugin.key())?.is_some() {
+        format!(
+            "HelmRelease {} exists and is not this Plugin's; remove it, or name the Plugin differently",
+            plugin.key()
+        )
+    } else if let Some(rival) = roster.rival(plugin) {
+        format!(
+            "The release {} belongs to {rival}; this Plugin takes it over when that goes",
+            ReleaseId::of(plugin)
+        )
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(State(Health::Stalled, Reason::Conflict, message)))
+}
+
+fn denied(cx: &Context, plugin: &Plugin) -> Option<State> {
+    let namespace = plugin.spec.chart_ref.as_ref()?.namespace.as_deref()?;
+    (namespace != plugin.namespace() && !cx.settings.allow_cross_namespace_refs).then(|| {
+        let message = format!(
+            "chartRef names the namespace {namespace}; use a source in this one, or run the controller with \
+             --allow-cross-namespace-refs"
+        );
+        State(Health::Stalled, Reason::AccessDenied, message)
+    })
+}
+
+fn cluster_not_ready(cluster: &WorkloadCluster) -> Option<State> {
+    let message =
+        || format!("WorkloadCluster {} is not ready. {}", cluster.name(), cluster::ready_message(cluster));
+    (!cluster::is_ready(cluster)).then(|| waiting(Reason::ClusterNotReady, message()))
+}
+
+fn unmet_dependencies(plugin: &Plugin, roster: &Roster) -> Option<State> {
+    let mut unmet = Vec::new();
+    for dependency in &plugin.spec.depends_on {
+        let found = roster.resolve(dependency);
+        if found.is_empty() {
+            let preset = dependency.preset.as_ref().map(|preset| format!("preset {preset}"));
+            let name = dependency.plugin.clone().or(preset).unwrap_or_default();
+            unmet.push(format!("{name} (no such Plugin on this cluster)"));
+        }
+        unmet.extend(
+            found.into_iter().filter(|other| !super::is_ready(other)).map(|other| other.name().to_owned()),
+        );
+    }
+    if unmet.is_empty() {
+        None
+    } else if roster.is_in_cycle(plugin) {
+        let message = format!(
+            "dependsOn leads back to this Plugin; break the cycle. Waiting for {}",
+            text::some_of(unmet)
+        );
+        Some(State(Health::Stalled, Reason::DependencyCycle, message))
+    } else {
+        Some(waiting(Reason::DependencyNotReady, format!("Waiting for {}", text::some_of(unmet))))
+    }
+}

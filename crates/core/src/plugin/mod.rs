@@ -1,0 +1,33 @@
+//! What to do about a Plugin.
+
+mod install;
+pub(crate) mod removal;
+
+use unmoor_api::condition::{self, READY};
+use unmoor_api::{Plugin, keys};
+
+use crate::cluster::standing::Standing;
+use crate::world::object::{Key, Meta, Object};
+use crate::world::step::{Context, Flow, Rest, catch};
+
+pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
+    let Some(plugin) = cx.facts.get::<Plugin>(key)? else { return Ok(Rest::IDLE) };
+    match catch(Standing::read(cx, &cluster_key(plugin)))? {
+        Ok(Standing::Leaving) => Ok(Rest::IDLE),
+        standing if !plugin.is_terminating() => install::decide(cx, plugin, standing),
+        standing if plugin.is_held_by(keys::FINALIZER) => removal::alone::decide(cx, plugin, standing),
+        _ => Ok(Rest::IDLE),
+    }
+}
+
+pub(crate) fn cluster_key(plugin: &Plugin) -> Key {
+    Key::new(plugin.namespace(), &plugin.spec.cluster_name)
+}
+
+/// Whether the object is a Plugin whose current spec is installed.
+pub(crate) fn is_ready(object: &Object) -> bool {
+    let status = object.as_plugin().and_then(|plugin| plugin.status.as_ref());
+    status.is_some_and(|status| {
+        status.observed_generation == object.generation() && condition::is_true(&status.conditions, READY)
+    })
+}

@@ -1,0 +1,53 @@
+//! A Plugin that is deleted while its cluster is not.
+
+use unmoor_api::{Plugin, TeardownReportStatus, keys};
+
+use super::{Intent, Progress, Removal};
+use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating};
+use crate::plugin::cluster_key;
+use crate::report;
+use crate::roster::Roster;
+use crate::world::object::Kind;
+use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
+use crate::world::write::Write;
+
+pub(in crate::plugin) fn decide<'a>(
+    cx: &Context<'a>,
+    plugin: &'a Plugin,
+    standing: Result<Standing<'a>, String>,
+) -> Flow<Rest> {
+    cx.facts.require_live()?;
+    let key = cluster_key(plugin);
+    let announce = catch(namespace_is_terminating(cx, &key.namespace))? != Ok(true);
+    let attempt = || {
+        let (standing, roster) = (standing.map_err(Interrupt::Stuck)?, Roster::read(cx, &key)?);
+        let mut removal = Removal::new(cx, &roster, plugin);
+        match removal.advance(Intent::alone(cx, &roster, standing, plugin)?, |_| false)? {
+            Progress::Waiting(wait) => removal.show(wait, false, announce),
+            Progress::Settled(ending) => removal.settle(ending, announce),
+            Progress::Gone => {
+                report_residue(cx, plugin, standing)?;
+                cx.apply(Write::remove_finalizer(plugin, keys::FINALIZER))
+            }
+        }
+    };
+    catch(attempt())?.or_else(|cause| {
+        let nobody = Roster { plugins: Vec::new(), releases: Vec::new() };
+        let removal = Removal::new(cx, &nobody, plugin);
+        removal.show(removal.stuck(cause), true, announce)
+    })
+}
+
+/// Returns once a report holds what the Plugin leaves behind, if it leaves anything.
+fn report_residue(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<()> {
+    let ending = plugin.status.as_ref().and_then(|status| status.ending.as_ref());
+    let Some(ending) = ending.filter(|ending| !ending.residue.is_empty()) else { return Ok(()) };
+    if crd_is_leaving(cx, Kind::Report)? || cx.facts.object(Kind::Report, &report::key_for(plugin))?.is_some()
+    {
+        return Ok(());
+    }
+    let mut status = TeardownReportStatus::default();
+    report::add(cx, &mut status, plugin, ending);
+    report::judge(cx, &mut status);
+    cx.apply(report::create(cx, plugin, &plugin.spec.cluster_name, standing.cluster(), &status))
+}

@@ -1,0 +1,77 @@
+//! Whether a deleted Plugin's release is to be uninstalled. The first row that matches wins.
+
+use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin};
+
+use crate::cluster::standing::{self, Departure, Standing};
+use crate::contact::Approachable;
+use crate::roster::Roster;
+use crate::world::object::Meta;
+use crate::world::step::{Context, Flow};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Intent<'a> {
+    Uninstall(Approachable<'a>),
+    /// Take the HelmRelease away, and leave the release.
+    Leave(Leave),
+    /// Leave the release to this Plugin.
+    HandOver(&'a Plugin),
+    Wait,
+}
+
+/// Why a release is left. The text completes "The release was left, because".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub(crate) enum Leave {
+    #[strum(to_string = "the Plugin is being moved to another management cluster")]
+    Moving,
+    #[strum(to_string = "a CRD of unmoor is being removed")]
+    UnmoorIsLeaving,
+    #[strum(to_string = "its WorkloadCluster is gone")]
+    ClusterAbsent,
+    #[strum(to_string = "deletionPolicy is Retain")]
+    Retain,
+    #[strum(to_string = "its cluster was detached")]
+    Detach,
+    #[strum(to_string = "its cluster is being destroyed")]
+    Skip,
+    #[strum(to_string = "the teardown had no more time for the uninstall")]
+    OutOfTime,
+}
+
+impl<'a> Intent<'a> {
+    pub fn alone(cx: &Context, roster: &Roster<'a>, standing: Standing<'a>, plugin: &Plugin) -> Flow<Self> {
+        if standing::is_moving(plugin) {
+            return Ok(Self::Leave(Leave::Moving));
+        }
+        if standing::unmoor_is_leaving(cx)? {
+            return Ok(Self::Leave(Leave::UnmoorIsLeaving));
+        }
+        // An uninstall that has begun cannot be turned into a handover.
+        let begun = match roster.release_of(plugin)? {
+            Some(release) => release.is_terminating(),
+            None => plugin.status.as_ref().is_some_and(|status| status.uninstall.is_some()),
+        };
+        Ok(match (standing, roster.heir(plugin).filter(|_| !begun)) {
+            (Standing::Absent | Standing::Departed, _) => Self::Leave(Leave::ClusterAbsent),
+            (Standing::Paused(_) | Standing::Leaving, _) => Self::Wait,
+            (Standing::Staying(_), Some(heir)) => Self::HandOver(heir),
+            (Standing::Staying(_), None) if plugin.spec.deletion_policy == DeletionPolicy::Retain => {
+                Self::Leave(Leave::Retain)
+            }
+            (Standing::Staying(cluster), None) => Self::Uninstall(cluster),
+        })
+    }
+
+    pub fn in_teardown(cx: &Context, departure: &Departure<'a>, plugin: &Plugin) -> Self {
+        let Departure { cluster, mode, give_up, .. } = *departure;
+        Self::Leave(match (mode, plugin.spec.deletion_policy, plugin.spec.on_cluster_destroy) {
+            _ if standing::is_moving(plugin) => Leave::Moving,
+            (_, DeletionPolicy::Retain, _) => Leave::Retain,
+            (Mode::Detach, ..) => Leave::Detach,
+            (Mode::Destroy, _, OnClusterDestroy::Skip) => Leave::Skip,
+            _ if give_up.is_some_and(|time| time <= cx.now) => Leave::OutOfTime,
+            (Mode::Offboard | Mode::Destroy, ..) => {
+                return Self::Uninstall(Approachable { cluster, until: give_up });
+            }
+        })
+    }
+}

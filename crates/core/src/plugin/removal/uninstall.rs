@@ -1,0 +1,151 @@
+//! Uninstall, up to the moment when the HelmRelease is gone.
+
+use serde_json::json;
+use unmoor_api::condition::{self, FailedReason, PendingReason, UNINSTALL_FAILED};
+use unmoor_api::flux::{self, HelmRelease};
+
+use super::wait::Wait;
+use super::{Progress, Removal};
+use crate::cluster::standing::{namespace_is_terminating, unmoor_is_leaving};
+use crate::contact::{Approachable, Trouble};
+use crate::flux::release::{self, Hold, NUDGE};
+use crate::flux::render;
+use crate::world::object::{Kind, Meta};
+use crate::world::step::{Flow, Rest};
+use crate::world::write::Write;
+use crate::{cluster, text};
+
+impl Removal<'_, '_> {
+    pub(super) fn uninstall(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Progress> {
+        // A teardown goes on past these reads when they fail. An uninstall needs their answers.
+        namespace_is_terminating(self.cx, self.plugin.namespace())?;
+        unmoor_is_leaving(self.cx)?;
+        self.remember(release);
+        let wait =
+            if release.is_terminating() { self.follow(release, target) } else { self.begin(release, target) };
+        wait.map(Progress::Waiting)
+    }
+
+    /// Flux clears its inventory as it uninstalls.
+    fn remember(&mut self, release: &HelmRelease) {
+        let is_first_sight = self.record.is_none();
+        let record = self.record.get_or_insert_default();
+        if let Some(inventory) = &release.status.inventory {
+            record.inventory = Some(inventory.entries.clone());
+        }
+        let untried = release.status.storage_namespace.is_none() && release.status.history.is_empty();
+        let had_release = self.plugin.status.as_ref().is_some_and(|status| status.chart_version.is_some());
+        record.never_attempted = (is_first_sight || record.never_attempted) && untried && !had_release;
+    }
+
+    fn begin(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Wait> {
+        let cx = self.cx;
+        if let Some(wait) = self.dependents(|_| true) {
+            if cluster::is_parked(target.cluster) {
+                release::suspend(cx, release, Hold::Parked)?;
+            } else if !self.plugin.spec.suspend && cluster::is_ready(target.cluster) {
+                release::resume(cx, release)?;
+            }
+            return Ok(wait);
+        }
+        self.save_record("Checking the cluster before the uninstall")?;
+        if let Err(trouble) = self.check(target)? {
+            // Flux would fill a worker with it, or reach the wrong cluster.
+            release::suspend(cx, release, Hold::Parked)?;
+            return Ok(self.troubled(&trouble));
+        }
+        // Flux drops a suspended HelmRelease without uninstalling.
+        cx.apply(
+            render::arm(release, self.plugin, target.cluster)
+                .unwrap_or_else(|| Write::delete(Kind::Release, release)),
+        )
+    }
+
+    fn follow(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Wait> {
+        let cx = self.cx;
+        self.save_record("The HelmRelease is being deleted")?;
+        if !release.is_held_by(flux::FINALIZER) {
+            return Ok(self.wait_for(release, "uninstall"));
+        }
+        let token = self.nudge_token(target);
+        let edit = render::arm(release, self.plugin, target.cluster);
+        let glimpsed = self.glimpse().and_then(|glimpse| glimpse.failure.as_ref());
+        let failure = release::confirmed_failure(release)
+            .or(glimpsed
+                .filter(|failure| failure.nudge.as_ref() == Some(&token))
+                .map(|failure| &*failure.message))
+            .filter(|_| release.annotation(NUDGE) == Some(&token));
+
+        let is_going_well = failure.is_none()
+            && edit.is_none()
+            && self.shown_failure().is_none()
+            && (target.cluster.is_terminating() || cluster::is_ready(target.cluster));
+        if !is_going_well && let Err(trouble) = self.check(target)? {
+            if trouble.failed_reason() == FailedReason::IdentityChanged {
+                // Flux's next try would uninstall a release of this name from the other cluster.
+                release::suspend(cx, release, Hold::Parked)?;
+            }
+            return Ok(self.troubled(&trouble));
+        }
+        if let Some(edit) = edit {
+            return cx.apply(edit);
+        }
+        release::nudge(cx, release, &token)?;
+        let Some(failure) = failure else { return Ok(self.wait_for(release, "uninstall")) };
+        self.note_failure(failure);
+        let message = format!(
+            "{}. Flux keeps trying. Mend the cause, set spec.uninstall.disableHooks if a hook fails, or {RETAIN}",
+            text::tidy(failure, 1000).trim_end_matches('.')
+        );
+        Ok(Wait::failed(FailedReason::HelmUninstallFailed, message))
+    }
+
+    /// Confirms the cluster, and notes when it has come back, so that Flux is asked to try again.
+    fn check(&mut self, target: Approachable) -> Flow<Result<(), Trouble>> {
+        let confirmed = target.confirm(self.cx)?.map(drop);
+        let was_troubled = !matches!(
+            self.shown_failure(),
+            None | Some(FailedReason::HelmUninstallFailed | FailedReason::Timeout)
+        );
+        if confirmed.is_ok() && was_troubled {
+            let record = self.record.get_or_insert_default();
+            record.recoveries = record.recoveries.saturating_add(1);
+            record.failure = None;
+            self.save_record("The cluster is back")?;
+        }
+        Ok(confirmed)
+    }
+
+    fn troubled(&mut self, trouble: &Trouble) -> Wait {
+        self.note_failure(&trouble.message);
+        Wait::failed(trouble.failed_reason(), format!("{}. Or {RETAIN}", trouble.message))
+            .resting(Rest::RETRY)
+    }
+
+    pub(super) fn note_failure(&mut self, message: &str) {
+        self.record.get_or_insert_default().failure = Some(text::tidy(message, 1000));
+    }
+
+    fn shown_failure(&self) -> Option<FailedReason> {
+        let failed = condition::find(&self.plugin.status.as_ref()?.conditions, UNINSTALL_FAILED)?;
+        failed.reason.parse().ok()
+    }
+
+    /// Changes when a failed uninstall is worth trying again at once.
+    fn nudge_token(&self, target: Approachable) -> String {
+        let (spec, cluster) = (&self.plugin.spec, target.cluster);
+        let credentials = cluster.status.as_ref().map(|status| &status.kube_config_version);
+        let recoveries = self.record.as_ref().map(|record| record.recoveries);
+        text::hash(&json!(["uninstall", spec.uninstall, spec.timeout, credentials, recoveries]))
+    }
+
+    /// Returns once the record is stored.
+    fn save_record(&self, message: &str) -> Flow<()> {
+        if self.plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()) != self.record.as_ref() {
+            self.show(Wait::pending(PendingReason::WaitingForFlux, message), true, false)?;
+        }
+        Ok(())
+    }
+}
+
+const RETAIN: &str = "set spec.deletionPolicy to Retain to leave the release behind";

@@ -1,0 +1,59 @@
+//! Uninstall, after the HelmRelease is gone. That proves nothing: Flux also lets go without uninstalling.
+
+use unmoor_api::condition::PendingReason;
+use unmoor_api::{Outcome, ResidueState};
+
+use super::wait::Wait;
+use super::{Progress, Removal, settled};
+use crate::conditions::{later, stored};
+use crate::contact::Approachable;
+use crate::world::step::{Flow, Rest};
+use crate::{residue, text};
+
+impl Removal<'_, '_> {
+    pub(super) fn verify(&mut self, target: Approachable) -> Flow<Progress> {
+        let (cx, id, timeout) = (self.cx, self.release_id(), self.timeout());
+        if let Some(failure) = self.glimpse().and_then(|glimpse| glimpse.failure.as_ref()) {
+            self.note_failure(&failure.message);
+        }
+        let known =
+            self.plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.failure.as_ref());
+        let record = self.record.get_or_insert_default();
+        let deadline = later(record.verifying_since.get_or_insert(stored(cx.now)).0, timeout);
+        let inventory = record.inventory.as_deref().or(record.never_attempted.then_some(&[]));
+        let after = record
+            .failure
+            .as_ref()
+            .map(|failure| format!(". The last failure: {failure}"))
+            .unwrap_or_default();
+
+        let suspects = residue::suspects(&id, inventory, &format!("It was not seen to go with release {id}"));
+        let (left, obstacle) = match target.confirm(cx)? {
+            Ok(permit) => (residue::reread_workload(cx, &permit, suspects)?, String::new()),
+            Err(trouble) => (suspects, format!(". {}", trouble.message)),
+        };
+        if left.is_empty() {
+            return Ok(if record.never_attempted {
+                settled(Outcome::NeverInstalled, &format!("Flux never got to install release {id}"), left)
+            } else {
+                // A failure that was mended is mentioned only if nothing has shown it yet.
+                let after = if known.is_some() { "" } else { &after };
+                settled(Outcome::Uninstalled, &format!("Release {id} and its objects are gone{after}"), left)
+            });
+        }
+        let present: Vec<String> =
+            left.iter().filter(|item| item.state == ResidueState::Present).map(residue::title).collect();
+        let (outcome, finding) = if present.is_empty() {
+            let unread = text::some_of(left.iter().map(residue::title));
+            (Outcome::Unverified, format!("these could not be checked: {unread}{obstacle}"))
+        } else {
+            (Outcome::Incomplete, format!("these are still on the cluster: {}", text::some_of(present)))
+        };
+        let message = format!("The HelmRelease is gone, but {finding}{after}");
+        if cx.now < deadline && left.iter().any(residue::can_be_read) {
+            let rest = Rest::RETRY.or(Rest::until(deadline));
+            return Ok(Progress::Waiting(Wait::pending(PendingReason::Verifying, message).resting(rest)));
+        }
+        Ok(settled(outcome, &message, left))
+    }
+}

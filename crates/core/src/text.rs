@@ -1,0 +1,58 @@
+//! Names, hashes and messages.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// The longest message in a condition or a report.
+pub(crate) const MESSAGE_LIMIT: usize = 1500;
+
+/// Twelve hex digits. They end up in names and annotations, so the encoding must never change.
+pub(crate) fn hash(value: &Value) -> String {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    hex::encode(&Sha256::digest(sorted.to_string())[..6])
+}
+
+/// A valid name of at most `limit` characters that starts like `stem` and ends in `suffix`.
+pub(crate) fn name(stem: &str, suffix: &str, limit: usize) -> String {
+    let stem: String = stem
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+        .take(limit.saturating_sub(suffix.len() + 1))
+        .collect();
+    match stem.trim_matches('-') {
+        "" => suffix.to_owned(),
+        stem => format!("{stem}-{suffix}"),
+    }
+}
+
+/// One line of at most `limit` bytes, with nothing that a terminal would act on.
+pub(crate) fn tidy(text: &str, limit: usize) -> String {
+    let words = text.split(|c: char| c.is_control() || c.is_whitespace()).filter(|word| !word.is_empty());
+    let mut line = words.collect::<Vec<_>>().join(" ");
+    if line.len() > limit {
+        line.truncate(line.floor_char_boundary(limit.saturating_sub(3)));
+        line.push_str("...");
+    }
+    line
+}
+
+/// The first few items, and a count of the rest.
+pub(crate) fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let named: Vec<String> = items.by_ref().take(5).map(|item| item.as_ref().to_owned()).collect();
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
+/// `word` as one argument of a shell command.
+pub(crate) fn quoted(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace(char::is_control, "?").replace('\'', r"'\''"))
+    }
+}

@@ -1,0 +1,336 @@
+//! The objects of the management cluster that a decision can read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use unmoor_api::flux::{HelmRelease, Source};
+use unmoor_api::{Plugin, TeardownReport, WorkloadCluster, keys};
+
+/// A kind of the management cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[expect(missing_docs, reason = "`Kind::name` spells each one out")]
+pub enum Kind {
+    Cluster,
+    Plugin,
+    Report,
+    Release,
+    Chart,
+    Repository,
+    Secret,
+    Namespace,
+    Crd,
+}
+
+impl Kind {
+    /// The kinds whose CRDs are unmoor's.
+    pub const OURS: [Self; 3] = [Self::Cluster, Self::Plugin, Self::Report];
+
+    fn names(self) -> [&'static str; 4] {
+        match self {
+            Self::Cluster => ["unmoor.dev", "v1alpha1", "WorkloadCluster", "workloadclusters"],
+            Self::Plugin => ["unmoor.dev", "v1alpha1", "Plugin", "plugins"],
+            Self::Report => ["unmoor.dev", "v1alpha1", "TeardownReport", "teardownreports"],
+            Self::Release => ["helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"],
+            Self::Chart => ["source.toolkit.fluxcd.io", "v1", "HelmChart", "helmcharts"],
+            Self::Repository => ["source.toolkit.fluxcd.io", "v1", "HelmRepository", "helmrepositories"],
+            Self::Secret => ["", "v1", "Secret", "secrets"],
+            Self::Namespace => ["", "v1", "Namespace", "namespaces"],
+            Self::Crd => {
+                ["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"]
+            }
+        }
+    }
+
+    /// The API group, which is empty for the core group.
+    pub fn group(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// The version that unmoor speaks.
+    pub fn version(self) -> &'static str {
+        self.names()[1]
+    }
+
+    /// The kind as the API server spells it.
+    pub fn name(self) -> &'static str {
+        self.names()[2]
+    }
+
+    /// The resource as it stands in a URL.
+    pub fn plural(self) -> &'static str {
+        self.names()[3]
+    }
+
+    /// The `apiVersion` of its objects.
+    pub fn api_version(self) -> String {
+        match self.group() {
+            "" => self.version().to_owned(),
+            group => format!("{group}/{}", self.version()),
+        }
+    }
+
+    /// The CRD that serves it, unless it is built in.
+    pub fn crd(self) -> Option<Key> {
+        let built_in = matches!(self, Self::Secret | Self::Namespace | Self::Crd);
+        (!built_in).then(|| Key::global(format!("{}.{}", self.plural(), self.group())))
+    }
+}
+
+/// An object's namespace and name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+}
+
+impl Key {
+    /// The key of a namespaced object.
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The key of a cluster-scoped object.
+    pub fn global(name: impl Into<String>) -> Self {
+        Self::new("", name)
+    }
+
+    /// The key of the object with this metadata.
+    pub fn of(meta: &ObjectMeta) -> Self {
+        Self::new(meta.namespace.clone().unwrap_or_default(), meta.name.clone().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}", self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}
+
+/// A decoded object, cheap to clone. It has no `Debug`, because it may be a Secret.
+#[derive(Clone)]
+pub struct Object {
+    kind: Kind,
+    body: Arc<Body>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "it is only ever held behind an Arc")]
+pub(crate) enum Body {
+    Cluster(WorkloadCluster),
+    Plugin(Plugin),
+    Report(TeardownReport),
+    Release(HelmRelease),
+    Source(Source),
+    Secret(Secret),
+    Metadata(ObjectMeta),
+    Garbled(Garbled),
+}
+
+/// An object that does not decode, with enough of it to keep it from stalling the others.
+pub(crate) struct Garbled {
+    pub metadata: ObjectMeta,
+    pub json: Value,
+    pub cause: String,
+}
+
+impl Object {
+    /// Decodes what the API server sent. An object that does not fit its type is kept as unreadable.
+    pub fn decode(kind: Kind, mut json: Value) -> Self {
+        fn typed<T: DeserializeOwned>(json: &Value) -> Result<T, String> {
+            // The decoder's own message may quote a value.
+            serde_path_to_error::deserialize(json).map_err(|error| error.path().to_string())
+        }
+        if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.remove("managedFields");
+        }
+        let body = match kind {
+            Kind::Cluster => typed(&json).map(Body::Cluster),
+            Kind::Plugin => typed(&json).map(Body::Plugin),
+            Kind::Report => typed(&json).map(Body::Report),
+            Kind::Release => typed(&json).map(Body::Release),
+            Kind::Chart | Kind::Repository => typed(&json).map(Body::Source),
+            Kind::Secret => typed(&json).map(Body::Secret),
+            Kind::Namespace | Kind::Crd => typed(&json["metadata"]).map(Body::Metadata),
+        };
+        let body = body.unwrap_or_else(|field| {
+            let metadata: ObjectMeta = typed(&json["metadata"]).unwrap_or_default();
+            let cause = format!(
+                "{} {} cannot be decoded at {field}: correct that field, or upgrade unmoor to match its CRDs",
+                kind.name(),
+                Key::of(&metadata)
+            );
+            Body::Garbled(Garbled { metadata, json, cause })
+        });
+        Self { kind, body: Arc::new(body) }
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Its namespace and name.
+    pub fn key(&self) -> Key {
+        Key::of(self.metadata())
+    }
+
+    /// Its metadata, which is there even if the rest does not decode.
+    pub fn metadata(&self) -> &ObjectMeta {
+        match self.body() {
+            Body::Cluster(object) => &object.metadata,
+            Body::Plugin(object) => &object.metadata,
+            Body::Report(object) => &object.metadata,
+            Body::Release(object) => &object.metadata,
+            Body::Source(object) => &object.metadata,
+            Body::Secret(object) => &object.metadata,
+            Body::Metadata(metadata) | Body::Garbled(Garbled { metadata, .. }) => metadata,
+        }
+    }
+
+    /// The WorkloadCluster that it is, or belongs to.
+    pub fn cluster(&self) -> Option<Key> {
+        let name = match (self.kind, self.body()) {
+            (Kind::Cluster, _) => self.name(),
+            (_, Body::Plugin(plugin)) => &plugin.spec.cluster_name,
+            (Kind::Plugin, Body::Garbled(garbled)) => garbled.json["spec"]["clusterName"].as_str()?,
+            (Kind::Release, _) if self.label(keys::PLUGIN) == Some(self.name()) => {
+                self.label(keys::CLUSTER)?
+            }
+            (_, Body::Report(report)) => {
+                return Some(Key::new(&report.spec.subject.namespace, &report.spec.cluster_name));
+            }
+            _ => return None,
+        };
+        Some(Key::new(self.namespace(), name))
+    }
+
+    /// The WorkloadCluster, if it is one that decoded.
+    pub fn as_cluster(&self) -> Option<&WorkloadCluster> {
+        WorkloadCluster::from_body(self.body())
+    }
+
+    /// The Plugin, if it is one that decoded.
+    pub fn as_plugin(&self) -> Option<&Plugin> {
+        Plugin::from_body(self.body())
+    }
+
+    pub(crate) fn body(&self) -> &Body {
+        &self.body
+    }
+
+    pub(crate) fn typed<T: Typed>(&self) -> Result<&T, String> {
+        match self.body() {
+            Body::Garbled(garbled) => Err(garbled.cause.clone()),
+            body => T::from_body(body).ok_or_else(|| format!("{} is a {}", self.key(), self.kind.name())),
+        }
+    }
+}
+
+/// Shorthand for an object's metadata.
+pub(crate) trait Meta {
+    fn meta(&self) -> &ObjectMeta;
+
+    fn name(&self) -> &str {
+        self.meta().name.as_deref().unwrap_or_default()
+    }
+
+    fn namespace(&self) -> &str {
+        self.meta().namespace.as_deref().unwrap_or_default()
+    }
+
+    fn key(&self) -> Key {
+        Key::of(self.meta())
+    }
+
+    fn uid(&self) -> &str {
+        self.meta().uid.as_deref().unwrap_or_default()
+    }
+
+    fn generation(&self) -> i64 {
+        self.meta().generation.unwrap_or_default()
+    }
+
+    fn deleted_at(&self) -> Option<Timestamp> {
+        self.meta().deletion_timestamp.as_ref().map(|time| time.0)
+    }
+
+    fn is_terminating(&self) -> bool {
+        self.deleted_at().is_some()
+    }
+
+    fn finalizers(&self) -> &[String] {
+        self.meta().finalizers.as_deref().unwrap_or_default()
+    }
+
+    fn is_held_by(&self, finalizer: &str) -> bool {
+        self.finalizers().iter().any(|held| held == finalizer)
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self.meta().labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.meta().annotations.as_ref()?.get(key).map(String::as_str)
+    }
+}
+
+impl Meta for ObjectMeta {
+    fn meta(&self) -> &ObjectMeta {
+        self
+    }
+}
+
+impl Meta for Object {
+    fn meta(&self) -> &ObjectMeta {
+        self.metadata()
+    }
+}
+
+/// A type that an [`Object`] can hold.
+pub(crate) trait Typed: Meta {
+    fn from_body(body: &Body) -> Option<&Self>;
+}
+
+/// A type that stands for exactly one kind.
+pub(crate) trait OfKind: Typed {
+    const KIND: Kind;
+}
+
+macro_rules! typed {
+    ($($type:ty => $variant:ident $(as $kind:ident)?,)*) => {$(
+        impl Meta for $type {
+            fn meta(&self) -> &ObjectMeta {
+                &self.metadata
+            }
+        }
+
+        impl Typed for $type {
+            fn from_body(body: &Body) -> Option<&Self> {
+                if let Body::$variant(object) = body { Some(object) } else { None }
+            }
+        }
+
+        $(impl OfKind for $type {
+            const KIND: Kind = Kind::$kind;
+        })?
+    )*};
+}
+
+typed! {
+    WorkloadCluster => Cluster as Cluster,
+    Plugin => Plugin as Plugin,
+    TeardownReport => Report as Report,
+    HelmRelease => Release as Release,
+    Secret => Secret as Secret,
+    Source => Source,
+}

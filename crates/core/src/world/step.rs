@@ -1,0 +1,172 @@
+//! What a decision returns, and how several decisions share one step.
+
+use jiff::Timestamp;
+
+use super::facts::{Facts, Query};
+use super::write::{Change, Write};
+use crate::Settings;
+use crate::contact::{Permit, RemoteObject};
+
+/// What to do next.
+#[derive(Debug)]
+pub enum Step {
+    /// Start over on live reads.
+    Confirm,
+    /// Make these reads of the management cluster, in any order.
+    Observe(Vec<Query>),
+    /// Ask a workload cluster. That may take long, so start over afterwards.
+    Contact(Contact),
+    /// Make these writes, in any order.
+    Apply(Vec<Write>),
+    /// The pass is over.
+    Rest(Rest),
+}
+
+impl Step {
+    pub(crate) fn may_rest_on_caches(&self) -> bool {
+        match self {
+            Self::Confirm | Self::Rest(_) => true,
+            Self::Observe(queries) => queries.iter().all(Query::is_cached),
+            Self::Apply(writes) => writes.iter().all(|write| matches!(write.change(), Change::Status(..))),
+            Self::Contact(_) => false,
+        }
+    }
+}
+
+/// A question for a workload cluster. unmoor never writes to one.
+#[derive(Debug)]
+pub enum Contact {
+    /// Does it answer, and which cluster is it?
+    Probe(Box<Permit>),
+    /// Do these exist?
+    Inspect(Box<Permit>, Vec<RemoteObject>),
+}
+
+/// When to look again, if no watch fires first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rest {
+    /// The next deadline.
+    pub until: Option<Timestamp>,
+    /// Whether to look again with backoff, because what is awaited has no watch.
+    pub retry: bool,
+    /// The failed request that ended the pass early.
+    pub failure: Option<String>,
+}
+
+impl Rest {
+    pub(crate) const IDLE: Self = Self { until: None, retry: false, failure: None };
+    pub(crate) const RETRY: Self = Self { until: None, retry: true, failure: None };
+
+    pub(crate) fn until(deadline: Timestamp) -> Self {
+        Self { until: Some(deadline), retry: false, failure: None }
+    }
+
+    pub(crate) fn stuck(cause: String) -> Self {
+        Self { until: None, retry: true, failure: Some(cause) }
+    }
+
+    /// Wakes for whichever comes first.
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            until: self.until.into_iter().chain(other.until).min(),
+            retry: self.retry || other.retry,
+            failure: self.failure.or(other.failure),
+        }
+    }
+}
+
+/// Why a decision cannot go on yet.
+#[derive(Debug)]
+pub(crate) enum Interrupt {
+    Confirm,
+    Observe(Vec<Query>),
+    Contact(Contact),
+    Apply(Vec<Write>),
+    /// A read is unknown, or a write was refused.
+    Stuck(String),
+}
+
+pub(crate) type Flow<T> = Result<T, Interrupt>;
+
+/// Lets the caller handle a failed request. Other interruptions pass through.
+pub(crate) fn catch<T>(flow: Flow<T>) -> Flow<Result<T, String>> {
+    match flow {
+        Err(Interrupt::Stuck(cause)) => Ok(Err(cause)),
+        other => other.map(Ok),
+    }
+}
+
+/// All that a decision depends on.
+pub(crate) struct Context<'a> {
+    pub facts: &'a Facts,
+    pub settings: &'a Settings,
+    pub now: Timestamp,
+}
+
+impl Context<'_> {
+    /// Never returns `Ok`: the decision is made again once the write is done.
+    pub fn apply<T>(&self, write: Write) -> Flow<T> {
+        Err(self.facts.apply(write))
+    }
+
+    /// Rests until `deadline`, unless that has passed.
+    pub fn wake_at(&self, deadline: Timestamp) -> Rest {
+        if self.now < deadline { Rest::until(deadline) } else { Rest::IDLE }
+    }
+}
+
+/// Gathers the interruptions of independent decisions, so that their requests go out together and
+/// one that is stuck does not hold up the rest.
+#[derive(Default)]
+pub(crate) struct Batch {
+    confirm: bool,
+    queries: Vec<Query>,
+    writes: Vec<Write>,
+    contact: Option<Contact>,
+    pub stuck: Option<String>,
+}
+
+impl Batch {
+    pub fn add<T>(&mut self, flow: Flow<T>) -> Option<T> {
+        match flow {
+            Ok(value) => return Some(value),
+            Err(Interrupt::Confirm) => self.confirm = true,
+            Err(Interrupt::Observe(queries)) => self.queries.extend(queries),
+            Err(Interrupt::Apply(writes)) => self.writes.extend(writes),
+            Err(Interrupt::Stuck(cause)) => _ = self.stuck.get_or_insert(cause),
+            Err(Interrupt::Contact(contact)) => match (&mut self.contact, contact) {
+                (Some(Contact::Inspect(_, objects)), Contact::Inspect(_, more)) => objects.extend(more),
+                (slot, contact) => _ = slot.get_or_insert(contact),
+            },
+        }
+        None
+    }
+
+    pub fn has_requests(&self) -> bool {
+        self.confirm || !self.queries.is_empty() || !self.writes.is_empty() || self.contact.is_some()
+    }
+
+    /// Sends what has gathered: reads, then writes, and last the workload cluster, which may hang.
+    pub fn flush(&mut self) -> Flow<()> {
+        if self.confirm {
+            return Err(Interrupt::Confirm);
+        }
+        if !self.queries.is_empty() {
+            self.queries.sort();
+            self.queries.dedup();
+            return Err(Interrupt::Observe(std::mem::take(&mut self.queries)));
+        }
+        if !self.writes.is_empty() {
+            return Err(Interrupt::Apply(std::mem::take(&mut self.writes)));
+        }
+        self.contact.take().map_or(Ok(()), |contact| Err(Interrupt::Contact(contact)))
+    }
+
+    /// The values of decisions that must all succeed.
+    pub fn all<T>(flows: impl IntoIterator<Item = Flow<T>>) -> Flow<Vec<T>> {
+        let mut batch = Self::default();
+        let values = flows.into_iter().filter_map(|flow| batch.add(flow)).collect();
+        batch.flush()?;
+        batch.stuck.map_or(Ok(values), |cause| Err(Interrupt::Stuck(cause)))
+    }
+}

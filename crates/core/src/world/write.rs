@@ -1,0 +1,177 @@
+//! Writes to the management cluster.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::object::{Key, Kind, Meta, Object, OfKind};
+use crate::text;
+
+/// One write. Only a decision can make one.
+#[derive(Clone, Debug)]
+pub struct Write {
+    pub(crate) kind: Kind,
+    pub(crate) key: Key,
+    change: Change,
+    purpose: &'static str,
+    notice: Option<Notice>,
+}
+
+pub(crate) type WriteId = (Kind, Key, &'static str);
+
+/// What a write does. No change to an existing object can be written down without a [`Guard`].
+#[derive(Clone, Debug)]
+pub enum Change {
+    /// Creates this object.
+    Create(Value),
+    /// Sets whole values, each at a JSON pointer.
+    Set(Guard, BTreeMap<&'static str, Value>),
+    /// Replaces the status, through its subresource.
+    Status(Guard, Value),
+    /// Deletes the object.
+    Delete(Guard),
+}
+
+/// The read that justifies a write. The server refuses the write if the object is no longer that one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Guard {
+    /// The UID that was read.
+    pub uid: String,
+    /// The resourceVersion that was read.
+    pub resource_version: String,
+}
+
+impl Guard {
+    fn of(object: &impl Meta) -> Self {
+        let resource_version = object.meta().resource_version.clone().unwrap_or_default();
+        Self { uid: object.uid().to_owned(), resource_version }
+    }
+}
+
+/// An Event about the written object, to publish once the write has succeeded.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Notice {
+    /// Whether it is a Warning.
+    pub warning: bool,
+    /// One word.
+    pub reason: String,
+    /// At most 1 kB.
+    pub note: String,
+}
+
+impl Notice {
+    pub(crate) fn new(warning: bool, reason: impl ToString, note: &str) -> Self {
+        Self { warning, reason: reason.to_string(), note: text::tidy(note, 1000) }
+    }
+}
+
+impl Write {
+    /// The kind of the object written.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// The object written.
+    pub fn key(&self) -> &Key {
+        &self.key
+    }
+
+    /// What is done to it.
+    pub fn change(&self) -> &Change {
+        &self.change
+    }
+
+    /// The Event that follows.
+    pub fn notice(&self) -> Option<&Notice> {
+        self.notice.as_ref()
+    }
+
+    fn new(kind: Kind, key: Key, purpose: &'static str, change: Change) -> Self {
+        Self { kind, key, change, purpose, notice: None }
+    }
+
+    pub(crate) fn create(kind: Kind, key: Key, mut object: Value) -> Self {
+        object["apiVersion"] = json!(kind.api_version());
+        object["kind"] = json!(kind.name());
+        object["metadata"]["name"] = json!(key.name);
+        if !key.namespace.is_empty() {
+            object["metadata"]["namespace"] = json!(key.namespace);
+        }
+        Self::new(kind, key, "create", Change::Create(object))
+    }
+
+    pub(crate) fn delete(kind: Kind, object: &impl Meta) -> Self {
+        Self::new(kind, object.key(), "delete", Change::Delete(Guard::of(object)))
+    }
+
+    pub(crate) fn status<T: OfKind>(object: &T, status: &impl Serialize) -> Self {
+        Self::any_status(T::KIND, object, status)
+    }
+
+    pub(crate) fn any_status(kind: Kind, object: &impl Meta, status: &impl Serialize) -> Self {
+        Self::new(kind, object.key(), "write the status of", Change::Status(Guard::of(object), json!(status)))
+    }
+
+    pub(crate) fn set<T: OfKind>(
+        object: &T,
+        purpose: &'static str,
+        values: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Self {
+        Self::new(
+            T::KIND,
+            object.key(),
+            purpose,
+            Change::Set(Guard::of(object), values.into_iter().collect()),
+        )
+    }
+
+    pub(crate) fn add_finalizer<T: OfKind>(object: &T, finalizer: &str) -> Self {
+        let finalizers: Vec<&str> =
+            object.finalizers().iter().map(String::as_str).chain([finalizer]).collect();
+        Self::set(object, "add the finalizer to", [("/metadata/finalizers", json!(finalizers))])
+    }
+
+    pub(crate) fn remove_finalizer<T: OfKind>(object: &T, finalizer: &str) -> Self {
+        let finalizers: Vec<&String> = object.finalizers().iter().filter(|held| *held != finalizer).collect();
+        Self::set(object, "remove the finalizer from", [("/metadata/finalizers", json!(finalizers))])
+    }
+
+    pub(crate) fn announcing(self, notice: Option<Notice>) -> Self {
+        Self { notice, ..self }
+    }
+
+    pub(crate) fn id(&self) -> WriteId {
+        (self.kind, self.key.clone(), self.purpose)
+    }
+
+    pub(crate) fn changed_nothing(&self, result: &Object) -> bool {
+        match &self.change {
+            Change::Set(guard, _) | Change::Status(guard, _) => {
+                result.meta().resource_version.as_ref() == Some(&guard.resource_version)
+            }
+            Change::Create(_) | Change::Delete(_) => false,
+        }
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.purpose, self.kind.name(), self.key)
+    }
+}
+
+/// The object's annotations with these set or removed, as a value for [`Write::set`].
+pub(crate) fn annotations(object: &impl Meta, edits: &[(&str, Option<&str>)]) -> (&'static str, Value) {
+    let mut annotations = object.meta().annotations.clone().unwrap_or_default();
+    for (key, value) in edits {
+        match value {
+            Some(value) => annotations.insert((*key).to_owned(), (*value).to_owned()),
+            None => annotations.remove(*key),
+        };
+    }
+    ("/metadata/annotations", json!(annotations))
+}
