@@ -1,1 +1,21 @@
-//! x
+//! Observes the API servers for `unmoor-core`, and applies what it decides. It decides nothing.
+//!
+//! This crate serves the `unmoor` binary. Its interface is not stable.
+
+mod cache;
+mod controller;
+mod management;
+mod pass;
+mod request;
+mod retry;
+mod serve;
+mod startup;
+mod telemetry;
+mod wake;
+mod watch;
+mod workload;
+
+pub use controller::{Options, run};
+pub use startup::Error;
+pub use telemetry::LogEncoding;
+pub use tracing::Level as LogLevel;

@@ -1,0 +1,31 @@
+# What `unmoor controller` needs in the management cluster. The scenarios run under exactly this role.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-controller
+rules:
+  - apiGroups: [unmoor.dev]
+    resources: [workloadclusters, plugins]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [unmoor.dev]
+    resources: [workloadclusters/status, plugins/status]
+    verbs: [patch]
+  - apiGroups: [unmoor.dev]
+    resources: [teardownreports]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [helmcharts, helmrepositories]
+    verbs: [get, list, watch, create, delete]
+  # Of Secrets, only metadata is listed and watched, and only kubeconfigs are read.
+  - apiGroups: [""]
+    resources: [namespaces, secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]

@@ -1,0 +1,86 @@
+//! What the watches have shown.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+use dashmap::DashMap;
+use unmoor_core::{Glimpse, Key, Kind, Object, Scope};
+
+#[derive(Default)]
+pub(crate) struct Cache {
+    tables: RwLock<Tables>,
+    /// By cluster, then by the HelmRelease's name.
+    glimpses: DashMap<Key, BTreeMap<String, Glimpse>>,
+}
+
+#[derive(Default)]
+struct Tables {
+    objects: BTreeMap<(Kind, Key), Object>,
+    by_cluster: BTreeSet<(Kind, Key, Key)>,
+}
+
+impl Cache {
+    fn tables(&self) -> RwLockReadGuard<'_, Tables> {
+        self.tables.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&self, kind: Kind, key: &Key) -> Option<Object> {
+        self.tables().objects.get(&(kind, key.clone())).cloned()
+    }
+
+    pub fn all(&self, kind: Kind) -> Vec<Object> {
+        self.range(kind, Key::default(), |_| true)
+    }
+
+    pub fn list(&self, kind: Kind, scope: &Scope) -> Vec<Object> {
+        match scope {
+            Scope::Namespace(namespace) => {
+                self.range(kind, Key::new(namespace, ""), |key| key.namespace == *namespace)
+            }
+            Scope::Cluster(cluster) => {
+                let tables = self.tables();
+                let members = tables.by_cluster.range((kind, cluster.clone(), Key::default())..);
+                let members = members.take_while(|(of, owner, _)| *of == kind && owner == cluster);
+                members.filter_map(|(_, _, key)| tables.objects.get(&(kind, key.clone())).cloned()).collect()
+            }
+        }
+    }
+
+    fn range(&self, kind: Kind, from: Key, within: impl Fn(&Key) -> bool) -> Vec<Object> {
+        let tables = self.tables();
+        let entries =
+            tables.objects.range((kind, from)..).take_while(|((of, key), _)| *of == kind && within(key));
+        entries.map(|(_, object)| object.clone()).collect()
+    }
+
+    /// Stores or removes an object, and returns the one that it replaces.
+    pub fn replace(&self, kind: Kind, key: &Key, new: Option<&Object>) -> Option<Object> {
+        let mut tables = self.tables.write().unwrap_or_else(PoisonError::into_inner);
+        let old = match new {
+            Some(new) => tables.objects.insert((kind, key.clone()), new.clone()),
+            None => tables.objects.remove(&(kind, key.clone())),
+        };
+        if let Some(cluster) = old.as_ref().and_then(Object::cluster) {
+            tables.by_cluster.remove(&(kind, cluster, key.clone()));
+        }
+        if let Some(cluster) = new.and_then(Object::cluster) {
+            tables.by_cluster.insert((kind, cluster, key.clone()));
+        }
+        old
+    }
+
+    pub fn glimpses(&self, cluster: &Key) -> BTreeMap<String, Glimpse> {
+        self.glimpses.get(cluster).map(|glimpses| glimpses.clone()).unwrap_or_default()
+    }
+
+    /// Replaces the glimpse of the HelmRelease that has this object's name and cluster.
+    pub fn update_glimpse(&self, object: &Object, update: impl FnOnce(Option<Glimpse>) -> Option<Glimpse>) {
+        let (Some(cluster), name) = (object.cluster(), object.key().name) else { return };
+        let mut glimpses = self.glimpses.entry(cluster.clone()).or_default();
+        if let Some(glimpse) = update(glimpses.remove(&name)) {
+            glimpses.insert(name, glimpse);
+        }
+        drop(glimpses);
+        self.glimpses.remove_if(&cluster, |_, glimpses| glimpses.is_empty());
+    }
+}

@@ -1,0 +1,210 @@
+//! `unmoor controller`: the watches, one kube-runtime Controller for each kind, and the endpoints.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use dashmap::DashMap;
+use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use futures::{StreamExt, stream};
+use kube::api::DynamicObject;
+use kube_runtime::controller::{Action, Controller};
+use kube_runtime::reflector::ObjectRef;
+use kube_runtime::reflector::store::Writer;
+use kube_runtime::watcher::Event;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use unmoor_core::{Key, Kind, RECONCILED, Rest, Settings};
+
+use crate::cache::Cache;
+use crate::management::Management;
+use crate::pass::{self, Turns};
+use crate::retry::{self, Schedule};
+use crate::startup::{self, Error};
+use crate::telemetry::{self, LogEncoding, Metrics};
+use crate::workload::Workloads;
+use crate::{serve, watch};
+
+/// The longest that an object goes without a pass, in case a wake-up was missed.
+const RESYNC: Duration = Duration::from_mins(10);
+
+/// How the controller runs.
+#[derive(Debug)]
+pub struct Options {
+    /// The management cluster's kubeconfig, if it is not to come from the environment.
+    pub kubeconfig: Option<PathBuf>,
+    /// Where `/metrics` is served.
+    pub metrics_addr: SocketAddr,
+    /// Where `/healthz` and `/readyz` are served.
+    pub health_addr: SocketAddr,
+    /// How many passes run at once.
+    pub concurrent: NonZeroU16,
+    /// The least severe level that is logged.
+    pub log_level: tracing::Level,
+    /// How log lines are written.
+    pub log_encoding: LogEncoding,
+    /// What bears on decisions.
+    pub settings: Settings,
+}
+
+/// All that the watches and the passes share.
+pub(crate) struct Shared {
+    pub management: Management,
+    pub workloads: Workloads,
+    pub cache: Arc<Cache>,
+    pub turns: Turns,
+    pub settings: Settings,
+    pub metrics: Metrics,
+    queues: BTreeMap<Kind, Queue>,
+    retries: DashMap<(Kind, Key), (Schedule, Instant)>,
+    ready: AtomicBool,
+}
+
+/// The way into one Controller. Its store holds only names: the objects are in the [`Cache`].
+struct Queue {
+    names: Mutex<Writer<DynamicObject>>,
+    wake: UnboundedSender<ObjectRef<DynamicObject>>,
+}
+
+/// Runs until SIGTERM or SIGINT. All state is in the API server, so it stops at once.
+pub async fn run(options: Options) -> Result<(), Error> {
+    telemetry::init_tracing(options.log_level, options.log_encoding);
+    let mut terminate =
+        signal(SignalKind::terminate()).map_err(|error| Error::Internal(error.to_string()))?;
+    let mut interrupt =
+        signal(SignalKind::interrupt()).map_err(|error| Error::Internal(error.to_string()))?;
+    tokio::select! {
+        failed = work(options) => return failed.map(|never| match never {}),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn work(options: Options) -> Result<Infallible, Error> {
+    let health = serve::listen("--health-addr", options.health_addr).await?;
+    let metrics = serve::listen("--metrics-addr", options.metrics_addr).await?;
+    let management = Management::new(startup::connect(options.kubeconfig.as_deref()).await?);
+    let unserved = startup::check_crds(&management).await?;
+
+    let (mut queues, mut controllers) = (BTreeMap::new(), Vec::new());
+    for kind in RECONCILED {
+        let (wake, woken) = mpsc::unbounded();
+        let mut names = Writer::new(watch::resource(kind));
+        names.apply_watcher_event(&Event::InitDone);
+        controllers.push((kind, controller(kind, &names, woken)));
+        queues.insert(kind, Queue { names: Mutex::new(names), wake });
+    }
+    let cache = Arc::new(Cache::default());
+    let shared = Arc::new(Shared {
+        management,
+        workloads: Workloads::default(),
+        metrics: Metrics::new(Arc::clone(&cache))?,
+        cache,
+        turns: Turns::new(options.concurrent.get().into()),
+        settings: options.settings,
+        queues,
+        retries: DashMap::new(),
+        ready: AtomicBool::new(false),
+    });
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(serve::health(health, Arc::clone(&shared)));
+    tasks.spawn(serve::metrics(metrics, Arc::clone(&shared)));
+    let mut first_lists = Vec::new();
+    for kind in RECONCILED.into_iter().chain([Kind::Namespace, Kind::Secret, Kind::Crd]) {
+        let (shared, listed) = (Arc::clone(&shared), CancellationToken::new());
+        first_lists.extend((!unserved.contains(&kind)).then(|| listed.clone().cancelled_owned()));
+        tasks.spawn(async move { watch::run(&shared, kind, || listed.cancel()).await });
+    }
+    futures::future::join_all(first_lists).await;
+    shared.ready.store(true, Ordering::SeqCst);
+    for (kind, controller) in controllers {
+        let reconcile = move |name, shared| reconcile(kind, name, shared);
+        tasks.spawn(
+            controller
+                .run(reconcile, |_, never, _| match *never {}, Arc::clone(&shared))
+                .for_each(async |_| ()),
+        );
+    }
+    tracing::info!("ready");
+    Err(Error::Internal(format!("a task ended: {:?}", tasks.join_next().await)))
+}
+
+fn controller(
+    kind: Kind,
+    names: &Writer<DynamicObject>,
+    woken: UnboundedReceiver<ObjectRef<DynamicObject>>,
+) -> Controller<DynamicObject> {
+    Controller::for_stream_with(stream::pending(), names.as_reader(), watch::resource(kind))
+        .reconcile_on(woken)
+}
+
+async fn reconcile(kind: Kind, name: Arc<DynamicObject>, shared: Arc<Shared>) -> Result<Action, Infallible> {
+    let (key, started) = (Key::of(&name.metadata), Instant::now());
+    let span = telemetry::reconcile_span(kind, &key);
+    let rest = pass::run(&shared, kind, &key).instrument(span.clone()).await;
+    shared.metrics.reconciled(kind, rest.failure.is_some(), started.elapsed());
+    if let Some(failure) = &rest.failure {
+        span.in_scope(|| tracing::error!("{failure}"));
+    }
+    Ok(Action::requeue(shared.delay(kind, key, &rest)))
+}
+
+impl Shared {
+    /// Whether every cache has been filled.
+    pub fn is_ready(&self) -> bool {
+        self.ready.load(Ordering::SeqCst)
+    }
+
+    /// Asks for a pass over an object.
+    pub fn wake(&self, kind: Kind, key: &Key) {
+        if let Some(queue) = self.queues.get(&kind) {
+            // It fails only while the process stops.
+            _ = queue
+                .wake
+                .unbounded_send(ObjectRef::from_obj_with(&name_only(kind, key), watch::resource(kind)));
+        }
+    }
+
+    /// Tells the Controller that an object exists, or has gone.
+    pub fn track(&self, kind: Kind, key: &Key, gone: bool) {
+        let Some(queue) = self.queues.get(&kind) else { return };
+        let event =
+            if gone { Event::Delete(name_only(kind, key)) } else { Event::Apply(name_only(kind, key)) };
+        queue.names.lock().unwrap_or_else(PoisonError::into_inner).apply_watcher_event(&event);
+        if gone {
+            self.retries.remove(&(kind, key.clone()));
+        }
+    }
+
+    fn delay(&self, kind: Kind, key: Key, rest: &Rest) -> Duration {
+        let deadline = rest.until.map_or(RESYNC, retry::until).min(RESYNC);
+        if !rest.retry || self.cache.get(kind, &key).is_none() {
+            self.retries.remove(&(kind, key));
+            return deadline;
+        }
+        let now = Instant::now();
+        let mut entry = self.retries.entry((kind, key)).or_insert_with(|| (Schedule::for_passes(kind), now));
+        let (schedule, due) = entry.value_mut();
+        // A pass that a watch woke early does not lengthen the wait.
+        if *due <= now {
+            *due = now + schedule.next_delay();
+        }
+        deadline.min(*due - now)
+    }
+}
+
+fn name_only(kind: Kind, key: &Key) -> DynamicObject {
+    let mut object = DynamicObject::new(&key.name, &watch::resource(kind));
+    object.metadata.namespace = (!key.namespace.is_empty()).then(|| key.namespace.clone());
+    object
+}

@@ -1,0 +1,38 @@
+//! `/healthz`, `/readyz` and `/metrics`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+use crate::controller::Shared;
+use crate::startup::Error;
+
+pub(crate) async fn listen(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
+    TcpListener::bind(address).await.map_err(|error| Error::Listen(flag, address, error))
+}
+
+pub(crate) async fn health(listener: TcpListener, shared: Arc<Shared>) {
+    let ready = async move || match shared.is_ready() {
+        true => (StatusCode::OK, "ok\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the caches are being filled\n"),
+    };
+    serve(listener, Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready))).await;
+}
+
+pub(crate) async fn metrics(listener: TcpListener, shared: Arc<Shared>) {
+    let metrics = async move || match shared.metrics.encode() {
+        Ok(text) => Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
+        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
+    };
+    serve(listener, Router::new().route("/metrics", get(metrics))).await;
+}
+
+async fn serve(listener: TcpListener, routes: Router) {
+    if let Err(error) = axum::serve(listener, routes).await {
+        tracing::error!("cannot serve: {error}");
+    }
+}

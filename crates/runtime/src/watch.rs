@@ -1,0 +1,95 @@
+//! One watch of the management cluster, kept alive for ever.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::Api;
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
+use kube_runtime::watcher::{self, Event};
+use serde_json::{Value, json};
+use unmoor_core::{Kind, Object};
+
+use crate::controller::Shared;
+use crate::retry::Schedule;
+use crate::wake;
+
+/// kube puts no deadline on a list.
+const PAGE_DEADLINE: Duration = Duration::from_mins(1);
+
+pub(crate) fn resource(kind: Kind) -> ApiResource {
+    ApiResource {
+        group: kind.group().to_owned(),
+        version: kind.version().to_owned(),
+        api_version: kind.api_version(),
+        kind: kind.name().to_owned(),
+        plural: kind.plural().to_owned(),
+    }
+}
+
+/// Objects arrive as plain JSON, so that one that does not decode cannot fail the whole list.
+fn open(shared: &Shared, kind: Kind) -> BoxStream<'static, Result<Event<Value>, watcher::Error>> {
+    fn plain<K: serde::Serialize>(event: Event<K>) -> Event<Value> {
+        match event {
+            Event::Apply(object) => Event::Apply(json!(object)),
+            Event::Delete(object) => Event::Delete(json!(object)),
+            Event::Init => Event::Init,
+            Event::InitApply(object) => Event::InitApply(json!(object)),
+            Event::InitDone => Event::InitDone,
+        }
+    }
+    let (client, resource, config) =
+        (shared.management.server.client.clone(), resource(kind), watcher::Config::default());
+    if kind.crd().is_some() {
+        watcher::watcher(Api::<DynamicObject>::all_with(client, &resource), config)
+            .map(|e| e.map(plain))
+            .boxed()
+    } else {
+        let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
+        watcher::watcher(api, config).map(|event| event.map(plain)).boxed()
+    }
+}
+
+/// Calls `synced` after each complete list.
+pub(crate) async fn run(shared: &Shared, kind: Kind, synced: impl Fn()) {
+    let (mut events, mut retries) = (open(shared, kind), Schedule::for_watches());
+    let mut listing = Some(BTreeSet::new());
+    loop {
+        let patience = if listing.is_some() { PAGE_DEADLINE } else { Duration::MAX };
+        let event = match tokio::time::timeout(patience, events.next()).await {
+            Ok(Some(Ok(event))) => event,
+            Ok(Some(Err(error))) => {
+                tracing::error!("cannot watch {}: {error}", kind.plural());
+                tokio::time::sleep(retries.next_delay()).await;
+                continue;
+            }
+            Ok(None) | Err(_) => {
+                tracing::error!("the list of {} got no answer in time", kind.plural());
+                events = open(shared, kind);
+                continue;
+            }
+        };
+        match event {
+            // Each failed list is followed by this, so it must not reset the backoff.
+            Event::Init => {
+                listing = Some(BTreeSet::new());
+                continue;
+            }
+            Event::InitApply(json) => {
+                let object = Object::decode(kind, json);
+                if wake::is_cached(kind) {
+                    listing.get_or_insert_default().insert(object.key());
+                    wake::on_change(shared, &object, false);
+                }
+            }
+            Event::InitDone => {
+                wake::on_relist(shared, kind, &listing.take().unwrap_or_default());
+                synced();
+            }
+            Event::Apply(json) => wake::on_change(shared, &Object::decode(kind, json), false),
+            Event::Delete(json) => wake::on_change(shared, &Object::decode(kind, json), true),
+        }
+        retries = Schedule::for_watches();
+    }
+}

@@ -1,0 +1,150 @@
+//! The workload clusters: one client and one remembered probe for each, and no request without a permit.
+
+mod client;
+mod inspect;
+mod probe;
+
+use std::time::{Duration, Instant};
+
+use dashmap::DashMap;
+use jiff::{SignedDuration, Timestamp};
+use tokio_util::sync::CancellationToken;
+use unmoor_core::{Contact, Credentials, Facts, Key, Kind, Permit, ProbeFailure, ProbeRecord, Read};
+
+use crate::cache::Cache;
+use crate::request::Server;
+use crate::retry::Schedule;
+
+/// The longest that one pass spends looking for objects on a cluster.
+const INSPECTION_DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(crate) struct Workloads {
+    links: DashMap<Key, Link>,
+}
+
+#[derive(Default)]
+struct Link {
+    client: Option<(Credentials, Server)>,
+    in_flight: CancellationToken,
+    probe: Option<ProbeRecord>,
+    retries: Option<Schedule>,
+    secret_changed: Option<Instant>,
+}
+
+/// The cluster was marked deleted or edited after the permit was made.
+pub(crate) struct Revoked;
+
+impl Workloads {
+    pub fn last_probe(&self, cluster: &Key) -> Option<ProbeRecord> {
+        self.links.get(cluster)?.probe.clone()
+    }
+
+    /// Cancels the requests in flight.
+    pub fn revoke(&self, cluster: &Key) {
+        if let Some(mut link) = self.links.get_mut(cluster) {
+            std::mem::take(&mut link.in_flight).cancel();
+        }
+    }
+
+    pub fn secret_changed(&self, cluster: &Key) {
+        let mut link = self.links.entry(cluster.clone()).or_default();
+        std::mem::take(&mut link.in_flight).cancel();
+        (link.probe, link.retries, link.secret_changed) = (None, None, Some(Instant::now()));
+    }
+
+    pub fn forget(&self, cluster: &Key) {
+        if let Some((_, link)) = self.links.remove(cluster) {
+            link.in_flight.cancel();
+        }
+    }
+
+    /// Asks the cluster, and adds its answers to `facts`. `read_at` is when the reads behind the permit began.
+    pub async fn contact(
+        &self,
+        contact: Contact,
+        read_at: Instant,
+        cache: &Cache,
+        facts: &mut Facts,
+    ) -> Result<(), Revoked> {
+        let (Contact::Probe(permit) | Contact::Inspect(permit, _)) = &contact;
+        let (server, cancelled) = self.open(permit, read_at, cache)?;
+        match &contact {
+            Contact::Probe(_) => {
+                let result = match &server {
+                    Ok(server) => within(permit, server.deadline, &cancelled, probe::probe(server))
+                        .await?
+                        .unwrap_or_else(|| Err(ProbeFailure::Unreachable(client::TIMED_OUT.to_owned()))),
+                    Err(cause) => Err(ProbeFailure::Unusable((*cause).to_owned())),
+                };
+                if let Some(mut link) =
+                    self.links.get_mut(permit.cluster()).filter(|_| !cancelled.is_cancelled())
+                {
+                    let mut retries = link.retries.take().unwrap_or_else(Schedule::for_probes);
+                    let backoff =
+                        SignedDuration::try_from(retries.next_delay()).unwrap_or(SignedDuration::MAX);
+                    link.retries = result.is_err().then_some(retries);
+                    link.probe = Some(ProbeRecord::new(permit, result.clone(), Timestamp::now(), backoff));
+                }
+                facts.probed(permit, result);
+            }
+            Contact::Inspect(_, objects) => {
+                for object in objects {
+                    facts.inspected(object.clone(), Read::Unknown(client::TIMED_OUT.to_owned()));
+                }
+                if let Ok(server) = &server {
+                    let inspection =
+                        inspect::inspect(server, objects, |object, read| facts.inspected(object, read));
+                    within(permit, INSPECTION_DEADLINE, &cancelled, inspection).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open(
+        &self,
+        permit: &Permit,
+        read_at: Instant,
+        cache: &Cache,
+    ) -> Result<(Result<Server, &'static str>, CancellationToken), Revoked> {
+        let cluster = permit.cluster();
+        // The watch updates the cache and then cancels. Looking in the other order misses neither.
+        let link = self.links.entry(cluster.clone()).or_default();
+        let (cancelled, known) = (link.in_flight.clone(), link.client.clone());
+        let secret_is_stale = link.secret_changed.is_some_and(|changed| changed >= read_at);
+        drop(link);
+        let seen = cache.get(Kind::Cluster, cluster);
+        if seen.is_none() {
+            self.forget(cluster);
+        }
+        if secret_is_stale || permit.is_void(seen.as_ref().map(|seen| seen.metadata())) {
+            return Err(Revoked);
+        }
+        let server = match known {
+            Some((credentials, server)) if credentials == *permit.credentials() => Ok(server),
+            _ => client::build(permit.credentials()).inspect(|server| {
+                if let Some(mut link) = self.links.get_mut(cluster) {
+                    link.client = Some((permit.credentials().clone(), server.clone()));
+                }
+            }),
+        };
+        Ok((server, cancelled))
+    }
+}
+
+/// `None` means that `limit` passed, or the permit expired.
+async fn within<T>(
+    permit: &Permit,
+    limit: Duration,
+    cancelled: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> Result<Option<T>, Revoked> {
+    let limit = permit.expires().map_or(limit, |expiry| crate::retry::until(expiry).min(limit));
+    tokio::select! {
+        biased;
+        () = cancelled.cancelled() => Err(Revoked),
+        () = tokio::time::sleep(limit) => Ok(None),
+        done = work => Ok(Some(done)),
+    }
+}

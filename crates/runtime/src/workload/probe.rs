@@ -1,0 +1,50 @@
+//! Does the cluster answer, and which cluster is it?
+
+use std::time::Duration;
+
+use serde_json::Value;
+use unmoor_core::{Probe, ProbeFailure};
+
+use super::client::describe;
+use crate::request::{JSON, METADATA, Server};
+
+const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
+/// The version and the nodes are only for show, so a slow answer must not fail the probe.
+const EXTRAS_DEADLINE: Duration = Duration::from_secs(3);
+
+pub(super) async fn probe(server: &Server) -> Result<Probe, ProbeFailure> {
+    let namespace = server.get("/api/v1/namespaces/kube-system", METADATA).await.map_err(|failure| {
+        match failure.code() {
+            Some(401) => ProbeFailure::Unauthorized(describe(&failure)),
+            Some(403) => ProbeFailure::Unauthorized("they may not get the namespace kube-system".to_owned()),
+            _ => ProbeFailure::Unreachable(describe(&failure)),
+        }
+    })?;
+    let is_uid = |uid: &&str| {
+        (1..=64).contains(&uid.len()) && uid.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    let identity = namespace["metadata"]["uid"].as_str().filter(is_uid);
+    let identity =
+        identity.ok_or_else(|| ProbeFailure::Unreachable("it is not a Kubernetes API server".to_owned()))?;
+
+    let server = Server { deadline: EXTRAS_DEADLINE, ..server.clone() };
+    let (version, nodes) = tokio::join!(
+        server.get("/version", JSON),
+        // A table from the server's cache is a few hundred bytes for each node, not ten thousand.
+        server.get("/api/v1/nodes?resourceVersion=0&includeObject=None", TABLE)
+    );
+    Ok(Probe {
+        identity: identity.to_owned(),
+        version: version.ok().and_then(|version| version["gitVersion"].as_str().map(str::to_owned)),
+        ready_nodes: nodes.ok().as_ref().and_then(count_ready),
+    })
+}
+
+fn count_ready(table: &Value) -> Option<i32> {
+    let column =
+        table["columnDefinitions"].as_array()?.iter().position(|column| column["name"] == "Status")?;
+    let is_ready = |row: &&Value| {
+        row["cells"][column].as_str().is_some_and(|cell| cell.split(',').any(|s| s == "Ready"))
+    };
+    table["rows"].as_array().into_iter().flatten().filter(is_ready).count().try_into().ok()
+}
