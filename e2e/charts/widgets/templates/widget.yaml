@@ -1,0 +1,5 @@
+apiVersion: example.org/v1
+kind: Widget
+metadata:
+  name: {{ .Release.Name }}
+  finalizers: [example.org/operator]

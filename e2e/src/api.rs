@@ -1,0 +1,256 @@
+//! A small client that deals in JSON.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use kube_runtime::WatchStreamExt;
+use kube_runtime::watcher::{self, Event};
+use serde_json::{Value, json};
+
+/// How long a wait lasts before it is a failure. It is no measure of speed.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// An `apiVersion`, a kind and its plural.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind(pub &'static str, pub &'static str, pub &'static str);
+
+pub const CLUSTER: Kind = Kind("unmoor.dev/v1alpha1", "WorkloadCluster", "workloadclusters");
+pub const PLUGIN: Kind = Kind("unmoor.dev/v1alpha1", "Plugin", "plugins");
+pub const REPORT: Kind = Kind("unmoor.dev/v1alpha1", "TeardownReport", "teardownreports");
+pub const RELEASE: Kind = Kind("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases");
+pub const CHART: Kind = Kind("source.toolkit.fluxcd.io/v1", "HelmChart", "helmcharts");
+pub const REPOSITORY: Kind = Kind("source.toolkit.fluxcd.io/v1", "HelmRepository", "helmrepositories");
+pub const CRD: Kind =
+    Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+pub const CLUSTER_ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
+pub const EVENT: Kind = Kind("v1", "Event", "events");
+pub const NAMESPACE: Kind = Kind("v1", "Namespace", "namespaces");
+pub const SECRET: Kind = Kind("v1", "Secret", "secrets");
+pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts");
+
+pub async fn connect(kubeconfig: &Path) -> Result<Client> {
+    let mut config =
+        Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default())
+            .await?;
+    config.proxy_url = None;
+    Ok(config.try_into()?)
+}
+
+/// The objects of one kind, in one namespace or (with an empty one) in the whole cluster.
+#[derive(Clone)]
+pub struct Objects {
+    kind: Kind,
+    api: kube::Api<DynamicObject>,
+}
+
+impl Objects {
+    pub fn new(client: &Client, kind: Kind, namespace: &str) -> Self {
+        let (group, version) = kind.0.split_once('/').unwrap_or(("", kind.0));
+        let resource = ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version: kind.0.into(),
+            kind: kind.1.into(),
+            plural: kind.2.into(),
+        };
+        let api = match namespace {
+            "" => kube::Api::all_with(client.clone(), &resource),
+            _ => kube::Api::namespaced_with(client.clone(), namespace, &resource),
+        };
+        Self { kind, api }
+    }
+
+    pub async fn find(&self, name: &str) -> Result<Option<Value>> {
+        Ok(self.api.get_opt(name).await?.map(|object| json!(object)))
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Value> {
+        self.find(name).await?.with_context(|| format!("{} {name} does not exist", self.kind.1))
+    }
+
+    pub async fn exists(&self, name: &str) -> Result<bool> {
+        Ok(self.find(name).await?.is_some())
+    }
+
+    pub async fn list(&self, labels: &str) -> Result<Vec<Value>> {
+        Ok(self
+            .api
+            .list(&ListParams::default().labels(labels))
+            .await?
+            .iter()
+            .map(|object| json!(object))
+            .collect())
+    }
+
+    pub async fn create(&self, name: &str, body: Value) -> Result<Value> {
+        let object = merged(
+            json!({ "apiVersion": self.kind.0, "kind": self.kind.1, "metadata": { "name": name } }),
+            body,
+        );
+        Ok(json!(self.api.create(&PostParams::default(), &serde_json::from_value(object)?).await?))
+    }
+
+    /// A merge patch.
+    pub async fn patch(&self, name: &str, patch: Value) -> Result<Value> {
+        Ok(json!(self.api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?))
+    }
+
+    pub async fn patch_status(&self, name: &str, status: Value) -> Result<Value> {
+        let patch = Patch::Merge(json!({ "status": status }));
+        Ok(json!(self.api.patch_status(name, &PatchParams::default(), &patch).await?))
+    }
+
+    pub async fn set_finalizers(&self, name: &str, finalizers: &[&str]) -> Result<Value> {
+        self.patch(name, json!({ "metadata": { "finalizers": finalizers } })).await
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        self.api.delete(name, &DeleteParams::default()).await?;
+        Ok(())
+    }
+
+    pub async fn delete_all(&self) -> Result<()> {
+        self.api.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
+        Ok(())
+    }
+
+    pub fn watch(&self, config: watcher::Config) -> BoxStream<'static, Event<DynamicObject>> {
+        let events = watcher::watcher(self.api.clone(), config).default_backoff();
+        events.into_stream().filter_map(async |event| event.ok()).boxed()
+    }
+
+    /// Waits until the objects that `config` selects satisfy `wanted`, and returns them.
+    pub async fn until_all(
+        &self,
+        config: watcher::Config,
+        what: &str,
+        wanted: impl Fn(&[Value]) -> bool,
+    ) -> Result<Vec<Value>> {
+        let (mut events, mut objects, mut listed) = (self.watch(config), Vec::<Value>::new(), false);
+        let wait = async {
+            while let Some(event) = events.next().await {
+                if let Event::Apply(object) | Event::Delete(object) = &event {
+                    objects
+                        .retain(|known| known["metadata"]["uid"].as_str() != object.metadata.uid.as_deref());
+                }
+                match event {
+                    Event::Init => (objects, listed) = (Vec::new(), false),
+                    Event::InitApply(mut object) | Event::Apply(mut object) => {
+                        object.metadata.managed_fields = None;
+                        objects.push(json!(object));
+                    }
+                    Event::InitDone => listed = true,
+                    Event::Delete(_) => {}
+                }
+                if listed && wanted(&objects) {
+                    return;
+                }
+            }
+        };
+        if tokio::time::timeout(PATIENCE, wait).await.is_err() {
+            bail!(
+                "gave up waiting for {} {what}. Last seen:\n{}",
+                self.kind.1,
+                serde_saphyr::to_string(&objects)?
+            );
+        }
+        Ok(objects)
+    }
+
+    pub async fn until(&self, name: &str, what: &str, wanted: impl Fn(&Value) -> bool) -> Result<Value> {
+        let found = self
+            .until_all(named(name), &format!("{name} to {what}"), |found| found.iter().any(&wanted))
+            .await;
+        Ok(found?.remove(0))
+    }
+
+    pub async fn until_gone(&self, name: &str) -> Result<()> {
+        self.until_all(named(name), &format!("{name} to go"), <[Value]>::is_empty).await.map(drop)
+    }
+
+    pub async fn until_none(&self, labels: &str) -> Result<()> {
+        self.until_all(watcher::Config::default().labels(labels), "objects to go", <[Value]>::is_empty)
+            .await
+            .map(drop)
+    }
+
+    /// Waits for a condition of the current generation, and returns its message.
+    pub async fn until_condition(
+        &self,
+        name: &str,
+        type_: &str,
+        status: bool,
+        reason: &str,
+    ) -> Result<String> {
+        let status = if status { "True" } else { "False" };
+        let shows = |object: &Value| {
+            let found = condition(object, type_);
+            found["status"] == status
+                && found["reason"] == reason
+                && found["observedGeneration"] == object["metadata"]["generation"]
+        };
+        let object = self.until(name, &format!("show {type_}={status}/{reason}"), shows).await?;
+        Ok(text(&condition(&object, type_)["message"]).to_owned())
+    }
+}
+
+fn named(name: &str) -> watcher::Config {
+    watcher::Config::default().fields(&format!("metadata.name={name}"))
+}
+
+/// Polls for something that has no watch.
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+    let deadline = tokio::time::Instant::now() + PATIENCE;
+    while !holds().await? {
+        anyhow::ensure!(tokio::time::Instant::now() < deadline, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(())
+}
+
+/// The condition of this type, or null.
+pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
+    items(&object["status"]["conditions"])
+        .iter()
+        .find(|condition| condition["type"] == type_)
+        .unwrap_or(&Value::Null)
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn name_of(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
+}
+
+/// `base` with `patch` merged into it. A null removes a field.
+pub fn merged(base: Value, patch: Value) -> Value {
+    match (base, patch) {
+        (Value::Object(mut base), Value::Object(patch)) => {
+            for (field, value) in patch {
+                let old = base.remove(&field).unwrap_or_default();
+                if !value.is_null() {
+                    base.insert(field, merged(old, value));
+                }
+            }
+            Value::Object(base)
+        }
+        (_, patch) => patch,
+    }
+}

@@ -1,0 +1,119 @@
+//! `make demo` and `make sandbox`.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use crate::api::{self, name_of};
+use crate::fleet::{Cluster, Fleet, outcomes};
+use crate::sandbox::{Sandbox, flux};
+
+pub const NAMESPACE: &str = "fleet";
+const DOOMED_PLUGINS: usize = 20;
+
+fn say(text: &str) {
+    println!("\n{text}");
+}
+
+/// Runs kubectl, and shows the command and its output.
+async fn kubectl(fleet: &Fleet, args: &[&str]) -> Result<()> {
+    let shown: Vec<String> =
+        args.iter().map(|arg| if arg.contains('{') { format!("'{arg}'") } else { (*arg).into() }).collect();
+    println!("  $ kubectl -n {NAMESPACE} {}", shown.join(" "));
+    let output = fleet.sandbox.kubectl(&[&["-n", NAMESPACE], args].concat(), "").await?;
+    output.lines().for_each(|line| println!("  {line}"));
+    Ok(())
+}
+
+pub async fn start() -> Result<Arc<Sandbox>> {
+    println!("Starting a management cluster on loopback: real etcd and kube-apiserver, unmoor,");
+    println!("{}.", flux::describe());
+    Sandbox::start().await
+}
+
+async fn populate(fleet: &Fleet) -> Result<(Arc<Cluster>, Arc<Cluster>)> {
+    say("1. Two workload clusters get plugins. A Plugin is one Helm release on one cluster.");
+    let destroy = json!({ "deletionPolicy": "Destroy" });
+    let (first, second) =
+        tokio::try_join!(fleet.cluster("edge-1", json!({})), fleet.cluster("edge-2", destroy))?;
+    fleet.install("certificates", "edge-1", json!({})).await?;
+    fleet.install("ingress", "edge-1", json!({ "dependsOn": [{ "plugin": "certificates" }] })).await?;
+    fleet.install("backups", "edge-1", json!({ "values": { "failingHook": true } })).await?;
+    fleet.install_many("edge-2", DOOMED_PLUGINS).await?;
+    let is_counted = |cluster: &serde_json::Value| cluster["status"]["plugins"]["ready"] == DOOMED_PLUGINS;
+    fleet.clusters.until("edge-2", "count its Plugins", is_counted).await?;
+    kubectl(fleet, &["get", "workloadclusters"]).await?;
+    kubectl(fleet, &["get", "plugins", "--field-selector=spec.clusterName=edge-1"]).await?;
+    Ok((first, second))
+}
+
+pub async fn tell(fleet: &Fleet) -> Result<()> {
+    let (alive, doomed) = populate(fleet).await?;
+
+    say("2. The Plugin \"certificates\" is deleted. \"ingress\" needs it, so it stays, and says why.");
+    kubectl(fleet, &["delete", "plugin", "certificates", "--wait=false"]).await?;
+    println!("  UninstallPending: {}", fleet.pending("certificates", "WaitingForDependents").await?);
+    alive.has("certificates").await?;
+    say(
+        "   Once \"ingress\" is deleted too, both go, in order. unmoor checks the cluster before it says so.",
+    );
+    kubectl(fleet, &["delete", "plugin", "ingress"]).await?;
+    for plugin in ["ingress", "certificates"] {
+        println!("  Uninstalled: {}", fleet.removed(plugin, "Uninstalled").await?);
+        alive.lacks(plugin).await?;
+    }
+    fleet.went_before("ingress", "certificates").await?;
+
+    say("3. The chart of \"backups\" has a delete hook that always fails. Its Plugin does not pretend.");
+    kubectl(fleet, &["delete", "plugin", "backups", "--wait=false"]).await?;
+    println!("  UninstallFailed: {}", fleet.failing("backups", "HelmUninstallFailed").await?);
+    say("   Its owner does as the message says, and it is freed.");
+    let patch = r#"{"spec":{"uninstall":{"disableHooks":true}}}"#;
+    kubectl(fleet, &["patch", "plugin", "backups", "--type=merge", "-p", patch]).await?;
+    println!("  Uninstalled: {}", fleet.removed("backups", "Uninstalled").await?);
+    alive.lacks("backups").await?;
+
+    say(&format!(
+        "4. The cluster edge-2 dies with {DOOMED_PLUGINS} Plugins on it, and its operator deletes it."
+    ));
+    doomed.plane.stop().await?;
+    let (before, started) = (doomed.contacts()?, Instant::now());
+    fleet.clusters.delete("edge-2").await?;
+    fleet.clusters.until_gone("edge-2").await?;
+    println!(
+        "  It was gone, with its Plugins and HelmReleases, after {:.2} s.",
+        started.elapsed().as_secs_f64()
+    );
+    let report = fleet.torn_down("edge-2", "Clean").await?;
+    fleet.objects(api::CHART).until_none("").await?;
+    say("   A report outlives it.");
+    kubectl(fleet, &["get", "teardownreport", name_of(&report), "-o", "wide"]).await?;
+    let skipped = outcomes(&report).iter().filter(|entry| entry.ends_with("=Skipped")).count();
+    println!("  Plugins skipped, because their releases go with the cluster: {skipped}");
+    let after = doomed.contacts()?;
+    println!(
+        "  Requests that edge-2 received: {}. Attempts to connect to it: {}.",
+        after.0 - before.0,
+        after.1 - before.1
+    );
+    ensure!(skipped == DOOMED_PLUGINS && after == before, "the teardown was not as told");
+    Ok(())
+}
+
+/// Leaves the demo's fleet running until the process is told to stop.
+pub async fn linger(fleet: &Fleet) -> Result<()> {
+    let (first, second) = populate(fleet).await?;
+    let sandbox = &fleet.sandbox;
+    say("The fleet is running. In another terminal:\n");
+    println!("  export KUBECONFIG={}", sandbox.management.kubeconfig("admin")?.display());
+    println!("  export PATH={}:$PATH", crate::sandbox::process::repository().join(".tools/bin").display());
+    println!("  kubectl -n {NAMESPACE} get unmoor\n");
+    for cluster in [first, second] {
+        println!("{} is at {}", cluster.name, cluster.plane.kubeconfig("admin")?.display());
+    }
+    println!("The chart \"addon\" (1.0.0 and 1.1.0) is at {}", sandbox.charts.public());
+    println!("Logs are in {}. Ctrl-C removes everything.", sandbox.directory().display());
+    std::future::pending().await
+}

@@ -1,0 +1,57 @@
+//! What ends every scenario: everything is deleted, and live reads show that it went.
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::Fleet;
+use crate::api::{self, condition, name_of, text};
+use crate::sandbox::charts::PASSWORD;
+
+impl Fleet {
+    pub(super) async fn epilogue(&self) -> Result<()> {
+        for plugin in self.plugins.list("").await? {
+            if let Some(reason) = condition(&plugin, "UninstallFailed")["reason"].as_str() {
+                self.failing(name_of(&plugin), reason).await?;
+            }
+        }
+        for cluster in self.clusters.list("").await? {
+            self.edit_cluster(name_of(&cluster), json!({ "deletionPolicy": "Detach", "suspend": false }))
+                .await?;
+        }
+        for objects in [&self.clusters, &self.plugins] {
+            objects.delete_all().await?;
+            objects.until_none("").await?;
+        }
+
+        for name in self.witness.names(api::PLUGIN).union(&self.witness.names(api::RELEASE)) {
+            ensure!(!self.releases.exists(name).await?, "HelmRelease {name} is still there");
+        }
+        ensure!(self.releases.list("").await?.is_empty(), "a HelmRelease is still there");
+        for kind in [api::CHART, api::REPOSITORY] {
+            self.objects(kind).until_none("unmoor.dev/source").await?;
+        }
+        self.witness.check().await?;
+        self.check_for_secrets().await?;
+        for cluster in self.borrowed.lock().await.drain(..) {
+            self.sandbox.give_back(cluster.plane.clone()).await;
+        }
+        Ok(())
+    }
+
+    async fn check_for_secrets(&self) -> Result<()> {
+        let mut said = self.objects(api::EVENT).list("").await?;
+        said.extend(self.reports().list(&format!("unmoor.dev/namespace={}", self.namespace)).await?);
+        for name in self.witness.names(api::PLUGIN) {
+            said.extend(self.witness.states(api::PLUGIN, &name));
+        }
+        let said = [json!(said).to_string(), self.sandbox.controller_log()?];
+        let tokens = json!(["fleet", "fleet-renewed", "unmoor"].map(|user| self.sandbox.pki().token(user)));
+        for secret in api::items(&tokens).iter().map(text).chain([PASSWORD]) {
+            ensure!(
+                !said.iter().any(|said| said.contains(secret)),
+                "a secret reached a log, status, Event or report"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,252 @@
+//! One namespace of the management cluster, with its workload clusters: what a scenario works with.
+
+mod cluster;
+mod epilogue;
+mod witness;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use kube_runtime::watcher::Config;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+
+pub use self::cluster::Cluster;
+use self::witness::Witness;
+use crate::api::{self, Kind, Objects, condition, items, merged, name_of, text};
+use crate::sandbox::{Sandbox, Wire};
+
+pub struct Fleet {
+    pub sandbox: Arc<Sandbox>,
+    /// Also the namespace that charts are installed into, on the workload clusters.
+    pub namespace: String,
+    pub clusters: Objects,
+    pub plugins: Objects,
+    pub releases: Objects,
+    pub secrets: Objects,
+    borrowed: Mutex<Vec<Arc<Cluster>>>,
+    witness: Witness,
+}
+
+impl Fleet {
+    /// The only way to get a fleet, so no story can go without the checks at its end.
+    pub async fn run(
+        sandbox: &Arc<Sandbox>,
+        namespace: &str,
+        story: impl AsyncFnOnce(&Self) -> Result<()>,
+    ) -> Result<()> {
+        sandbox.management.objects(api::NAMESPACE, "").create(namespace, json!({})).await?;
+        let objects = |kind| sandbox.management.objects(kind, namespace);
+        let fleet = Self {
+            sandbox: Arc::clone(sandbox),
+            namespace: namespace.to_owned(),
+            clusters: objects(api::CLUSTER),
+            plugins: objects(api::PLUGIN),
+            releases: objects(api::RELEASE),
+            secrets: objects(api::SECRET),
+            borrowed: Mutex::default(),
+            witness: Witness::start(&objects(api::PLUGIN), &objects(api::RELEASE)).await,
+        };
+        story(&fleet).await?;
+        fleet.epilogue().await
+    }
+
+    pub fn objects(&self, kind: Kind) -> Objects {
+        self.sandbox.management.objects(kind, &self.namespace)
+    }
+
+    pub fn reports(&self) -> Objects {
+        self.sandbox.management.objects(api::REPORT, "")
+    }
+
+    /// A running workload cluster that unmoor does not know of yet.
+    pub async fn workload(&self, name: &str) -> Result<Arc<Cluster>> {
+        let plane = self.sandbox.borrow_workload().await?;
+        let wire = Wire::to(plane.port).await?;
+        let cluster =
+            Arc::new(Cluster { name: name.to_owned(), namespace: self.namespace.clone(), plane, wire });
+        self.borrowed.lock().await.push(Arc::clone(&cluster));
+        Ok(cluster)
+    }
+
+    pub fn kubeconfig(&self, cluster: &Cluster, user: &str) -> Value {
+        self.sandbox.pki().kubeconfig(cluster.wire.port, user)
+    }
+
+    /// Creates or replaces the Secret that the WorkloadCluster of this name refers to.
+    pub async fn set_kubeconfig(&self, cluster: &str, kubeconfig: impl ToString) -> Result<()> {
+        let (name, data) =
+            (format!("{cluster}-kubeconfig"), json!({ "stringData": { "value": kubeconfig.to_string() } }));
+        match self.secrets.exists(&name).await? {
+            true => self.secrets.patch(&name, data).await.map(drop),
+            false => self.secrets.create(&name, data).await.map(drop),
+        }
+    }
+
+    /// Creates only the WorkloadCluster. Unless `spec` says otherwise, it is probed too seldom to matter.
+    pub async fn register(&self, name: &str, spec: Value) -> Result<()> {
+        let base = json!({ "kubeConfig": { "secretRef": { "name": format!("{name}-kubeconfig") } }, "probeInterval": "1h" });
+        self.clusters.create(name, json!({ "spec": merged(base, spec) })).await.map(drop)
+    }
+
+    /// A workload cluster with its Secret and a Ready WorkloadCluster.
+    pub async fn cluster(&self, name: &str, spec: Value) -> Result<Arc<Cluster>> {
+        let cluster = self.workload(name).await?;
+        self.set_kubeconfig(name, self.kubeconfig(&cluster, "fleet")).await?;
+        self.register(name, spec).await?;
+        self.connected(name).await?;
+        Ok(cluster)
+    }
+
+    pub async fn connected(&self, cluster: &str) -> Result<()> {
+        self.clusters.until_condition(cluster, "Ready", true, "Connected").await.map(drop)
+    }
+
+    /// The spec of a Plugin for the chart `addon`, with `spec` merged in.
+    pub fn plugin_spec(&self, cluster: &str, spec: Value) -> Value {
+        let chart =
+            json!({ "repository": self.sandbox.charts.public(), "name": "addon", "version": "1.0.0" });
+        merged(json!({ "clusterName": cluster, "chart": chart, "targetNamespace": self.namespace }), spec)
+    }
+
+    pub async fn add(&self, name: &str, cluster: &str, spec: Value) -> Result<()> {
+        self.plugins.create(name, json!({ "spec": self.plugin_spec(cluster, spec) })).await.map(drop)
+    }
+
+    pub async fn install(&self, name: &str, cluster: &str, spec: Value) -> Result<()> {
+        self.add(name, cluster, spec).await?;
+        self.installed(name).await
+    }
+
+    /// Installs `addon-1` to `addon-<count>`.
+    pub async fn install_many(&self, cluster: &str, count: usize) -> Result<Vec<String>> {
+        let names: Vec<String> = (1..=count).map(|number| format!("addon-{number}")).collect();
+        futures::future::try_join_all(names.iter().map(|name| self.install(name, cluster, json!({}))))
+            .await?;
+        Ok(names)
+    }
+
+    pub async fn installed(&self, name: &str) -> Result<()> {
+        self.plugins.until_condition(name, "Ready", true, "Installed").await.map(drop)
+    }
+
+    pub async fn edit(&self, plugin: &str, spec: Value) -> Result<()> {
+        self.plugins.patch(plugin, json!({ "spec": spec })).await.map(drop)
+    }
+
+    pub async fn edit_cluster(&self, cluster: &str, spec: Value) -> Result<()> {
+        self.clusters.patch(cluster, json!({ "spec": spec })).await.map(drop)
+    }
+
+    /// Waits for `Ready=False` with this reason, and returns the message.
+    pub async fn not_ready(&self, plugin: &str, reason: &str) -> Result<String> {
+        self.plugins.until_condition(plugin, "Ready", false, reason).await
+    }
+
+    /// Waits for `UninstallPending` with this reason, and returns the message.
+    pub async fn pending(&self, plugin: &str, reason: &str) -> Result<String> {
+        self.plugins.until_condition(plugin, "UninstallPending", true, reason).await
+    }
+
+    /// Waits for `UninstallFailed` with this reason, and returns the message once live reads have
+    /// shown that the Plugin and its HelmRelease both remain.
+    pub async fn failing(&self, plugin: &str, reason: &str) -> Result<String> {
+        let message = self.plugins.until_condition(plugin, "UninstallFailed", true, reason).await?;
+        ensure!(
+            self.releases.exists(plugin).await?,
+            "Plugin {plugin} is failing, but its HelmRelease is gone"
+        );
+        ensure!(self.plugins.exists(plugin).await?, "Plugin {plugin} went while it was failing");
+        Ok(message)
+    }
+
+    /// Waits for a lone Plugin to go, checks its HelmRelease and its outcome, and returns the Event's message.
+    pub async fn removed(&self, plugin: &str, outcome: &str) -> Result<String> {
+        self.plugins.until_gone(plugin).await?;
+        ensure!(!self.releases.exists(plugin).await?, "Plugin {plugin} is gone, but its HelmRelease is not");
+        self.event(plugin, outcome).await
+    }
+
+    /// Waits for an Event, and returns its message.
+    pub async fn event(&self, object: &str, reason: &str) -> Result<String> {
+        let about = Config::default().fields(&format!("involvedObject.name={object}"));
+        let find = |events: &[Value]| events.iter().find(|event| event["reason"] == reason).cloned();
+        let events = self
+            .objects(api::EVENT)
+            .until_all(about, &format!("{reason} about {object}"), |e| find(e).is_some())
+            .await?;
+        Ok(text(&find(&events).unwrap_or_default()["message"]).to_owned())
+    }
+
+    /// Waits for a report about this cluster or Plugin to have this verdict.
+    pub async fn report(&self, subject: &str, verdict: &str) -> Result<Value> {
+        let ours = Config::default().labels(&format!("unmoor.dev/namespace={}", self.namespace));
+        let is_it = |report: &&Value| {
+            report["spec"]["subject"]["name"] == subject && report["status"]["verdict"] == verdict
+        };
+        let what = format!("of {subject} to be {verdict}");
+        let reports =
+            self.reports().until_all(ours, &what, |reports| reports.iter().any(|r| is_it(&r))).await?;
+        Ok(reports.iter().find(is_it).cloned().unwrap_or_default())
+    }
+
+    /// Waits for a deleted cluster to go, and returns its report. Unless that names something on the
+    /// management side, live reads show that the cluster's Plugins and HelmReleases went first.
+    pub async fn torn_down(&self, cluster: &str, verdict: &str) -> Result<Value> {
+        self.clusters.until_gone(cluster).await?;
+        let releases = self.releases.list(&format!("unmoor.dev/cluster={cluster}")).await?;
+        let mut left = self.plugins.list("").await?;
+        left.retain(|plugin| plugin["spec"]["clusterName"] == cluster);
+        let report = self.report(cluster, verdict).await?;
+        for object in releases.iter().chain(&left) {
+            let is_named = items(&report["status"]["residue"])
+                .iter()
+                .any(|item| item["uid"] == object["metadata"]["uid"]);
+            ensure!(
+                is_named,
+                "{} outlived its cluster, and the report does not say so: {report}",
+                name_of(object)
+            );
+        }
+        Ok(report)
+    }
+
+    pub async fn until_suspended(&self, release: &str, suspended: bool) -> Result<()> {
+        let what = if suspended { "be suspended" } else { "be resumed" };
+        self.releases
+            .until(release, what, |release| (release["spec"]["suspend"] == true) == suspended)
+            .await
+            .map(drop)
+    }
+
+    /// The position in the API server's history at which a Plugin or a HelmRelease first met `wanted`.
+    pub async fn first(&self, kind: Kind, name: &str, wanted: impl Fn(&Value, bool) -> bool) -> Result<u64> {
+        self.witness.first(kind, name, wanted).await
+    }
+
+    /// Checks that one Plugin was gone before the other's HelmRelease was deleted.
+    pub async fn went_before(&self, first: &str, second: &str) -> Result<()> {
+        let gone = self.first(api::PLUGIN, first, |_, gone| gone).await?;
+        let begun =
+            self.first(api::RELEASE, second, |release, gone| gone || api::is_terminating(release)).await?;
+        ensure!(gone < begun, "the removal of {second} began while {first} was still there");
+        Ok(())
+    }
+
+    /// Every reason of `UninstallFailed` that a Plugin has shown.
+    pub fn failures_of(&self, plugin: &str) -> Vec<String> {
+        let states = self.witness.states(api::PLUGIN, plugin);
+        states
+            .iter()
+            .filter_map(|state| condition(state, "UninstallFailed")["reason"].as_str().map(Into::into))
+            .collect()
+    }
+}
+
+/// A report's Plugins with their outcomes, as `name=Outcome` in order of name.
+pub fn outcomes(report: &Value) -> Vec<String> {
+    let entry = |plugin: &Value| format!("{}={}", text(&plugin["name"]), text(&plugin["outcome"]));
+    let mut entries: Vec<String> = items(&report["status"]["plugins"]).iter().map(entry).collect();
+    entries.sort();
+    entries
+}

@@ -1,0 +1,106 @@
+//! Every state that a namespace's Plugins and HelmReleases pass through, in order.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, ensure};
+use futures::StreamExt;
+use kube_runtime::watcher::{Config, Event};
+use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::api::{self, Kind, Objects, condition, eventually, items, name_of, text};
+
+#[derive(Clone)]
+struct State {
+    kind: Kind,
+    object: Value,
+    gone: bool,
+    /// The resourceVersion. With one etcd, these order the events of different kinds.
+    at: u64,
+}
+
+pub(super) struct Witness {
+    history: Arc<Mutex<Vec<State>>>,
+    _watches: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Witness {
+    pub async fn start(plugins: &Objects, releases: &Objects) -> Self {
+        let (history, mut watches) = (Arc::<Mutex<Vec<State>>>::default(), Vec::new());
+        for (kind, objects) in [(api::PLUGIN, plugins), (api::RELEASE, releases)] {
+            let (history, mut events) = (Arc::clone(&history), objects.watch(Config::default()));
+            while !matches!(events.next().await, Some(Event::InitDone) | None) {}
+            watches.push(AbortOnDropHandle::new(tokio::spawn(events.for_each(move |event| {
+                let gone = matches!(event, Event::Delete(_));
+                if let Event::Apply(object) | Event::InitApply(object) | Event::Delete(object) = event {
+                    let at =
+                        object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
+                    let state = State { kind, object: json!(object), gone, at: at.unwrap_or(0) };
+                    history.lock().unwrap_or_else(PoisonError::into_inner).push(state);
+                }
+                async {}
+            }))));
+        }
+        Self { history, _watches: watches }
+    }
+
+    fn history(&self, kind: Kind) -> Vec<State> {
+        let history = self.history.lock().unwrap_or_else(PoisonError::into_inner);
+        history.iter().filter(|state| state.kind == kind).cloned().collect()
+    }
+
+    pub fn states(&self, kind: Kind, name: &str) -> Vec<Value> {
+        self.history(kind)
+            .into_iter()
+            .map(|state| state.object)
+            .filter(|object| name_of(object) == name)
+            .collect()
+    }
+
+    pub fn names(&self, kind: Kind) -> std::collections::BTreeSet<String> {
+        self.history(kind).iter().map(|state| name_of(&state.object).to_owned()).collect()
+    }
+
+    pub async fn first(&self, kind: Kind, name: &str, wanted: impl Fn(&Value, bool) -> bool) -> Result<u64> {
+        let find = || {
+            self.history(kind).into_iter().find(|s| name_of(&s.object) == name && wanted(&s.object, s.gone))
+        };
+        eventually(&format!("a state of {} {name}", kind.1), async || Ok(find().is_some())).await?;
+        find().map(|state| state.at).context("the state is lost")
+    }
+
+    /// Checks what must hold at every moment, once everything has been seen to go.
+    pub async fn check(&self) -> Result<()> {
+        let has_seen_the_end = |kind| {
+            let history = self.history(kind);
+            let uid = |state: &State| state.object["metadata"]["uid"].clone();
+            history.iter().all(|state| history.iter().any(|last| last.gone && uid(last) == uid(state)))
+        };
+        eventually("the watches to catch up", async || {
+            Ok(has_seen_the_end(api::PLUGIN) && has_seen_the_end(api::RELEASE))
+        })
+        .await?;
+
+        let releases = self.history(api::RELEASE);
+        for State { object: plugin, gone, at, .. } in self.history(api::PLUGIN) {
+            let name = name_of(&plugin);
+            let is_true = |type_| condition(&plugin, type_)["status"] == "True";
+            let waits = [is_true("UninstallPending"), is_true("UninstallFailed")];
+            ensure!(waits != [true, true], "Plugin {name} was pending and failed at once");
+            ensure!(
+                !(waits.contains(&true) && is_true("Ready")),
+                "Plugin {name} was Ready during its removal"
+            );
+
+            let was_held = items(&plugin["metadata"]["finalizers"])
+                .iter()
+                .any(|held| text(held) == "unmoor.dev/cleanup");
+            let release =
+                releases.iter().rfind(|release| release.at < at && name_of(&release.object) == name);
+            let has_release = release
+                .is_some_and(|r| !r.gone && r.object["metadata"]["labels"]["unmoor.dev/plugin"] == name);
+            ensure!(!(gone && was_held && has_release), "Plugin {name} went before its HelmRelease");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! The charts of `e2e/charts`, served as a Helm repository and from an OCI registry.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::process::{self, Group, Process, free_port, http_get, output, tool};
+
+pub const USERNAME: &str = "reader";
+pub const PASSWORD: &str = "charts-password-4f9c";
+
+pub struct Charts {
+    port: u16,
+    _registry: Process,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Charts {
+    pub async fn serve(group: &Group) -> Result<Self> {
+        let directory = group.directory.join("charts");
+        let helm = async |args: &[&str]| {
+            output(tool("helm")?.args(args).env("HOME", &group.directory).current_dir(&directory), &[]).await
+        };
+        std::fs::create_dir(&directory)?;
+        let source = |chart: &str| process::repository().join("e2e/charts").join(chart).display().to_string();
+        helm(&["package", &source("addon"), &source("operator"), &source("widgets")]).await?;
+        helm(&["package", &source("addon"), "--version=1.1.0"]).await?;
+        helm(&["repo", "index", "."]).await?;
+
+        let registry_port = free_port()?;
+        let address = format!("127.0.0.1:{registry_port}");
+        let mut registry =
+            group.spawn("registry", tool("crane")?.args(["registry", "serve", "--address", &address]))?;
+        registry.until_ready(async || http_get(registry_port, "/v2/").await.is_ok()).await?;
+        helm(&["push", "addon-1.0.0.tgz", &format!("oci://{address}/charts"), "--plain-http"]).await?;
+
+        let port = free_port()?;
+        let routes =
+            Router::new().fallback(answer).with_state((directory.clone(), process::http(registry_port)?));
+        let server = axum::serve(TcpListener::bind(("127.0.0.1", port)).await?, routes).into_future();
+        Ok(Self { port, _registry: registry, _server: AbortOnDropHandle::new(tokio::spawn(server)) })
+    }
+
+    pub fn public(&self) -> String {
+        format!("http://127.0.0.1:{}/public", self.port)
+    }
+
+    /// It asks for [`USERNAME`] and [`PASSWORD`].
+    pub fn private(&self) -> String {
+        format!("http://127.0.0.1:{}/private", self.port)
+    }
+
+    /// It asks for [`USERNAME`] and [`PASSWORD`], and holds only `addon` 1.0.0.
+    pub fn oci(&self) -> String {
+        format!("oci://127.0.0.1:{}/charts", self.port)
+    }
+}
+
+async fn answer(State((directory, registry)): State<(PathBuf, kube::Client)>, request: Request) -> Response {
+    let path = request.uri().path().to_owned();
+    let credentials = format!("Basic {}", STANDARD.encode(format!("{USERNAME}:{PASSWORD}")));
+    if !path.starts_with("/public/")
+        && request.headers().get(header::AUTHORIZATION).is_none_or(|given| *given != credentials)
+    {
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, r#"Basic realm="charts""#)])
+            .into_response();
+    }
+    if path.starts_with("/v2") {
+        let forwarded = registry.send(request.map(|_| kube::client::Body::empty())).await;
+        return forwarded.map_or(StatusCode::BAD_GATEWAY.into_response(), |response| response.map(Body::new));
+    }
+    let file = directory.join(path.rsplit('/').next().unwrap_or_default());
+    tokio::fs::read(file).await.or(Err(StatusCode::NOT_FOUND)).into_response()
+}

@@ -1,0 +1,174 @@
+//! A real kube-apiserver and kube-controller-manager. All of them share one etcd.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use kube::Client;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::pki::Pki;
+use super::process::{self, Group, Process, free_port, http_get, tool};
+use crate::api::{self, Kind, Objects};
+
+/// A request is logged as it arrives, so one that hangs or is cancelled still counts.
+const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [ResponseStarted, ResponseComplete]
+rules:
+- {level: Metadata, users: [unmoor, flux, fleet, fleet-renewed]}
+";
+
+/// What every control plane stands on.
+pub struct Ground {
+    pub pki: Pki,
+    etcd_port: u16,
+    _etcd: Process,
+    pub group: Group,
+}
+
+impl Ground {
+    pub async fn start(directory: PathBuf) -> Result<Arc<Self>> {
+        let pki = Pki::write(&directory)?;
+        fs::write(directory.join("audit-policy.yaml"), AUDIT_POLICY)?;
+        let (group, etcd_port) = (Group::new(directory)?, free_port()?);
+        let (clients, peers) =
+            (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{}", free_port()?));
+        let mut etcd = group.spawn(
+            "etcd",
+            tool("etcd")?.args([
+                "--data-dir=etcd",
+                &format!("--listen-client-urls={clients}"),
+                &format!("--advertise-client-urls={clients}"),
+                &format!("--listen-peer-urls={peers}"),
+                &format!("--initial-advertise-peer-urls={peers}"),
+                &format!("--initial-cluster=default={peers}"),
+                // This etcd cannot report progress on request, so without this a new watch may time out.
+                "--experimental-watch-progress-notify-interval=500ms",
+            ]),
+        )?;
+        etcd.until_ready(async || http_get(etcd_port, "/health").await.is_ok()).await?;
+        Ok(Arc::new(Self { pki, etcd_port, _etcd: etcd, group }))
+    }
+}
+
+pub struct ControlPlane {
+    pub name: String,
+    pub port: u16,
+    /// An administrator's client, whose requests are not audited.
+    pub client: Client,
+    running: Mutex<Option<[Process; 2]>>,
+    ground: Arc<Ground>,
+}
+
+impl ControlPlane {
+    pub async fn new(ground: &Arc<Ground>, name: &str) -> Result<Self> {
+        let port = free_port()?;
+        let client = api::connect(&write_kubeconfig(ground, name, port, "admin")?).await?;
+        let plane = Self {
+            name: name.to_owned(),
+            port,
+            client,
+            running: Mutex::default(),
+            ground: Arc::clone(ground),
+        };
+        plane.start().await?;
+        Ok(plane)
+    }
+
+    /// Starts it unless it runs. Its objects are as they were.
+    pub async fn start(&self) -> Result<()> {
+        let mut running = self.running.lock().await;
+        if running.is_some() {
+            return Ok(());
+        }
+        let Self { name, port, ground, .. } = self;
+        let mut server = ground.group.spawn(
+            &format!("{name}-apiserver"),
+            tool("kube-apiserver")?.args([
+                &format!("--etcd-servers=http://127.0.0.1:{}", ground.etcd_port),
+                &format!("--etcd-prefix=/{name}"),
+                &format!("--secure-port={port}"),
+                &format!("--audit-log-path={name}-audit.log"),
+                "--audit-policy-file=audit-policy.yaml",
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--tls-cert-file=server.crt",
+                "--tls-private-key-file=server.key",
+                "--client-ca-file=ca.crt",
+                "--token-auth-file=tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://sandbox.invalid",
+                "--service-account-key-file=accounts.pub",
+                "--service-account-signing-key-file=accounts.key",
+                "--service-cluster-ip-range=10.96.0.0/24",
+            ]),
+        )?;
+        let is_ready = async || {
+            let request = http::Request::get("/readyz").body(Vec::new()).unwrap_or_default();
+            self.client.request_text(request).await.is_ok()
+                && self.objects(api::NAMESPACE, "").exists("kube-system").await.unwrap_or(false)
+        };
+        server.until_ready(is_ready).await?;
+        let manager = ground.group.spawn(
+            &format!("{name}-controller-manager"),
+            tool("kube-controller-manager")?
+                .arg("--kubeconfig")
+                .arg(self.kubeconfig("kube-controller-manager")?)
+                .args([
+                    "--secure-port=0",
+                    "--leader-elect=false",
+                    "--controllers=garbagecollector,namespace,pvc-protection,serviceaccount",
+                    "--kube-api-qps=200",
+                ]),
+        )?;
+        *running = Some([server, manager]);
+        Ok(())
+    }
+
+    pub async fn stop(&self) -> Result<()> {
+        for process in self.running.lock().await.take().into_iter().flatten() {
+            process.kill().await?;
+        }
+        Ok(())
+    }
+
+    pub fn kubeconfig(&self, user: &str) -> Result<PathBuf> {
+        write_kubeconfig(&self.ground, &self.name, self.port, user)
+    }
+
+    pub fn objects(&self, kind: Kind, namespace: &str) -> Objects {
+        Objects::new(&self.client, kind, namespace)
+    }
+
+    /// Runs kubectl or helm as an administrator.
+    pub async fn run(&self, program: &str, args: &[&str], input: &str) -> Result<String> {
+        let mut command = tool(program)?;
+        command
+            .args(args)
+            .env("KUBECONFIG", self.kubeconfig("admin")?)
+            .env("HOME", &self.ground.group.directory);
+        process::output(command.current_dir(process::repository()), input.as_bytes()).await
+    }
+
+    /// Every request that unmoor or Flux has made, oldest first.
+    pub fn audit(&self) -> Result<Vec<Value>> {
+        let log = fs::read_to_string(self.ground.group.directory.join(format!("{}-audit.log", self.name)))?;
+        // The last line may still be being written.
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+    }
+}
+
+fn write_kubeconfig(ground: &Ground, plane: &str, port: u16, user: &str) -> Result<PathBuf> {
+    let path = ground.group.directory.join(format!("{plane}-{user}.kubeconfig"));
+    if !path.exists() {
+        let file = tempfile::NamedTempFile::new_in(&ground.group.directory)?;
+        fs::write(&file, serde_saphyr::to_string(&ground.pki.kubeconfig(port, user))?)?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}

@@ -1,0 +1,77 @@
+//! Flux in the sandbox: its real CRDs, and each of its two controllers either real or a stand-in.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::process::{self, Group, Process, built, free_port, http_get, isolated, tool};
+
+/// The two halves, and the variables that name a real binary for each.
+const HALVES: [(&str, &str); 2] = [("helm", "HELM_CONTROLLER"), ("source", "SOURCE_CONTROLLER")];
+
+fn real(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).filter(|path| !path.is_empty()).and_then(|path| std::path::absolute(path).ok())
+}
+
+/// Which controllers are real, in words.
+pub fn describe() -> String {
+    let half = |(half, variable)| match real(variable) {
+        Some(_) => format!("the real {half}-controller"),
+        None => format!("a stand-in for {half}-controller"),
+    };
+    HALVES.map(half).join(" and ")
+}
+
+/// Flux's CRDs, as one document for `kubectl apply`.
+pub async fn crds() -> Result<String> {
+    let export = ["install", "--export", "--components=source-controller,helm-controller"];
+    let manifests = process::output(tool("flux")?.args(export), &[]).await?;
+    let mut objects: Vec<Value> = serde_saphyr::from_multiple(&manifests)?;
+    objects.retain(|object| object["kind"] == "CustomResourceDefinition");
+    Ok(json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string())
+}
+
+/// With `skip_helm`, the stand-in takes the place of helm-controller and installs nothing.
+pub async fn start(
+    group: &Group,
+    kubeconfig: &Path,
+    storage_port: u16,
+    skip_helm: bool,
+) -> Result<Vec<Process>> {
+    let mut processes = Vec::new();
+    for (half, variable) in HALVES {
+        let health_port = free_port()?;
+        let skips_helm = skip_helm && half == "helm";
+        let mut command = match real(variable).filter(|_| !skips_helm) {
+            Some(path) => {
+                // Its defaults listen on every interface.
+                let mut command = isolated(path);
+                command.arg(format!("--metrics-addr=127.0.0.1:{}", free_port()?));
+                command.args(["--requeue-dependency=2s", "--max-retry-delay=20s"]);
+                command
+            }
+            None => {
+                let mut command = built("flux-stand-in")?;
+                command.arg(half).args(skips_helm.then_some("--skip-helm"));
+                command
+            }
+        };
+        command
+            .env("KUBECONFIG", kubeconfig)
+            .arg(format!("--health-addr=127.0.0.1:{health_port}"))
+            .arg("--concurrent=8");
+        if half == "source" {
+            std::fs::create_dir_all(group.directory.join("artifacts"))?;
+            command.arg("--storage-path").arg(group.directory.join("artifacts"));
+            command.args(
+                ["--storage-addr", "--storage-adv-addr"]
+                    .map(|flag| format!("{flag}=127.0.0.1:{storage_port}")),
+            );
+        }
+        let mut process = group.spawn(&format!("{half}-controller"), &mut command)?;
+        process.until_ready(async || http_get(health_port, "/readyz").await.is_ok()).await?;
+        processes.push(process);
+    }
+    Ok(processes)
+}

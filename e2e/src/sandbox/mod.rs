@@ -1,0 +1,168 @@
+//! A management cluster with unmoor and Flux, and workload clusters to lend out. All on loopback.
+
+pub mod charts;
+mod control_plane;
+pub mod flux;
+mod pki;
+pub mod process;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result};
+use tokio::sync::Mutex;
+
+use self::charts::Charts;
+pub use self::control_plane::ControlPlane;
+use self::control_plane::Ground;
+pub use self::pki::Pki;
+use self::process::{Process, built, free_port, http_get};
+pub use self::wire::{Traffic, Wire};
+
+pub struct Sandbox {
+    pub management: ControlPlane,
+    pub charts: Charts,
+    pub health_port: u16,
+    pub metrics_port: u16,
+    storage_port: u16,
+    controller: Mutex<Option<Process>>,
+    flux: Mutex<Vec<Process>>,
+    idle_workloads: Mutex<Vec<Arc<ControlPlane>>>,
+    workload_count: AtomicUsize,
+    ground: Arc<Ground>,
+}
+
+impl Sandbox {
+    /// Its directory, with every log, stays unless [`Sandbox::remove`] is called.
+    pub async fn start() -> Result<Arc<Self>> {
+        let ground =
+            Ground::start(tempfile::Builder::new().prefix("unmoor-sandbox-").tempdir()?.keep()).await?;
+        let (management, charts) =
+            tokio::try_join!(ControlPlane::new(&ground, "management"), Charts::serve(&ground.group))?;
+        let sandbox = Self {
+            management,
+            charts,
+            health_port: free_port()?,
+            metrics_port: free_port()?,
+            storage_port: free_port()?,
+            controller: Mutex::default(),
+            flux: Mutex::default(),
+            idle_workloads: Mutex::default(),
+            workload_count: AtomicUsize::new(0),
+            ground,
+        };
+        sandbox.install().await?;
+        let binding =
+            ["create", "clusterrolebinding", "unmoor", "--clusterrole=unmoor-controller", "--user=unmoor"];
+        sandbox.kubectl(&binding, "").await?;
+        tokio::try_join!(sandbox.start_flux(false), sandbox.start_controller(&[]))?;
+        Ok(Arc::new(sandbox))
+    }
+
+    /// Applies Flux's CRDs, and unmoor's CRDs and role.
+    pub async fn install(&self) -> Result<()> {
+        let apply = [
+            "apply",
+            "--server-side",
+            "--force-conflicts",
+            "-f",
+            "-",
+            "-f",
+            "config/crd",
+            "-f",
+            "config/rbac",
+        ];
+        self.kubectl(&apply, &flux::crds().await?).await?;
+        self.kubectl(&["wait", "--for=condition=Established", "crd", "--all", "--timeout=90s"], "")
+            .await
+            .map(drop)
+    }
+
+    /// Puts back whatever a scenario has stopped, edited or removed.
+    pub async fn restore(&self) -> Result<()> {
+        self.install().await?;
+        tokio::try_join!(self.start_flux(false), self.start_controller(&[])).map(drop)
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.ground.group.directory
+    }
+
+    pub fn pki(&self) -> &Pki {
+        &self.ground.pki
+    }
+
+    pub async fn kubectl(&self, args: &[&str], input: &str) -> Result<String> {
+        self.management.run("kubectl", args, input).await
+    }
+
+    /// Kills the controller if it runs, and starts it with these further flags.
+    pub async fn start_controller(&self, flags: &[&str]) -> Result<()> {
+        self.kill_controller().await?;
+        let mut command = built("unmoor")?;
+        command
+            .args(["controller", "--log-level=debug", "--kubeconfig"])
+            .arg(self.management.kubeconfig("unmoor")?);
+        command.arg(format!("--health-addr=127.0.0.1:{}", self.health_port));
+        command.arg(format!("--metrics-addr=127.0.0.1:{}", self.metrics_port)).args(flags);
+        let mut process = self.ground.group.spawn("unmoor", &mut command)?;
+        process.until_ready(async || http_get(self.health_port, "/readyz").await.is_ok()).await?;
+        *self.controller.lock().await = Some(process);
+        Ok(())
+    }
+
+    pub async fn kill_controller(&self) -> Result<()> {
+        match self.controller.lock().await.take() {
+            Some(process) => process.kill().await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn terminate_controller(&self) -> Result<ExitStatus> {
+        self.controller.lock().await.take().context("the controller is not running")?.terminate().await
+    }
+
+    pub fn controller_log(&self) -> Result<String> {
+        Ok(std::fs::read_to_string(self.directory().join("unmoor.log"))?)
+    }
+
+    /// Kills Flux if it runs, and starts it.
+    pub async fn start_flux(&self, skip_helm: bool) -> Result<()> {
+        self.stop_flux().await?;
+        let kubeconfig = self.management.kubeconfig("flux")?;
+        *self.flux.lock().await =
+            flux::start(&self.ground.group, &kubeconfig, self.storage_port, skip_helm).await?;
+        Ok(())
+    }
+
+    pub async fn stop_flux(&self) -> Result<()> {
+        for process in self.flux.lock().await.drain(..) {
+            process.kill().await?;
+        }
+        Ok(())
+    }
+
+    /// A workload cluster that nobody else uses until it is given back. Booting one takes seconds.
+    pub async fn borrow_workload(&self) -> Result<Arc<ControlPlane>> {
+        let idle = self.idle_workloads.lock().await.pop();
+        if let Some(plane) = idle {
+            return plane.start().await.map(|()| plane);
+        }
+        let name = format!("workload-{}", self.workload_count.fetch_add(1, Ordering::SeqCst) + 1);
+        Ok(Arc::new(ControlPlane::new(&self.ground, &name).await?))
+    }
+
+    pub async fn give_back(&self, plane: Arc<ControlPlane>) {
+        self.idle_workloads.lock().await.push(plane);
+    }
+
+    /// Ends every process, and removes the directory.
+    pub fn remove(self: Arc<Self>) -> Result<()> {
+        let directory = PathBuf::from(self.directory());
+        drop(Arc::into_inner(self).context("the sandbox is still in use")?);
+        Ok(std::fs::remove_dir_all(directory)?)
+    }
+}

@@ -1,0 +1,88 @@
+//! The certificates, keys and tokens of one sandbox.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+/// One for each actor, so that the audit log tells them apart. unmoor and Flux both reach a workload
+/// cluster as `fleet`, or as `fleet-renewed` after a rotation. All but `unmoor` are administrators.
+const USERS: [&str; 6] = ["admin", "kube-controller-manager", "unmoor", "flux", "fleet", "fleet-renewed"];
+
+pub struct Pki {
+    authority: CertifiedIssuer<'static, KeyPair>,
+    seed: String,
+}
+
+impl Pki {
+    pub fn write(directory: &Path) -> Result<Self> {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "sandbox");
+        let accounts = KeyPair::generate()?;
+        let pki = Self {
+            authority: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
+            seed: accounts.serialize_pem(),
+        };
+
+        let (certificate, key) = pki.issue(CertificateParams::new(["127.0.0.1".to_owned()])?)?;
+        let token = |user| {
+            format!(
+                "{},{user},{user},{}\n",
+                pki.token(user),
+                if user == "unmoor" { user } else { "system:masters" }
+            )
+        };
+        for (name, contents) in [
+            ("ca.crt", pki.authority.pem()),
+            ("server.crt", certificate),
+            ("server.key", key),
+            ("accounts.key", accounts.serialize_pem()),
+            ("accounts.pub", accounts.public_key_pem()),
+            ("tokens.csv", USERS.map(token).concat()),
+        ] {
+            fs::write(directory.join(name), contents)?;
+        }
+        Ok(pki)
+    }
+
+    fn issue(&self, params: CertificateParams) -> Result<(String, String)> {
+        let key = KeyPair::generate()?;
+        Ok((params.signed_by(&key, &self.authority)?.pem(), key.serialize_pem()))
+    }
+
+    pub fn token(&self, user: &str) -> String {
+        hex::encode(&Sha256::digest(format!("{}{user}", self.seed))[..16])
+    }
+
+    /// The `user` of a kubeconfig as kubeadm, Kamaji and k3s write it.
+    pub fn certificate_user(&self, user: &str) -> Result<Value> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, user);
+        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        let (certificate, key) = self.issue(params)?;
+        Ok(
+            json!({ "client-certificate-data": STANDARD.encode(certificate), "client-key-data": STANDARD.encode(key) }),
+        )
+    }
+
+    pub fn kubeconfig(&self, port: u16, user: &str) -> Value {
+        let cluster = json!({
+            "server": format!("https://127.0.0.1:{port}"),
+            "certificate-authority-data": STANDARD.encode(self.authority.pem()),
+        });
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "sandbox",
+            "contexts": [{ "name": "sandbox", "context": { "cluster": "sandbox", "user": user } }],
+            "clusters": [{ "name": "sandbox", "cluster": cluster }],
+            "users": [{ "name": user, "user": { "token": self.token(user) } }],
+        })
+    }
+}

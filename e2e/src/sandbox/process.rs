@@ -1,0 +1,140 @@
+//! Starting programs so that none outlives the sandbox.
+
+use std::fs::File;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
+
+use crate::api::eventually;
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new("."))
+}
+
+/// A pinned program from `e2e/environment.yml`.
+pub fn tool(name: &str) -> Result<Command> {
+    let path = repository().join(".tools/bin").join(name);
+    ensure!(path.exists(), "{} is missing; run `make tools`", path.display());
+    Ok(isolated(path))
+}
+
+/// A program of this workspace, from the same build as the running one.
+pub fn built(name: &str) -> Result<Command> {
+    let this = std::env::current_exe()?;
+    let path =
+        this.ancestors().skip(1).take(2).map(|directory| directory.join(name)).find(|path| path.exists());
+    Ok(isolated(path.with_context(|| format!("{name} is not built; run `cargo build --workspace`"))?))
+}
+
+/// The user's own kubeconfig, proxy and Helm settings must not reach anything in the sandbox.
+pub fn isolated(program: PathBuf) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    command
+}
+
+/// Runs a command to its end. The error is what it wrote to stderr.
+pub async fn output(command: &mut Command, input: &[u8]) -> Result<String> {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    child.stdin.take().context("no stdin")?.write_all(input).await?;
+    let output = child.wait_with_output().await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// A port below the range that outgoing connections take theirs from, so that none takes it first.
+pub fn free_port() -> Result<u16> {
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let candidate = |_| {
+        12_000
+            + (std::process::id().wrapping_mul(977).wrapping_add(TAKEN.fetch_add(1, Ordering::SeqCst))
+                % 20_000) as u16
+    };
+    (0..20_000)
+        .map(candidate)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .context("no port is free")
+}
+
+/// A process group that is killed when this process ends, however it ends: its leader waits on a pipe from us.
+pub struct Group {
+    leader: std::process::Child,
+    pub directory: PathBuf,
+}
+
+impl Group {
+    pub fn new(directory: PathBuf) -> Result<Self> {
+        use std::os::unix::process::CommandExt;
+        let leader = std::process::Command::new("/bin/sh")
+            .args(["-c", r#"read -r _; rm -rf "$0/etcd"; kill -s KILL 0"#])
+            .arg(&directory)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { leader, directory })
+    }
+
+    /// Starts a server, with its output appended to `<name>.log`.
+    pub fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
+        let log = self.directory.join(format!("{name}.log"));
+        let file = File::options().create(true).append(true).open(&log)?;
+        command.env("HOME", &self.directory).env("TMPDIR", &self.directory).current_dir(&self.directory);
+        command.process_group(self.leader.id().try_into()?).stdout(file.try_clone()?).stderr(file);
+        Ok(Process { child: command.spawn().with_context(|| format!("cannot start {name}"))?, log })
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // This closes the pipe first.
+        _ = self.leader.wait();
+    }
+}
+
+/// A server, killed when dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    pub async fn until_ready(&mut self, mut is_ready: impl AsyncFnMut() -> bool) -> Result<()> {
+        let what = format!("the server that writes {}", self.log.display());
+        eventually(&what, async || match self.child.try_wait()? {
+            Some(status) => bail!("{what} ended: {status}"),
+            None => Ok(is_ready().await),
+        })
+        .await
+    }
+
+    pub async fn kill(mut self) -> Result<()> {
+        Ok(self.child.kill().await?)
+    }
+
+    pub async fn terminate(mut self) -> Result<ExitStatus> {
+        let pid =
+            self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).context("it has ended")?;
+        kill_process(pid, Signal::TERM)?;
+        Ok(tokio::time::timeout(crate::api::PATIENCE, self.child.wait()).await??)
+    }
+}
+
+/// A plain HTTP client for a loopback port.
+pub fn http(port: u16) -> Result<kube::Client> {
+    Ok(kube::Config::new(format!("http://127.0.0.1:{port}").parse()?).try_into()?)
+}
+
+pub async fn http_get(port: u16, path: &str) -> Result<String> {
+    let request = http::Request::get(path).body(Vec::new())?;
+    let mut config = kube::Config::new(format!("http://127.0.0.1:{port}").parse()?);
+    config.default_retry = false;
+    Ok(kube::Client::try_from(config)?.request_text(request).await?)
+}

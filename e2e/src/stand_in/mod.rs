@@ -1,0 +1,60 @@
+//! A stand-in for Flux's helm-controller and source-controller, which no package has.
+//!
+//! It copies what unmoor depends on, above all the ways in which Flux lets a HelmRelease go without
+//! uninstalling. It leaves out `spec.chart`, sources other than HelmChart, remediation, tests, drift
+//! detection and post-renderers.
+
+mod helm;
+mod queue;
+pub mod release;
+pub mod source;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::{Value, json};
+
+use crate::api::{Objects, items, name_of};
+
+const FINALIZER: &str = "finalizers.fluxcd.io";
+const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+
+fn has_finalizer(object: &Value) -> bool {
+    items(&object["metadata"]["finalizers"]).contains(&json!(FINALIZER))
+}
+
+/// Like Flux, it replaces the whole list without checking the resourceVersion.
+async fn set_finalizer(objects: &Objects, object: &Value, held: bool) -> Result<()> {
+    let others = items(&object["metadata"]["finalizers"])
+        .iter()
+        .filter_map(Value::as_str)
+        .filter(|name| *name != FINALIZER);
+    let finalizers: Vec<&str> = others.chain(held.then_some(FINALIZER)).collect();
+    objects.set_finalizers(name_of(object), &finalizers).await.map(drop)
+}
+
+fn set_condition(object: &mut Value, type_: &str, status: bool, reason: &str, message: &str) {
+    let old = crate::api::condition(object, type_).clone();
+    let status = if status { "True" } else { "False" };
+    let is_repeat = old["status"] == status && old["reason"] == reason && old["message"] == message;
+    let condition = json!({
+        "type": type_,
+        "status": status,
+        "reason": reason,
+        "message": message,
+        "observedGeneration": object["metadata"]["generation"],
+        "lastTransitionTime": if is_repeat { old["lastTransitionTime"].clone() } else { now() },
+    });
+    let others =
+        items(&object["status"]["conditions"]).iter().filter(|other| other["type"] != type_).cloned();
+    object["status"]["conditions"] = others.chain([condition]).collect();
+}
+
+fn now() -> Value {
+    json!(Time(Timestamp::now()))
+}
+
+fn secret_value(secret: &Value, key: &str) -> Option<Vec<u8>> {
+    serde_json::from_value::<ByteString>(secret["data"][key].clone()).ok().map(|bytes| bytes.0)
+}

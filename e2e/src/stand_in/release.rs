@@ -1,0 +1,251 @@
+//! The stand-in for helm-controller.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::{FutureExt, StreamExt, stream};
+use http::Uri;
+use kube::Client;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::helm::Helm;
+use super::queue::{self, Key, Pass};
+use super::{REQUESTED_AT, has_finalizer, now, secret_value, set_condition, set_finalizer};
+use crate::api::{self, Kind, Objects, condition, is_terminating, items, merged, name_of, text};
+use crate::sandbox::process::http;
+
+const REQUEUE_DEPENDENCY: Duration = Duration::from_secs(2);
+
+pub async fn run(client: Client, workers: usize, skip_helm: bool) {
+    if skip_helm {
+        eprintln!(
+            "Helm is skipped: releases are reported as installed, and no workload cluster is contacted"
+        );
+    }
+    let own = queue::changes(&Objects::new(&client, api::RELEASE, ""), queue::spec_or_request);
+    let charts = queue::changes(&Objects::new(&client, api::CHART, ""), |chart| {
+        chart["status"]["artifact"]["digest"].clone()
+    });
+    let lister = client.clone();
+    let users = charts.then(move |chart| users_of(lister.clone(), chart)).flat_map(stream::iter);
+    queue::run(stream::select(own, users).boxed(), workers, move |key| {
+        pass(client.clone(), key, skip_helm).boxed()
+    })
+    .await;
+}
+
+async fn users_of(client: Client, (namespace, chart): Key) -> Vec<Key> {
+    let releases = Objects::new(&client, api::RELEASE, &namespace).list("").await.unwrap_or_default();
+    let users = releases.iter().filter(|release| release["spec"]["chartRef"]["name"] == *chart);
+    users.map(|release| (namespace.clone(), name_of(release).to_owned())).collect()
+}
+
+async fn pass(client: Client, (namespace, name): Key, skip_helm: bool) -> Pass {
+    let releases = Objects::new(&client, api::RELEASE, &namespace);
+    let Some(before) = releases.find(&name).await? else { return Ok(None) };
+    if !is_terminating(&before) && !has_finalizer(&before) {
+        return set_finalizer(&releases, &before, true).await.map(|()| Some(Duration::ZERO));
+    }
+    let mut release = Release { client, namespace, object: before.clone(), skip_helm };
+    let result = match (before["spec"]["suspend"] == true, is_terminating(&before)) {
+        (true, _) => Ok(None),
+        (false, true) => release.uninstall().await.map(|()| None),
+        (false, false) => release.install().await,
+    };
+
+    // Flux writes the conditions, then the finalizers, then the rest of the status.
+    let mut status = release.object["status"].take();
+    if status["conditions"] != before["status"]["conditions"] {
+        releases.patch_status(&name, json!({ "conditions": status["conditions"] })).await?;
+    }
+    if is_terminating(&before) && result.is_ok() && has_finalizer(&before) {
+        set_finalizer(&releases, &before, false).await?;
+        if items(&before["metadata"]["finalizers"]).len() == 1 {
+            return result;
+        }
+    }
+    if matches!(result, Ok(None)) {
+        status["observedGeneration"] = before["metadata"]["generation"].clone();
+    }
+    if let Some(requested) = before["metadata"]["annotations"].get(REQUESTED_AT) {
+        status["lastHandledReconcileAt"] = requested.clone();
+    }
+    if status != before["status"] {
+        releases.patch_status(&name, status).await?;
+    }
+    let interval = text(&before["spec"]["interval"]).parse::<kube::core::Duration>()?;
+    result.map(|next| {
+        next.or((before["spec"]["suspend"] != true && !is_terminating(&before)).then(|| interval.into()))
+    })
+}
+
+struct Release {
+    client: Client,
+    namespace: String,
+    object: Value,
+    skip_helm: bool,
+}
+
+impl Release {
+    async fn find(&self, kind: Kind, name: &Value) -> Result<Option<Value>> {
+        Objects::new(&self.client, kind, &self.namespace).find(text(name)).await
+    }
+
+    fn not_ready(&mut self, reason: &str, error: anyhow::Error) -> anyhow::Error {
+        set_condition(&mut self.object, "Ready", false, reason, &error.to_string());
+        error
+    }
+
+    fn released(&mut self, succeeded: bool, reason: &str, message: &str) {
+        for type_ in ["Released", "Ready"] {
+            set_condition(&mut self.object, type_, succeeded, reason, message);
+        }
+        if reason.ends_with("Failed") {
+            self.object["status"]["failures"] =
+                json!(self.object["status"]["failures"].as_i64().unwrap_or(0) + 1);
+        }
+    }
+
+    /// `None` means that the Secret does not exist.
+    async fn helm<'a>(&self, spec: &'a Value) -> Result<Option<Helm<'a>>> {
+        let reference = &spec["kubeConfig"]["secretRef"];
+        ensure!(reference.is_object(), "the stand-in installs only through spec.kubeConfig.secretRef");
+        let Some(secret) = self.find(api::SECRET, &reference["name"]).await? else { return Ok(None) };
+        let kubeconfig = secret_value(&secret, reference["key"].as_str().unwrap_or("value"));
+        Helm::new(spec, &kubeconfig.context("the Secret has no such key")?, self.skip_helm).map(Some)
+    }
+
+    async fn install(&mut self) -> Pass {
+        let spec = self.object["spec"].clone();
+        let namespace = spec["chartRef"]["namespace"].as_str().unwrap_or(&self.namespace);
+        let Some(chart) =
+            Objects::new(&self.client, api::CHART, namespace).find(text(&spec["chartRef"]["name"])).await?
+        else {
+            return Err(self.not_ready("ArtifactFailed", anyhow!("could not get Source object")));
+        };
+        let artifact = &chart["status"]["artifact"];
+        if artifact.is_null() || chart["status"]["observedGeneration"] != chart["metadata"]["generation"] {
+            let cause =
+                condition(&chart, "Ready")["message"].as_str().unwrap_or("it has not been reconciled");
+            self.not_ready(
+                "SourceNotReady",
+                anyhow!("HelmChart '{}' is not ready: {cause}", name_of(&chart)),
+            );
+            return Ok(Some(REQUEUE_DEPENDENCY));
+        }
+        let values = self.values(&spec).await.map_err(|error| self.not_ready("ValuesError", error))?;
+        let archive = download(artifact).await.map_err(|error| self.not_ready("ArtifactFailed", error))?;
+        let helm = self.helm(&spec).await.and_then(|helm| helm.context("could not get KubeConfig secret"));
+        let helm = helm.map_err(|error| self.not_ready("RESTClientError", error))?;
+        self.object["status"]["storageNamespace"] = spec["storageNamespace"].clone();
+
+        let deployed = helm.is_deployed().await.map_err(|error| self.not_ready("StateError", error))?;
+        let digest = format!("sha256:{:x}", Sha256::digest(format!("{}{values}", artifact["digest"])));
+        let latest = self.object["status"]["history"][0].clone();
+        let action = if latest.is_null() && !deployed { "Install" } else { "Upgrade" };
+        if deployed && latest["configDigest"] == digest {
+            let released = condition(&self.object, "Released").clone();
+            self.released(
+                true,
+                released["reason"].as_str().unwrap_or("InstallSucceeded"),
+                text(&released["message"]),
+            );
+            return Ok(None);
+        }
+        let (revision, entries) = helm.release(&archive, &values).await.inspect_err(|error| {
+            self.released(
+                false,
+                &format!("{action}Failed"),
+                &format!("Helm {} failed: {error}", action.to_lowercase()),
+            );
+        })?;
+        self.object["status"]["inventory"] = json!({ "entries": entries });
+        self.object["status"]["history"] = json!([{
+            "name": spec["releaseName"],
+            "namespace": spec["targetNamespace"],
+            "version": revision,
+            "status": "deployed",
+            "digest": digest,
+            "configDigest": digest,
+            "chartName": chart["spec"]["chart"],
+            "chartVersion": artifact["revision"],
+            "firstDeployed": now(),
+            "lastDeployed": now(),
+        }]);
+        let message = format!("Helm {} succeeded for {}", action.to_lowercase(), self.title());
+        self.released(true, &format!("{action}Succeeded"), &message);
+        Ok(None)
+    }
+
+    async fn values(&self, spec: &Value) -> Result<Value> {
+        let mut values = json!({});
+        for from in items(&spec["valuesFrom"]) {
+            let (key, is_secret) =
+                (from["valuesKey"].as_str().unwrap_or("values.yaml"), from["kind"] == "Secret");
+            let bytes = match self
+                .find(if is_secret { api::SECRET } else { api::CONFIG_MAP }, &from["name"])
+                .await?
+            {
+                None if from["optional"] == true => continue,
+                None => bail!("could not resolve {} chart values reference {}", from["kind"], from["name"]),
+                Some(secret) if is_secret => secret_value(&secret, key),
+                Some(map) => map["data"][key].as_str().map(Into::into),
+            };
+            ensure!(from["targetPath"].is_null(), "the stand-in does not know targetPath");
+            values = merged(values, serde_saphyr::from_slice(&bytes.context("the key is missing")?)?);
+        }
+        Ok(merged(values, spec.get("values").cloned().unwrap_or(json!({}))))
+    }
+
+    /// `Ok` lets the HelmRelease go, whether or not anything was uninstalled.
+    async fn uninstall(&mut self) -> Result<()> {
+        if self.object["status"]["storageNamespace"].is_null() {
+            return Ok(());
+        }
+        let spec = self.object["spec"].clone();
+        let helm = self.helm(&spec).await.map_err(|error| {
+            self.not_ready(
+                "UninstallFailed",
+                anyhow!("failed to build REST client getter to uninstall release: {error}"),
+            )
+        })?;
+        let Some(helm) = helm.filter(|_| !items(&self.object["status"]["history"]).is_empty()) else {
+            return Ok(());
+        };
+        let title = self.title();
+        let found = helm.uninstall().await.inspect_err(|error| {
+            self.released(false, "UninstallFailed", &format!("Helm uninstall failed for {title}: {error}"));
+        })?;
+        let message = if found {
+            format!("Helm uninstall succeeded for {title}")
+        } else {
+            format!("The {title} was not found")
+        };
+        self.released(false, "UninstallSucceeded", &message);
+        for field in ["inventory", "history", "storageNamespace"] {
+            self.object["status"][field] = Value::Null;
+        }
+        Ok(())
+    }
+
+    fn title(&self) -> String {
+        let latest = &self.object["status"]["history"][0];
+        let [namespace, name, chart, version] =
+            ["namespace", "name", "chartName", "chartVersion"].map(|f| text(&latest[f]));
+        format!("release {namespace}/{name}.v{} with chart {chart}@{version}", latest["version"])
+    }
+}
+
+async fn download(artifact: &Value) -> Result<Vec<u8>> {
+    let url: Uri = text(&artifact["url"]).parse()?;
+    let request = http::Request::get(url.path()).body(kube::client::Body::empty())?;
+    let response =
+        http(url.port_u16().context("the artifact is not on a loopback port")?)?.send(request).await?;
+    let bytes = response.into_body().collect_bytes().await?;
+    ensure!(
+        artifact["digest"] == format!("sha256:{:x}", Sha256::digest(&bytes)),
+        "the artifact's digest does not match"
+    );
+    Ok(bytes.into())
+}
