@@ -234,6 +234,14 @@ pub(crate) fn reread_management(cx: &Context, cluster: &Key, items: Vec<Residue>
 fn present(object: &Object) -> Residue {
     let (kind, key) = (object.kind(), object.key());
     let (reason, remedy) = match object.finalizers() {
+        _ if !object.is_terminating() && kind == Kind::Plugin => (
+            "It could not be deleted",
+            format!("On the management cluster: {}", kubectl("delete", kind.group(), kind.name(), &key)),
+        ),
+        _ if !object.is_terminating() => (
+            "It could not be deleted",
+            "It goes with its Plugin, once unmoor may suspend and delete it".to_owned(),
+        ),
         [only] if only == unmoor_api::keys::FINALIZER => (
             "It stays until its HelmRelease is gone",
             format!(

@@ -69,24 +69,18 @@ impl<'a> Ledger<'a> {
         self.record(cx, stray, &Ending { outcome, message, residue })
     }
 
+    pub fn set_progress(&mut self, progress: (Verdict, String)) {
+        if self.status.finished.is_none() {
+            (self.status.verdict, self.status.message) = progress;
+        }
+    }
+
     /// Returns once the report is stored as it should be. `left` closes it.
-    pub fn save(
-        &mut self,
-        cx: &Context,
-        mode: Mode,
-        verdict: Verdict,
-        message: &str,
-        left: Option<Vec<Residue>>,
-    ) -> Flow<()> {
+    pub fn save(&mut self, cx: &Context, mode: Mode, left: Option<Vec<Residue>>) -> Flow<()> {
         self.status.mode = Some(mode);
-        match left {
-            // From here on the report is re-read by itself, and the teardown only adds to it.
-            _ if self.status.finished.is_some() => report::judge(cx, &mut self.status),
-            Some(left) => {
-                residue::extend(&mut self.status.residue, left);
-                report::judge(cx, &mut self.status);
-            }
-            None => (self.status.verdict, self.status.message) = (verdict, message.to_owned()),
+        if left.is_some() || self.status.finished.is_some() {
+            residue::extend(&mut self.status.residue, left.unwrap_or_default());
+            report::judge(cx, &mut self.status);
         }
         match self.stored {
             _ if !self.writable => Ok(()),

@@ -58,9 +58,13 @@ impl<'a> Teardown<'a> {
             (ledger, _) => ledger,
         };
         let left = self.left_at_the_end(ledger.as_ref())?;
-        let (verdict, message) = self.progress();
         let saved = match &mut ledger {
-            Some(ledger) => catch(ledger.save(cx, self.departure.mode, verdict, &message, left.clone()))?,
+            Some(ledger) => {
+                if self.has_whole_picture() || ledger.name().is_none() {
+                    ledger.set_progress(self.progress());
+                }
+                catch(ledger.save(cx, self.departure.mode, left.clone()))?
+            }
             None => Err(self.work.stuck.clone().unwrap_or_default()),
         };
         match (&saved, left) {
@@ -166,13 +170,18 @@ impl<'a> Teardown<'a> {
         Ok(())
     }
 
+    /// While Plugins have requests to make, the list of those that wait is incomplete.
+    fn has_whole_picture(&self) -> bool {
+        !self.work.has_requests()
+    }
+
     fn is_out_of_time(&self) -> bool {
         self.departure.give_up.is_some() && self.departure.deadline <= self.cx.now
     }
 
     /// What stays on the management side, if the teardown ends now.
     fn left_at_the_end(&self, ledger: Option<&Ledger>) -> Flow<Option<Vec<Residue>>> {
-        if self.departure.paused || self.work.has_requests() || ledger.is_some_and(Ledger::has_news) {
+        if self.departure.paused || !self.has_whole_picture() || ledger.is_some_and(Ledger::has_news) {
             return Ok(None);
         }
         let cluster = self.departure.cluster.key();
@@ -217,8 +226,7 @@ impl<'a> Teardown<'a> {
         status.observed_generation = cluster.generation();
         status.teardown = self.departure.clock();
         status.report = report.map(str::to_owned).or(status.report);
-        // While Plugins have requests to make, the list of those that wait is incomplete.
-        if status.teardown == old.teardown && status.report == old.report && self.work.has_requests() {
+        if status.teardown == old.teardown && status.report == old.report && !self.has_whole_picture() {
             return Ok(());
         }
         status.conditions = Conditions::after(&old.conditions, cluster.generation(), self.cx.now)

@@ -1,0 +1,56 @@
+//! What is stored in users' clusters. If one of these changes, an upgrade rewrites every HelmRelease
+//! of every fleet, or takes them for someone else's.
+
+use serde_json::json;
+
+use super::model::{CLUSTER, World};
+use crate::Kind;
+
+#[test]
+fn a_helm_release_and_its_sources_are_exactly_these() {
+    let spec = json!({ "values": { "b": null, "a": [1] }, "uninstall": { "timeout": "90s" } });
+    let mut world = World::with(json!({}), &[("dns", spec)]);
+    let release = world.get(Kind::Release, "dns").unwrap();
+    assert_eq!(
+        release["spec"],
+        json!({
+            "chartRef": { "kind": "HelmChart", "name": "addon-839fbe6c3126" },
+            "kubeConfig": { "secretRef": { "name": "kubeconfig", "key": "value" } },
+            "releaseName": "dns",
+            "targetNamespace": "addons",
+            "storageNamespace": "addons",
+            "interval": "10m",
+            "install": { "createNamespace": true },
+            "uninstall": { "timeout": "90s" },
+            "values": { "a": [1], "b": null },
+        })
+    );
+    assert_eq!(
+        release["metadata"]["labels"],
+        json!({ "unmoor.dev/plugin": "dns", "unmoor.dev/cluster": "edge" })
+    );
+    let annotations = &release["metadata"]["annotations"];
+    assert_eq!(
+        [&annotations["unmoor.dev/spec-hash"], &annotations["unmoor.dev/placement"]],
+        ["823a54fe23cc", "dc4fe67c656e"]
+    );
+    assert_eq!(world.all(Kind::Repository)[0]["metadata"]["name"], "unmoor-fadd5d05ad53");
+
+    world.writes = 0;
+    world.wait(3600);
+    assert_eq!(world.writes, 0, "a settled fleet needs no write");
+}
+
+#[test]
+fn long_names_are_shortened_the_same_way_for_ever() {
+    let (first, second) = (format!("{}-one", "p".repeat(59)), format!("{}-two", "p".repeat(59)));
+    let mut world = World::with(json!({}), &[(&first, json!({})), (&second, json!({}))]);
+    let stem = "p".repeat(40);
+    assert_eq!(
+        Vec::from_iter(world.installed.clone()),
+        [format!("{stem}-0a3cb5126a99"), format!("{stem}-aa196c55536f")]
+    );
+    world.delete(Kind::Cluster, CLUSTER);
+    world.settle();
+    assert_eq!(world.all(Kind::Report)[0]["metadata"]["name"], "fleet-edge-a2e24f01");
+}

@@ -1,0 +1,85 @@
+//! Reading kubeconfigs.
+
+use proptest::prelude::*;
+
+use super::model::KUBECONFIG;
+use super::promises::seeded;
+use crate::kubeconfig::{Invalid, parse};
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let json = serde_saphyr::from_str::<serde_json::Value>(KUBECONFIG).unwrap().to_string();
+    let utf16 = |unit: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{KUBECONFIG}").encode_utf16().flat_map(unit).collect::<Vec<u8>>()
+    };
+    let expected = parse(KUBECONFIG.as_bytes()).unwrap();
+    assert_eq!(
+        (expected.server.host(), expected.token.as_deref()),
+        (Some("edge.example.org"), Some("hunter2"))
+    );
+    for bytes in [
+        KUBECONFIG.replace('\n', "\r\n").into_bytes(),
+        format!("\u{feff}{KUBECONFIG}").into_bytes(),
+        format!("# edge\n---{KUBECONFIG}---\nkind: Other\n").into_bytes(),
+        KUBECONFIG.replace("token:", "exec: null, username: '', token:").into_bytes(),
+        KUBECONFIG.replace("server:", "insecure-skip-tls-verify: false, server:").into_bytes(),
+        KUBECONFIG.replace("users: [", "users: [{name: other, user: {exec: {command: aws}}}, ").into_bytes(),
+        format!("\u{feff}{json}\r\n").into_bytes(),
+        json.into_bytes(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ] {
+        assert_eq!(parse(&bytes).as_ref(), Ok(&expected), "{}", String::from_utf8_lossy(&bytes));
+    }
+}
+
+#[test]
+fn anything_outside_the_allowlist_is_refused_with_its_cause() {
+    for (from, to, expected) in [
+        ("token:", "exec: {command: sh}, token:", Invalid::Runs("exec")),
+        ("token:", "auth-provider: {name: gcp}, token:", Invalid::Runs("auth-provider")),
+        ("token:", "tokenFile:", Invalid::ReadsFile("tokenFile")),
+        ("token:", "client-key: /key, token:", Invalid::ReadsFile("client-key")),
+        ("token:", "as: root, token:", Invalid::Forbidden("as")),
+        ("token:", "hunter2: x, token:", Invalid::Forbidden("an unknown field in its cluster or user")),
+        ("server:", "certificate-authority: /ca, server:", Invalid::ReadsFile("certificate-authority")),
+        ("server:", "proxy-url: 'http://proxy', server:", Invalid::Forbidden("proxy-url")),
+        (
+            "server:",
+            "certificate-authority-data: '!', server:",
+            Invalid::Field("certificate-authority-data", "base64"),
+        ),
+        ("https://", "http://", Invalid::NotHttps),
+        ("https://", "https://me:hunter2@", Invalid::NotHttps),
+        ("hunter2", "\"hunter2\\n\"", Invalid::Field("token", "printable ASCII, with no newline or space")),
+        ("token: hunter2", "client-key-data: aGk=", Invalid::NoCredentials),
+        ("current-context: edge", "", Invalid::NoCurrentContext),
+        ("current-context: edge", "current-context: other", Invalid::Undefined("context")),
+        ("users: [", "users: [{name: admin, user: {tokenFile: /token}}, ", Invalid::Undefined("user")),
+        ("users: [", "users: [[", Invalid::Malformed),
+    ] {
+        assert_eq!(parse(KUBECONFIG.replace(from, to).as_bytes()), Err(expected));
+    }
+}
+
+#[test]
+fn size_and_nesting_are_bounded() {
+    let padded = |size: usize| format!("{KUBECONFIG}{}", "\n".repeat(size - KUBECONFIG.len()));
+    assert!(parse(padded(1 << 20).as_bytes()).is_ok());
+    assert_eq!(parse(padded((1 << 20) + 1).as_bytes()), Err(Invalid::TooLarge));
+    assert_eq!(parse("[".repeat(500_000).as_bytes()), Err(Invalid::Malformed));
+    assert_eq!(parse("- ".repeat(200_000).as_bytes()), Err(Invalid::Malformed));
+    let laughs: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    assert_eq!(parse(format!("a0: &a0 ha\n{laughs}").as_bytes()), Err(Invalid::Malformed));
+}
+
+proptest! {
+    #![proptest_config(seeded(1024))]
+
+    #[test]
+    fn a_damaged_file_is_never_quoted(at in 0..KUBECONFIG.len(), cut in 0..8usize, junk in r#"[ -~\n]{0,6}"#) {
+        let damaged = format!("{}{junk}{}", &KUBECONFIG[..at], &KUBECONFIG[(at + cut).min(KUBECONFIG.len())..]);
+        let said = parse(damaged.as_bytes()).map_or_else(|error| error.to_string(), |credentials| format!("{credentials:?}"));
+        prop_assert!(!said.contains("hunter2") && !said.contains("example.org"), "{said}");
+    }
+}

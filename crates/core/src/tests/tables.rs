@@ -1,0 +1,255 @@
+//! The design's tables, row by row.
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+use unmoor_api::flux::InventoryEntry;
+
+use super::model::{CLUSTER, NAMESPACE, World, key};
+use crate::flux::render::ReleaseId;
+use crate::{Glimpse, Kind, Object, residue, text};
+
+fn one_plugin(cluster: Value, plugin: Value) -> World {
+    World::with(cluster, &[("dns", plugin)])
+}
+
+#[test]
+fn a_deleted_clusters_policy_and_each_plugins_decide_the_outcome() {
+    for (mode, plugin, outcome) in [
+        ("Detach", json!({}), "Retained"),
+        ("Detach", json!({ "onClusterDestroy": "Uninstall" }), "Retained"),
+        ("Offboard", json!({}), "Uninstalled"),
+        ("Offboard", json!({ "deletionPolicy": "Retain" }), "Retained"),
+        ("Destroy", json!({}), "Skipped"),
+        ("Destroy", json!({ "onClusterDestroy": "Uninstall" }), "Uninstalled"),
+        ("Destroy", json!({ "onClusterDestroy": "Uninstall", "deletionPolicy": "Retain" }), "Retained"),
+    ] {
+        let mut world = one_plugin(json!({ "deletionPolicy": mode }), plugin.clone());
+        world.contacts = 0;
+        world.delete(Kind::Cluster, CLUSTER);
+        world.settle();
+        let seen = (world.outcome("dns"), world.installed.is_empty(), world.contacts > 0);
+        assert_eq!(
+            seen,
+            (outcome.to_owned(), outcome == "Uninstalled", outcome == "Uninstalled"),
+            "{mode} {plugin}"
+        );
+        assert_eq!(world.all(Kind::Report)[0]["status"]["verdict"], "Clean");
+        for kind in [Kind::Cluster, Kind::Plugin, Kind::Release, Kind::Chart, Kind::Repository] {
+            assert_eq!(world.all(kind), Vec::<Value>::new());
+        }
+    }
+}
+
+#[test]
+fn what_keeps_a_deleted_plugin_is_named_however_long_it_lasts() {
+    let causes: [(fn(&mut World), &str, &str); 9] = [
+        (|world| world.identity = None, "UninstallFailed", "ClusterUnreachable"),
+        (|world| world.identity = Some("second"), "UninstallFailed", "IdentityChanged"),
+        (|world| world.delete(Kind::Secret, "kubeconfig"), "UninstallFailed", "KubeConfigMissing"),
+        (
+            |w| w.edit(Kind::Secret, "kubeconfig", json!({ "data": { "value": "e30=" } })),
+            "UninstallFailed",
+            "KubeConfigInvalid",
+        ),
+        (|world| world.flux_runs = false, "UninstallFailed", "Timeout"),
+        (
+            |w| w.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "suspend": true } })),
+            "UninstallPending",
+            "ClusterPaused",
+        ),
+        (
+            |w| w.add_plugin("shop", json!({ "dependsOn": [{ "plugin": "dns" }] })),
+            "UninstallPending",
+            "WaitingForDependents",
+        ),
+        (|world| world.unreadable = [Kind::Cluster].into(), "UninstallPending", "WaitingForFlux"),
+        (|world| world.unreadable = [Kind::Crd].into(), "UninstallPending", "WaitingForFlux"),
+    ];
+    for (cause, type_, reason) in causes {
+        let mut world = one_plugin(json!({}), json!({}));
+        cause(&mut world);
+        world.delete(Kind::Plugin, "dns");
+        world.wait(86_400);
+        assert_eq!(world.reason(Kind::Plugin, "dns", type_), reason);
+        assert!(world.get(Kind::Release, "dns").is_some() && world.installed.contains("dns"), "{reason}");
+    }
+}
+
+#[test]
+fn fluxs_finalizer_is_removed_only_after_five_seconds() {
+    let mut world = one_plugin(json!({}), json!({ "deletionPolicy": "Retain" }));
+    world.flux_runs = false;
+    world.delete(Kind::Plugin, "dns");
+    world.wait(5);
+    assert_eq!(world.reason(Kind::Plugin, "dns", "UninstallPending"), "WaitingForFlux");
+    world.wait(1);
+    assert!(world.all(Kind::Release).is_empty() && world.all(Kind::Plugin).is_empty());
+}
+
+#[test]
+fn a_changed_mode_restarts_the_deadline() {
+    let mut world = one_plugin(
+        json!({ "deletionPolicy": "Offboard", "teardownTimeout": "100s" }),
+        json!({ "onClusterDestroy": "Uninstall" }),
+    );
+    world.identity = None;
+    world.delete(Kind::Cluster, CLUSTER);
+    world.wait(99);
+    assert_eq!(world.reason(Kind::Cluster, CLUSTER, "Ready"), "TearingDown");
+    world.wait(1);
+    assert_eq!(world.reason(Kind::Cluster, CLUSTER, "Ready"), "Blocked");
+
+    world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "deletionPolicy": "Destroy" } }));
+    world.wait(49);
+    assert_eq!(world.reason(Kind::Plugin, "dns", "UninstallFailed"), "ClusterUnreachable");
+    assert_eq!(
+        world.pass(Kind::Cluster, &key(Kind::Cluster, CLUSTER)).until,
+        Some(world.now + SignedDuration::from_secs(1))
+    );
+    world.wait(1);
+    assert_eq!((world.outcome("dns"), world.all(Kind::Cluster).len()), ("Abandoned".to_owned(), 0));
+}
+
+#[test]
+fn a_cluster_is_parked_after_three_intervals_or_at_once_if_it_is_another() {
+    for (identity, seconds) in [(None, 180), (Some("second"), 0)] {
+        let mut world = one_plugin(json!({}), json!({}));
+        world.identity = identity;
+        if seconds > 0 {
+            world.wait(seconds - 1);
+            assert_eq!(world.reason(Kind::Plugin, "dns", "Ready"), "Installed");
+        }
+        world.wait(seconds.min(1));
+        assert_eq!(world.get(Kind::Release, "dns").unwrap()["spec"]["suspend"], true);
+        world.identity = Some("first");
+        world.settle();
+        assert_eq!(world.reason(Kind::Plugin, "dns", "Ready"), "Installed");
+    }
+}
+
+#[test]
+fn an_orphan_is_released_after_ten_minutes_of_confirmed_absence() {
+    let mut world = one_plugin(json!({}), json!({}));
+    world.objects.remove(&(Kind::Plugin, key(Kind::Plugin, "dns")));
+    world.wait(599);
+    world.unreadable = [Kind::Plugin].into();
+    world.wait(1);
+    assert!(world.get(Kind::Release, "dns").is_some());
+    world.unreadable.clear();
+    world.settle();
+    assert!(world.get(Kind::Release, "dns").is_none() && world.installed.contains("dns"));
+}
+
+#[test]
+fn an_owner_keeps_its_release_against_a_plugin_of_the_same_second_that_sorts_first() {
+    let mut world = World::with(json!({}), &[("z", json!({ "releaseName": "dns" }))]);
+    world.add_plugin("a", json!({ "releaseName": "dns" }));
+    world.delete(Kind::Release, "z");
+    world.settle();
+    assert_eq!(
+        [world.reason(Kind::Plugin, "a", "Ready"), world.reason(Kind::Plugin, "z", "Ready")],
+        ["Conflict", "Installed"]
+    );
+}
+
+#[test]
+fn an_heir_that_is_deleted_before_it_takes_over_answers_for_the_release() {
+    let mut world = World::with(json!({}), &[("old", json!({ "releaseName": "dns" }))]);
+    world.add_plugin("heir", json!({ "releaseName": "dns", "suspend": true }));
+    world.delete(Kind::Plugin, "old");
+    world.wait(2);
+    assert_eq!(world.outcome("old"), "HandedOver");
+    world.delete(Kind::Plugin, "heir");
+    world.wait(300);
+    assert_eq!(world.outcome("heir"), "Incomplete");
+}
+
+#[test]
+fn a_report_that_is_deleted_during_the_teardown_cannot_end_clean() {
+    let mut world = one_plugin(json!({}), json!({}));
+    world.flux_runs = false;
+    world.delete(Kind::Cluster, CLUSTER);
+    world.settle();
+    world.objects.retain(|(kind, _), _| *kind != Kind::Report);
+    world.wait(6);
+    assert_eq!(world.all(Kind::Report)[0]["status"]["verdict"], "Unknown");
+}
+
+#[test]
+fn a_clean_report_expires_after_thirty_days() {
+    let mut world = World::with(json!({}), &[]);
+    world.delete(Kind::Cluster, CLUSTER);
+    world.wait(30 * 86_400 - 1);
+    assert_eq!(world.all(Kind::Report).len(), 1);
+    world.wait(1);
+    assert!(world.all(Kind::Report).is_empty());
+}
+
+#[test]
+fn a_terminating_namespace_starts_the_teardown_and_gets_no_event() {
+    let mut world = one_plugin(json!({ "suspend": false }), json!({}));
+    world.notices.clear();
+    world.delete(Kind::Namespace, NAMESPACE);
+    world.settle();
+    assert_eq!((world.outcome("dns"), world.notices), ("Retained".to_owned(), Vec::new()));
+}
+
+#[test]
+fn a_glimpse_keeps_a_new_failure_and_ignores_an_old_one() {
+    let state = |failures: i64, reason: &str| {
+        let released = json!({ "type": "Released", "status": "False", "reason": reason, "message": "boom", "lastTransitionTime": "2030-01-01T00:00:00Z" });
+        let metadata = json!({ "name": "dns", "uid": "1", "deletionTimestamp": "2030-01-01T00:00:00Z" });
+        Object::decode(
+            Kind::Release,
+            json!({ "metadata": metadata, "status": { "failures": failures, "conditions": [released] } }),
+        )
+    };
+    let (old, new, end) =
+        (state(3, "UninstallFailed"), state(4, "UninstallFailed"), state(4, "UninstallSucceeded"));
+    assert_eq!(Glimpse::after(None, Some(&old), &old, false).unwrap().failure, None);
+    assert_eq!(Glimpse::after(None, None, &new, false).unwrap().failure, None);
+    let failed = Glimpse::after(None, Some(&old), &new, false);
+    let glimpse = Glimpse::after(failed, Some(&new), &end, true).unwrap();
+    assert_eq!(
+        (glimpse.failure.unwrap().message.as_str(), glimpse.uninstalled, glimpse.complete),
+        ("boom", true, true)
+    );
+}
+
+#[test]
+fn an_inventory_is_read_as_flux_writes_it() {
+    let ids = [
+        "dns_a_apps_Deployment",
+        "_system__dns_rbac.authorization.k8s.io_ClusterRole",
+        "_w.example.org_apiextensions.k8s.io_CustomResourceDefinition",
+        "junk",
+    ];
+    let entries = ids.map(|id| InventoryEntry { id: id.into(), v: "v1".into() });
+    let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into() };
+    let titles: Vec<String> =
+        residue::suspects(&release, Some(&entries), "").iter().map(residue::title).collect();
+    assert_eq!(
+        titles,
+        ["Release dns/dns", "Deployment dns/a", "ClusterRole system:dns", "the objects of release dns/dns"]
+    );
+}
+
+#[test]
+fn residue_is_named_once_and_what_is_past_the_limit_never_clears() {
+    let entries: Vec<_> =
+        (0..2000).map(|n| InventoryEntry { id: format!("dns_{}__Secret", n / 2), v: "v1".into() }).collect();
+    let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into() };
+    let mut list = Vec::new();
+    residue::extend(&mut list, residue::suspects(&release, Some(&entries), &"long ".repeat(500)));
+    assert_eq!((list.len(), list[499].name.as_str()), (501, "498"));
+    assert!(!residue::can_be_read(&list[500]));
+    assert!(json!(list).to_string().len() < 400_000);
+}
+
+#[test]
+fn users_text_stays_text() {
+    assert_eq!(text::quoted("configmap/a.b"), "configmap/a.b");
+    assert_eq!(text::quoted("a'; rm $HOME\n"), r"'a'\''; rm $HOME?'");
+    assert_eq!(text::tidy("a\u{1b}[2J\r\n  b", 100), "a [2J b");
+    assert_eq!(text::tidy("ééééé", 8), "éé...");
+}
