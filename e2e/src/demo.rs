@@ -78,8 +78,9 @@ pub async fn tell(fleet: &Fleet) -> Result<()> {
     say(&format!(
         "4. The cluster edge-2 dies with {DOOMED_PLUGINS} Plugins on it, and its operator deletes it."
     ));
+    let before = fleet.settle(&doomed).await?;
     doomed.plane.stop().await?;
-    let (before, started) = (doomed.contacts()?, Instant::now());
+    let started = Instant::now();
     fleet.clusters.delete("edge-2").await?;
     fleet.clusters.until_gone("edge-2").await?;
     println!(

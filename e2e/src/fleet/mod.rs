@@ -5,6 +5,7 @@ mod epilogue;
 mod witness;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use kube_runtime::watcher::Config;
@@ -128,6 +129,32 @@ impl Fleet {
 
     pub async fn installed(&self, name: &str) -> Result<()> {
         self.plugins.until_condition(name, "Ready", true, "Installed").await.map(drop)
+    }
+
+    /// Waits until Flux has no pass left to make for the cluster, and returns its contacts so far.
+    pub async fn settle(&self, cluster: &Cluster) -> Result<(usize, usize)> {
+        let token = jiff::Timestamp::now().to_string();
+        let request = json!({ "metadata": { "annotations": { "reconcile.fluxcd.io/requestedAt": token } } });
+        for release in self.releases.list(&format!("unmoor.dev/cluster={}", cluster.name)).await? {
+            self.releases.patch(name_of(&release), request.clone()).await?;
+            let echoes = |release: &Value| release["status"]["lastHandledReconcileAt"] == token;
+            self.releases.until(name_of(&release), "echo the request", echoes).await?;
+        }
+        // A pass that was queued already may have answered the request, which then brings one more.
+        let mut quiet = (cluster.contacts()?, Instant::now());
+        api::eventually("the cluster to be left alone", async || {
+            let contacts = cluster.contacts()?;
+            quiet = if contacts == quiet.0 { quiet } else { (contacts, Instant::now()) };
+            Ok(quiet.1.elapsed() > Duration::from_secs(1))
+        })
+        .await?;
+        Ok(quiet.0)
+    }
+
+    /// Strips a terminating Plugin's finalizer, as a person in a hurry does.
+    pub async fn strip(&self, plugin: &str) -> Result<()> {
+        self.witness.excuse(&self.plugins.set_finalizers(plugin, &[]).await?);
+        Ok(())
     }
 
     pub async fn edit(&self, plugin: &str, spec: Value) -> Result<()> {

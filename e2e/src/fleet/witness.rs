@@ -8,7 +8,7 @@ use kube_runtime::watcher::{Config, Event};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::{self, Kind, Objects, condition, eventually, items, name_of, text};
+use crate::api::{self, Kind, Objects, condition, eventually, name_of};
 
 #[derive(Clone)]
 struct State {
@@ -21,6 +21,8 @@ struct State {
 
 pub(super) struct Witness {
     history: Arc<Mutex<Vec<State>>>,
+    /// The UIDs of Plugins that the scenario itself let go.
+    excused: Mutex<Vec<Value>>,
     _watches: Vec<AbortOnDropHandle<()>>,
 }
 
@@ -41,7 +43,11 @@ impl Witness {
                 async {}
             }))));
         }
-        Self { history, _watches: watches }
+        Self { history, excused: Mutex::default(), _watches: watches }
+    }
+
+    pub fn excuse(&self, plugin: &Value) {
+        self.excused.lock().unwrap_or_else(PoisonError::into_inner).push(plugin["metadata"]["uid"].clone());
     }
 
     fn history(&self, kind: Kind) -> Vec<State> {
@@ -92,14 +98,16 @@ impl Witness {
                 "Plugin {name} was Ready during its removal"
             );
 
-            let was_held = items(&plugin["metadata"]["finalizers"])
-                .iter()
-                .any(|held| text(held) == "unmoor.dev/cleanup");
+            let is_excused = self
+                .excused
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .contains(&plugin["metadata"]["uid"]);
             let release =
                 releases.iter().rfind(|release| release.at < at && name_of(&release.object) == name);
             let has_release = release
                 .is_some_and(|r| !r.gone && r.object["metadata"]["labels"]["unmoor.dev/plugin"] == name);
-            ensure!(!(gone && was_held && has_release), "Plugin {name} went before its HelmRelease");
+            ensure!(!(gone && has_release && !is_excused), "Plugin {name} went before its HelmRelease");
         }
         Ok(())
     }

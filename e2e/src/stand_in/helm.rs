@@ -70,8 +70,15 @@ impl<'a> Helm<'a> {
         fs::write(home.path().join("values.json"), values.to_string())?;
         let mut args = self.command("upgrade", "install", &[("createNamespace", "--create-namespace")]);
         args.extend(
-            ["chart.tgz", "--install", "--take-ownership", "--values=values.json", "--output=json"]
-                .map(Into::into),
+            [
+                "chart.tgz",
+                "--install",
+                "--take-ownership",
+                "--reset-values",
+                "--values=values.json",
+                "--output=json",
+            ]
+            .map(Into::into),
         );
         let release: Value = serde_json::from_str(&self.run(home, &args).await?)?;
         let objects: Vec<Value> = serde_saphyr::from_multiple(text(&release["manifest"]))?;

@@ -1,0 +1,193 @@
+//! Clusters that stay: probes, credentials, identity and parking.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use unmoor_e2e::api::{self, Kind, condition, merged};
+use unmoor_e2e::fleet::Fleet;
+use unmoor_e2e::sandbox::{Traffic, Wire};
+
+use crate::mentions;
+
+crate::scenarios! {
+    together: [
+        a_cluster_shows_its_version_nodes_and_plugins,
+        case_21_a_new_token_or_address_is_used_without_a_restart,
+        a_dead_cluster_is_parked_and_resumed,
+        another_cluster_is_parked_until_its_owner_accepts_it,
+        an_ordinary_kubeconfig_works_however_it_was_saved,
+        a_kubeconfig_that_is_not_allowed_is_refused_unread,
+        clusters_that_hang_stall_no_other,
+    ]
+}
+
+async fn a_cluster_shows_its_version_nodes_and_plugins(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({ "probeInterval": "1s" })).await?;
+    let nodes = cluster.plane.objects(Kind("v1", "Node", "nodes"), "");
+    for (name, ready, cordoned) in
+        [("ready", "True", false), ("cordoned", "True", true), ("broken", "False", false)]
+    {
+        let status = json!({ "conditions": [{ "type": "Ready", "status": ready }] });
+        nodes.create(name, json!({ "spec": { "unschedulable": cordoned }, "status": status })).await?;
+    }
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.add("waiting", "edge", json!({ "dependsOn": [{ "plugin": "missing" }] })).await?;
+
+    let is_counted = |c: &Value| {
+        c["status"]["readyNodes"] == 2 && c["status"]["plugins"] == json!({ "total": 2, "ready": 1 })
+    };
+    let seen = fleet.clusters.until("edge", "count its nodes and Plugins", is_counted).await?;
+    mentions(api::text(&seen["status"]["version"]), &["v1.34"]);
+    let kube_system = cluster.plane.objects(api::NAMESPACE, "").get("kube-system").await?;
+    assert_eq!(seen["metadata"]["annotations"]["unmoor.dev/identity"], kube_system["metadata"]["uid"]);
+    nodes.delete_all().await
+}
+
+async fn case_21_a_new_token_or_address_is_used_without_a_restart(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.settle(&cluster).await?;
+    let mut expired = fleet.kubeconfig(&cluster, "fleet");
+    expired["users"][0]["user"]["token"] = json!("expired");
+    fleet.set_kubeconfig("edge", expired).await?;
+    fleet.clusters.until_condition("edge", "Reachable", false, "Unauthorized").await?;
+    fleet.edit("dns", json!({ "values": { "greeting": "renewed" } })).await?;
+    fleet.not_ready("dns", "ClusterNotReady").await?;
+
+    let moved = Wire::to(cluster.plane.port).await?;
+    cluster.wire.set(Traffic::Cut);
+    let requests = cluster.plane.audit()?.len();
+    fleet.set_kubeconfig("edge", fleet.sandbox.pki().kubeconfig(moved.port, "fleet-renewed")).await?;
+    fleet.installed("dns").await?;
+    assert_eq!(cluster.addon("dns").await?["data"]["greeting"], "renewed");
+    assert!(
+        cluster.plane.audit()?[requests..]
+            .iter()
+            .all(|request| request["user"]["username"] == "fleet-renewed")
+    );
+    Ok(())
+}
+
+async fn a_dead_cluster_is_parked_and_resumed(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({ "probeInterval": "1s" })).await?;
+    fleet.install_many("edge", 2).await?;
+    fleet.releases.patch("addon-2", json!({ "spec": { "suspend": true } })).await?;
+    cluster.wire.set(Traffic::Cut);
+    fleet.not_ready("addon-1", "Parked").await?;
+    fleet.until_suspended("addon-1", true).await?;
+    fleet.event("edge", "Parked").await?;
+
+    cluster.wire.set(Traffic::Pass);
+    fleet.installed("addon-1").await?;
+    fleet.until_suspended("addon-1", false).await?;
+    fleet.plugins.until_condition("addon-2", "Ready", true, "Suspended").await?;
+    assert_eq!(
+        fleet.releases.get("addon-2").await?["spec"]["suspend"],
+        true,
+        "the suspension was someone else's"
+    );
+    Ok(())
+}
+
+async fn another_cluster_is_parked_until_its_owner_accepts_it(fleet: &Fleet) -> Result<()> {
+    let (first, second) = (fleet.cluster("edge", json!({})).await?, fleet.workload("rebuilt").await?);
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.settle(&first).await?;
+    fleet.set_kubeconfig("edge", fleet.kubeconfig(&second, "fleet")).await?;
+    let message = fleet.clusters.until_condition("edge", "Ready", false, "IdentityChanged").await?;
+    fleet.not_ready("dns", "Parked").await?;
+    second.lacks("dns").await?;
+
+    crate::leftovers::follow(&json!(message), fleet.sandbox.management.kubeconfig("admin")?).await?;
+    fleet.installed("dns").await?;
+    second.has("dns").await?;
+    first.has("dns").await
+}
+
+async fn an_ordinary_kubeconfig_works_however_it_was_saved(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.workload("edge").await?;
+    let mut kubeconfig = fleet.kubeconfig(&cluster, "fleet");
+    kubeconfig["users"] = json!([
+        { "name": "cloud", "user": { "exec": { "apiVersion": "client.authentication.k8s.io/v1", "command": "false" } } },
+        { "name": "fleet", "user": fleet.sandbox.pki().certificate_user("fleet")? },
+    ]);
+    let unused = json!({ "name": "cloud", "context": { "cluster": "sandbox", "user": "cloud" } });
+    kubeconfig["contexts"].as_array_mut().unwrap().insert(0, unused);
+    let yaml = serde_saphyr::to_string(&kubeconfig)?;
+    fleet
+        .set_kubeconfig("edge", format!("\u{feff}# From kubeadm\n---\n{yaml}").replace('\n', "\r\n"))
+        .await?;
+    fleet.register("edge", json!({})).await?;
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.plugins.delete("dns").await?;
+    fleet.removed("dns", "Uninstalled").await?;
+    cluster.lacks("dns").await
+}
+
+async fn a_kubeconfig_that_is_not_allowed_is_refused_unread(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.workload("edge").await?;
+    let (canary, token) = (fleet.sandbox.directory().join("canary"), fleet.sandbox.pki().token("fleet"));
+    let token_file = fleet.sandbox.directory().join("token");
+    std::fs::write(&token_file, &token)?;
+    let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "/usr/bin/touch", "args": [canary] });
+    let provider = json!({ "name": "gcp", "config": { "cmd-path": "/usr/bin/touch", "cmd-args": canary } });
+    let cases = [
+        ("user", json!({ "exec": exec }), "exec"),
+        ("user", json!({ "auth-provider": provider }), "auth-provider"),
+        ("user", json!({ "token": null, "tokenFile": token_file }), "tokenFile"),
+        ("user", json!({ "token": format!("{token}\n") }), "no newline"),
+        (
+            "user",
+            json!({ "client-certificate-data": "bm8=", "client-key-data": "bm8=" }),
+            "cannot be used for TLS",
+        ),
+        ("cluster", json!({ "server": format!("http://127.0.0.1:{}", cluster.wire.port) }), "https://"),
+        ("cluster", json!({ "certificate-authority-data": "bm8=" }), "no PEM certificate"),
+        ("cluster", json!({ "insecure-skip-tls-verify": true }), "insecure-skip-tls-verify"),
+        ("cluster", json!({ "tls-server-name": "not a name" }), "tls-server-name"),
+    ];
+    let before = cluster.contacts()?;
+    for (index, (part, change, cause)) in cases.into_iter().enumerate() {
+        let (name, mut kubeconfig) = (format!("bad-{index}"), fleet.kubeconfig(&cluster, "fleet"));
+        let entry = &mut kubeconfig[format!("{part}s")][0][part];
+        *entry = merged(entry.take(), change);
+        fleet.set_kubeconfig(&name, kubeconfig).await?;
+        fleet.register(&name, json!({})).await?;
+        let message = fleet.clusters.until_condition(&name, "Reachable", false, "KubeConfigInvalid").await?;
+        mentions(&message, &[cause]);
+        assert!(
+            ![&*token, "127.0.0.1", "/usr/bin"].iter().any(|content| message.contains(content)),
+            "{message}"
+        );
+    }
+    assert!(!canary.exists());
+    assert_eq!(cluster.contacts()?, before);
+    Ok(())
+}
+
+async fn clusters_that_hang_stall_no_other(fleet: &Fleet) -> Result<()> {
+    const HUNG: usize = 20;
+    let cluster = fleet.workload("edge").await?;
+    let void = Wire::to(cluster.plane.port).await?;
+    void.set(Traffic::Swallow);
+    for name in (0..HUNG).map(|index| format!("hung-{index}")) {
+        fleet.set_kubeconfig(&name, fleet.sandbox.pki().kubeconfig(void.port, "fleet")).await?;
+        fleet.register(&name, json!({})).await?;
+    }
+    api::eventually("every probe to hang", async || Ok(void.connections() >= HUNG)).await?;
+
+    fleet.set_kubeconfig("edge", fleet.kubeconfig(&cluster, "fleet")).await?;
+    fleet.register("edge", json!({})).await?;
+    fleet.connected("edge").await?;
+    // Deleting a cluster cancels its probe, which would otherwise end in a Reachable condition.
+    fleet.clusters.delete("hung-0").await?;
+    fleet.torn_down("hung-0", "Clean").await?;
+    let clusters = fleet.clusters.list("").await?;
+    let still_hanging = clusters.iter().filter(|cluster| condition(cluster, "Reachable").is_null()).count();
+    assert!(still_hanging > 8, "only {still_hanging} probes still hung, which the workers could have held");
+
+    mentions(
+        &fleet.clusters.until_condition("hung-1", "Reachable", false, "ClusterUnreachable").await?,
+        &["no answer in time"],
+    );
+    Ok(())
+}

@@ -1,0 +1,189 @@
+//! The management cluster misbehaves: CRDs go, objects do not decode, requests are forbidden.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use unmoor_e2e::api::{self, is_terminating};
+use unmoor_e2e::fleet::{Fleet, outcomes};
+use unmoor_e2e::sandbox::process::{built, output};
+
+use crate::leftovers::residue;
+use crate::mentions;
+
+crate::scenarios! {
+    alone: [
+        case_07_deleting_our_crds_leaves_every_addon_running,
+        case_07_the_crds_can_go_one_by_one_across_a_restart,
+        when_flux_wins_the_race_the_report_says_so,
+        missing_crds_are_named_with_what_to_install,
+        an_object_that_does_not_decode_stalls_no_other,
+        a_failed_list_is_not_an_empty_list,
+        a_refused_write_is_shown_and_retried,
+    ]
+}
+
+const PLUGINS: &str = "plugins.unmoor.dev";
+const CLUSTERS: &str = "workloadclusters.unmoor.dev";
+const REPORTS: &str = "teardownreports.unmoor.dev";
+
+async fn delete_crds(fleet: &Fleet, names: &[&str]) -> Result<()> {
+    fleet.sandbox.kubectl(&[&["delete", "crd", "--timeout=90s"], names].concat(), "").await.map(drop)
+}
+
+async fn case_07_deleting_our_crds_leaves_every_addon_running(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({ "deletionPolicy": "Offboard" })).await?;
+    let addons = fleet.install_many("edge", 3).await?;
+    let before = fleet.settle(&cluster).await?;
+    delete_crds(fleet, &[PLUGINS, REPORTS, CLUSTERS]).await?;
+    assert_eq!(fleet.releases.list("").await?, Vec::<Value>::new());
+    fleet.objects(api::REPOSITORY).until_none("").await?;
+    assert_eq!(cluster.contacts()?, before);
+    for addon in addons {
+        cluster.has(&addon).await?;
+    }
+    fleet.sandbox.install().await
+}
+
+async fn case_07_the_crds_can_go_one_by_one_across_a_restart(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({ "deletionPolicy": "Offboard" })).await?;
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.sandbox.kill_controller().await?;
+    delete_crds(fleet, &[REPORTS]).await?;
+    fleet.sandbox.management.objects(api::CRD, "").delete(CLUSTERS).await?;
+    fleet.sandbox.start_controller(&[]).await?;
+    fleet.sandbox.management.objects(api::CRD, "").until_gone(CLUSTERS).await?;
+    assert!(!fleet.plugins.exists("dns").await? && !fleet.releases.exists("dns").await?);
+    cluster.has("dns").await?;
+    fleet.sandbox.install().await
+}
+
+async fn when_flux_wins_the_race_the_report_says_so(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    fleet.install_many("edge", 2).await?;
+    // As in a deleted namespace, the HelmReleases are deleted directly. Flux is in time for only one.
+    fleet.sandbox.kill_controller().await?;
+    fleet.clusters.delete("edge").await?;
+    fleet.releases.delete("addon-1").await?;
+    fleet.releases.until_gone("addon-1").await?;
+    fleet.sandbox.stop_flux().await?;
+    fleet.releases.delete("addon-2").await?;
+    fleet.sandbox.start_controller(&[]).await?;
+    fleet.until_suspended("addon-2", true).await?;
+    // Flux's part, played by hand because starting it might take longer than unmoor waits.
+    fleet.releases.set_finalizers("addon-2", &[]).await?;
+
+    let report = fleet.torn_down("edge", "Unknown").await?;
+    assert_eq!(outcomes(&report), ["addon-1=Unverified", "addon-2=Retained"]);
+    mentions(&report["status"]["plugins"].to_string(), &["Flux may have uninstalled it"]);
+    cluster.lacks("addon-1").await?;
+    cluster.has("addon-2").await?;
+    fleet.sandbox.start_flux(false).await
+}
+
+async fn missing_crds_are_named_with_what_to_install(fleet: &Fleet) -> Result<()> {
+    let start = async || {
+        let mut unmoor = built("unmoor").unwrap();
+        unmoor.env("KUBECONFIG", fleet.sandbox.management.kubeconfig("unmoor").unwrap());
+        let ran = output(
+            unmoor.args(["controller", "--health-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"]),
+            &[],
+        );
+        tokio::time::timeout(api::PATIENCE, ran)
+            .await
+            .expect("it started")
+            .expect_err("it succeeded")
+            .to_string()
+    };
+    let inventory = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/inventory";
+    let older = json!([{ "op": "remove", "path": inventory }]).to_string();
+    fleet
+        .sandbox
+        .kubectl(&["patch", "crd", "helmreleases.helm.toolkit.fluxcd.io", "--type=json", "-p", &older], "")
+        .await?;
+    mentions(&start().await, &["upgrade to Flux 2.8"]);
+
+    delete_crds(fleet, &[PLUGINS, "helmreleases.helm.toolkit.fluxcd.io"]).await?;
+    let error = start().await;
+    mentions(&error, &["(Plugin)", "kubectl apply -f config/crd", "(HelmRelease)", "flux install"]);
+    assert_eq!(error.lines().count(), 1);
+    fleet.sandbox.install().await
+}
+
+async fn an_object_that_does_not_decode_stalls_no_other(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    fleet.install("cni", "edge", json!({})).await?;
+    // A newer unmoor's CRD, with a policy that this one does not know.
+    let choices = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/deletionPolicy/enum/-";
+    let newer = json!([{ "op": "add", "path": choices, "value": "Archive" }]).to_string();
+    fleet.sandbox.kubectl(&["patch", "crd", PLUGINS, "--type=json", "-p", &newer], "").await?;
+    let spec = json!({ "deletionPolicy": "Archive", "dependsOn": [{ "plugin": "cni" }] });
+    api::eventually("the new CRD", async || Ok(fleet.add("future", "edge", spec.clone()).await.is_ok()))
+        .await?;
+
+    fleet.sandbox.start_controller(&[]).await?;
+    mentions(&fleet.event("future", "Unreadable").await?, &["spec.deletionPolicy"]);
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.plugins.delete("dns").await?;
+    fleet.removed("dns", "Uninstalled").await?;
+    fleet.plugins.delete("cni").await?;
+    mentions(&fleet.pending("cni", "WaitingForDependents").await?, &["future"]);
+    fleet.plugins.delete("future").await?;
+    fleet.removed("cni", "Uninstalled").await?;
+    cluster.lacks("cni").await
+}
+
+/// Takes one verb on HelmReleases away from the controller.
+async fn forbid(fleet: &Fleet, verb: &str) -> Result<()> {
+    let roles = fleet.sandbox.management.objects(api::CLUSTER_ROLE, "");
+    let mut rules = roles.get("unmoor-controller").await?["rules"].take();
+    for rule in
+        rules.as_array_mut().unwrap().iter_mut().filter(|rule| rule["resources"] == json!(["helmreleases"]))
+    {
+        rule["verbs"].as_array_mut().unwrap().retain(|granted| granted != verb);
+    }
+    roles.patch("unmoor-controller", json!({ "rules": rules })).await?;
+    let can = ["auth", "can-i", verb, "helmreleases", "--as=unmoor"];
+    api::eventually("the refusal", async || Ok(fleet.sandbox.kubectl(&can, "").await.is_err())).await
+}
+
+async fn a_failed_list_is_not_an_empty_list(fleet: &Fleet) -> Result<()> {
+    let cluster =
+        fleet.cluster("edge", json!({ "deletionPolicy": "Destroy", "teardownTimeout": "2s" })).await?;
+    fleet.install("dns", "edge", json!({})).await?;
+    forbid(fleet, "list").await?;
+    fleet.plugins.delete("dns").await?;
+    mentions(&fleet.pending("dns", "WaitingForFlux").await?, &["cannot list helmreleases", "forbidden"]);
+
+    fleet.clusters.delete("edge").await?;
+    fleet.clusters.until_gone("edge").await?;
+    assert_eq!(
+        residue(&fleet.report("edge", "Residue").await?),
+        ["HelmRelease/*=Unknown", "Plugin/dns=Present"]
+    );
+    assert!(fleet.plugins.exists("dns").await? && !is_terminating(&fleet.releases.get("dns").await?));
+
+    fleet.sandbox.install().await?;
+    fleet.removed("dns", "Retained").await?;
+    fleet.report("edge", "Clean").await?;
+    cluster.has("dns").await
+}
+
+async fn a_refused_write_is_shown_and_retried(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    forbid(fleet, "create").await?;
+    fleet.add("dns", "edge", json!({})).await?;
+    mentions(&fleet.not_ready("dns", "RequestFailed").await?, &["cannot create HelmRelease", "forbidden"]);
+    fleet.sandbox.install().await?;
+    fleet.installed("dns").await?;
+
+    // Deleting a HelmRelease that could not be suspended would uninstall it.
+    forbid(fleet, "patch").await?;
+    fleet.clusters.delete("edge").await?;
+    mentions(
+        &fleet.clusters.until_condition("edge", "Ready", false, "RequestFailed").await?,
+        &["cannot suspend HelmRelease"],
+    );
+    assert!(!is_terminating(&fleet.releases.get("dns").await?));
+    fleet.sandbox.install().await?;
+    assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["dns=Retained"]);
+    cluster.has("dns").await
+}
