@@ -39,3 +39,19 @@ fn every_field_is_described() {
         );
     }
 }
+
+#[test]
+fn the_manual_explains_every_reason_and_outcome() {
+    use strum::VariantNames;
+    use unmoor_api::condition::{ClusterReason, FailedReason, PendingReason, PluginReason};
+    let reasons =
+        [ClusterReason::VARIANTS, PluginReason::VARIANTS, PendingReason::VARIANTS, FailedReason::VARIANTS];
+    for (page, words) in
+        [("conditions", reasons.concat()), ("teardownreport", unmoor_api::Outcome::VARIANTS.into())]
+    {
+        let manual = fs::read_to_string(repository().join(format!("docs/{page}.md"))).unwrap();
+        for word in words {
+            assert!(manual.contains(&format!("| `{word}` |")), "docs/{page}.md has no row for {word}");
+        }
+    }
+}
