@@ -62,7 +62,9 @@ pub(crate) enum Invalid {
     NoCredentials,
 }
 
-const REFUSED: [(&str, fn(&'static str) -> Invalid); 14] = [
+type Cause = fn(&'static str) -> Invalid;
+
+const REFUSED: [(&str, Cause); 14] = [
     ("exec", Invalid::Runs),
     ("auth-provider", Invalid::Runs),
     ("tokenFile", Invalid::ReadsFile),

@@ -1,11 +1,14 @@
 //! What ends every scenario: everything is deleted, and live reads show that it went.
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Fleet;
 use crate::api::{self, condition, name_of, text};
 use crate::sandbox::charts::PASSWORD;
+
+/// How every certificate and key in a kubeconfig starts.
+const BEGIN_IN_BASE64: &str = "LS0tLS1CRUdJT";
 
 impl Fleet {
     pub(super) async fn epilogue(&self) -> Result<()> {
@@ -14,8 +17,9 @@ impl Fleet {
                 self.failing(name_of(&plugin), reason).await?;
             }
         }
-        for cluster in self.clusters.list("").await? {
-            self.edit_cluster(name_of(&cluster), json!({ "deletionPolicy": "Detach", "suspend": false }))
+        let clusters = self.clusters.list("").await?;
+        for cluster in &clusters {
+            self.edit_cluster(name_of(cluster), json!({ "deletionPolicy": "Detach", "suspend": false }))
                 .await?;
         }
         for objects in [&self.clusters, &self.plugins] {
@@ -31,27 +35,33 @@ impl Fleet {
             self.objects(kind).until_none("unmoor.dev/source").await?;
         }
         self.witness.check().await?;
-        self.check_for_secrets().await?;
+        self.check_what_was_said(clusters).await?;
         for cluster in self.borrowed.lock().await.drain(..) {
             self.sandbox.give_back(cluster.plane.clone()).await;
         }
         Ok(())
     }
 
-    async fn check_for_secrets(&self) -> Result<()> {
-        let mut said = self.objects(api::EVENT).list("").await?;
+    async fn check_what_was_said(&self, mut said: Vec<Value>) -> Result<()> {
+        said.extend(self.objects(api::EVENT).list("").await?);
         said.extend(self.reports().list(&format!("unmoor.dev/namespace={}", self.namespace)).await?);
         for name in self.witness.names(api::PLUGIN) {
             said.extend(self.witness.states(api::PLUGIN, &name));
         }
         let said = [json!(said).to_string(), self.sandbox.controller_log()?];
         let tokens = json!(["fleet", "fleet-renewed", "unmoor"].map(|user| self.sandbox.pki().token(user)));
-        for secret in api::items(&tokens).iter().map(text).chain([PASSWORD]) {
+        for secret in api::items(&tokens).iter().map(text).chain([PASSWORD, "-----BEGIN", BEGIN_IN_BASE64]) {
             ensure!(
                 !said.iter().any(|said| said.contains(secret)),
                 "a secret reached a log, status, Event or report"
             );
         }
+        let is_lost_write =
+            |line: &&str| line.contains(&self.namespace) && line.contains("dropped the change");
+        ensure!(
+            said[1].lines().find(is_lost_write).is_none(),
+            "the API server dropped one of unmoor's writes"
+        );
         Ok(())
     }
 }

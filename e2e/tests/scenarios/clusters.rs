@@ -169,18 +169,17 @@ async fn clusters_that_hang_stall_no_other(fleet: &Fleet) -> Result<()> {
     let cluster = fleet.workload("edge").await?;
     let void = Wire::to(cluster.plane.port).await?;
     void.set(Traffic::Swallow);
-    for name in (0..HUNG).map(|index| format!("hung-{index}")) {
-        fleet.set_kubeconfig(&name, fleet.sandbox.pki().kubeconfig(void.port, "fleet")).await?;
-        fleet.register(&name, json!({})).await?;
-    }
+    fleet.set_kubeconfig("edge", fleet.kubeconfig(&cluster, "fleet")).await?;
+    fleet.set_kubeconfig("void", fleet.sandbox.pki().kubeconfig(void.port, "fleet")).await?;
+    let names: Vec<String> = (0..HUNG).map(|index| format!("hung-{index}")).collect();
+    let spec = json!({ "kubeConfig": { "secretRef": { "name": "void-kubeconfig" } } });
+    futures::future::try_join_all(names.iter().map(|name| fleet.register(name, spec.clone()))).await?;
     api::eventually("every probe to hang", async || Ok(void.connections() >= HUNG)).await?;
 
-    fleet.set_kubeconfig("edge", fleet.kubeconfig(&cluster, "fleet")).await?;
     fleet.register("edge", json!({})).await?;
-    fleet.connected("edge").await?;
-    // Deleting a cluster cancels its probe, which would otherwise end in a Reachable condition.
+    // Deleting a cluster cancels its probe, so its teardown does not wait for that either.
     fleet.clusters.delete("hung-0").await?;
-    fleet.torn_down("hung-0", "Clean").await?;
+    tokio::try_join!(fleet.connected("edge"), fleet.clusters.until_gone("hung-0"))?;
     let clusters = fleet.clusters.list("").await?;
     let still_hanging = clusters.iter().filter(|cluster| condition(cluster, "Reachable").is_null()).count();
     assert!(still_hanging > 8, "only {still_hanging} probes still hung, which the workers could have held");

@@ -114,7 +114,7 @@ impl World {
             .collect()
     }
 
-    fn create(&mut self, kind: Kind, name: &str, mut object: Value) {
+    pub fn create(&mut self, kind: Kind, name: &str, mut object: Value) {
         let metadata = json!({
             "name": name,
             "namespace": key(kind, name).namespace,
@@ -304,7 +304,11 @@ impl World {
                     *pointer.split('/').skip(1).fold(&mut object, |parent, field| &mut parent[field]) =
                         value.clone();
                 }
-                self.store(kind, name, object);
+                self.store(kind, name, object.clone());
+                if self.get(kind, name).is_none() {
+                    // The API server answers with the object that it was sent.
+                    return facts.wrote(write, Some(Object::decode(kind, object)));
+                }
             }
         }
         facts.wrote(write, self.get(kind, name).map(|json| Object::decode(kind, json.clone())));

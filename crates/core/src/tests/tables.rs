@@ -34,6 +34,7 @@ fn a_deleted_clusters_policy_and_each_plugins_decide_the_outcome() {
             "{mode} {plugin}"
         );
         assert_eq!(world.all(Kind::Report)[0]["status"]["verdict"], "Clean");
+        assert!(world.notices.iter().all(|(_, reason)| reason != "RequestFailed"));
         for kind in [Kind::Cluster, Kind::Plugin, Kind::Release, Kind::Chart, Kind::Repository] {
             assert_eq!(world.all(kind), Vec::<Value>::new());
         }
@@ -42,7 +43,8 @@ fn a_deleted_clusters_policy_and_each_plugins_decide_the_outcome() {
 
 #[test]
 fn what_keeps_a_deleted_plugin_is_named_however_long_it_lasts() {
-    let causes: [(fn(&mut World), &str, &str); 9] = [
+    type Cause = fn(&mut World);
+    let causes: [(Cause, &str, &str); 9] = [
         (|world| world.identity = None, "UninstallFailed", "ClusterUnreachable"),
         (|world| world.identity = Some("second"), "UninstallFailed", "IdentityChanged"),
         (|world| world.delete(Kind::Secret, "kubeconfig"), "UninstallFailed", "KubeConfigMissing"),

@@ -131,18 +131,17 @@ impl Facts {
 
     /// Records a write that succeeded, with the object that the server returned, if any.
     pub fn wrote(&mut self, write: &Write, result: Option<Object>) {
-        match result {
+        // The write that removes the last finalizer is answered with the object, unchanged in version.
+        match result.filter(|object| !object.is_terminating() || !object.finalizers().is_empty()) {
             Some(object) if write.changed_nothing(&object) => {
                 self.refused(
                     write,
                     "the API server dropped the change; look for an outdated CRD or a mutating webhook",
                 );
             }
-            Some(object) if !object.is_terminating() || !object.finalizers().is_empty() => {
-                self.got(write.kind, write.key.clone(), Read::Present(object));
-            }
+            Some(object) => self.got(write.kind, write.key.clone(), Read::Present(object)),
             // It looks gone, and only a read may say that it is.
-            _ => {
+            None => {
                 self.objects.remove(&(write.kind, write.key.clone()));
                 self.lists.retain(|(kind, _), _| *kind != write.kind);
             }
