@@ -60,10 +60,11 @@ impl Server {
         self.send(http::Request::get(path).header(header::ACCEPT, accept), Vec::new()).await
     }
 
-    /// Every item of a list. `path` must have a query already.
-    pub async fn list(&self, path: &str, accept: &str) -> Result<Vec<Value>, Failure> {
+    /// Hands each item of a list to `take`, so that the caller decides how much is kept. `path` must
+    /// have a query already.
+    pub async fn list(&self, path: &str, accept: &str, mut take: impl FnMut(Value)) -> Result<(), Failure> {
         const MOST_PAGES: usize = 1000;
-        let (mut items, mut next) = (Vec::new(), String::new());
+        let mut next = String::new();
         for _ in 0..MOST_PAGES {
             let mut page = self.get(&format!("{path}&limit=250&continue={}", encode(&next)), accept).await?;
             // Without this, any JSON would read as an empty list.
@@ -71,10 +72,10 @@ impl Server {
                 return Err(Failure::Garbled);
             }
             if let Value::Array(more) = page["items"].take() {
-                items.extend(more);
+                more.into_iter().for_each(&mut take);
             }
             match page["metadata"]["continue"].as_str() {
-                None | Some("") => return Ok(items),
+                None | Some("") => return Ok(()),
                 Some(token) => token.clone_into(&mut next),
             }
         }

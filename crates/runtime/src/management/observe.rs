@@ -31,8 +31,9 @@ impl Management {
                 format!("labelSelector={}", encode(&format!("{}={}", keys::CLUSTER, cluster.name)))
             }
         };
-        match self.server.list(&format!("{}?{selector}", collection(kind, scope.namespace())), JSON).await {
-            Ok(items) => Ok(items.into_iter().map(|json| Object::decode(kind, json)).collect()),
+        let (path, mut items) = (format!("{}?{selector}", collection(kind, scope.namespace())), Vec::new());
+        match self.server.list(&path, JSON, |json| items.push(Object::decode(kind, json))).await {
+            Ok(()) => Ok(items),
             Err(failure) if self.is_unserved(kind, &failure).await => Ok(Vec::new()),
             Err(failure) => Err(failure.to_string()),
         }

@@ -107,9 +107,11 @@ async fn get(server: &Server, group: &str, resource: &Resource, key: &Key) -> Re
 async fn helm_record(server: &Server, release: &Key) -> Read<Sighting> {
     let selector = encode(&format!("owner=helm,name={}", release.name));
     let path = format!("{}?labelSelector={selector}", collection("", "v1", &release.namespace, "secrets"));
-    let revision = |record: &&Value| record["metadata"]["labels"]["version"].as_str()?.parse::<u64>().ok();
-    match server.list(&path, METADATA_LIST).await {
-        Ok(records) => records.iter().max_by_key(revision).map_or(Read::Absent, sighting),
+    let revision = |record: &Value| record["metadata"]["labels"]["version"].as_str()?.parse::<u64>().ok();
+    let mut latest = None;
+    let keep_latest = |record| latest = latest.take().into_iter().chain([record]).max_by_key(revision);
+    match server.list(&path, METADATA_LIST, keep_latest).await {
+        Ok(()) => latest.as_ref().map_or(Read::Absent, sighting),
         Err(failure) => Read::Unknown(format!("list secrets: {}", describe(&failure))),
     }
 }
