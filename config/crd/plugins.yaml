@@ -805,6 +805,11 @@ spec:
               uninstall:
                 description: The progress of the uninstall, once one is wanted.
                 properties:
+                  clusterIdentity:
+                    description: >-
+                      The identity of the cluster that the release is on. No other cluster can show
+                      that it is gone.
+                    type: string
                   failure:
                     description: The latest failure.
                     type: string

@@ -245,6 +245,9 @@ pub struct UninstallStatus {
     /// The release's objects, as Flux listed them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Vec<InventoryEntry>>,
+    /// The identity of the cluster that the release is on. No other cluster can show that it is gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_identity: Option<String>,
     /// True if Flux had not yet tried to install the release.
     #[serde(default, skip_serializing_if = "is_default")]
     pub never_attempted: bool,

@@ -3,7 +3,7 @@
 use serde_json::json;
 use unmoor_api::{
     Ending, Location, PluginRecord, ResidueState, Subject, TeardownReport, TeardownReportSpec,
-    TeardownReportStatus, Verdict, WorkloadCluster, keys,
+    TeardownReportStatus, Verdict, keys,
 };
 
 use crate::cluster::standing::Standing;
@@ -24,7 +24,7 @@ pub(crate) fn create<T: OfKind>(
     cx: &Context,
     subject: &T,
     cluster_name: &str,
-    cluster: Option<&WorkloadCluster>,
+    cluster_identity: Option<&str>,
     status: &TeardownReportStatus,
 ) -> Write {
     let mut labels = json!({ keys::NAMESPACE: subject.namespace(), keys::CLUSTER: cluster_name });
@@ -39,7 +39,7 @@ pub(crate) fn create<T: OfKind>(
             uid: subject.uid().to_owned(),
         },
         cluster_name: cluster_name.to_owned(),
-        cluster_identity: cluster.and_then(|cluster| cluster.annotation(keys::IDENTITY)).map(str::to_owned),
+        cluster_identity: cluster_identity.map(str::to_owned),
         started: stored(subject.deleted_at().unwrap_or(cx.now)),
     };
     let report = json!({ "metadata": { "labels": labels }, "spec": spec, "status": status });

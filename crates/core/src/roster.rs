@@ -109,8 +109,7 @@ pub(crate) fn answers_for_release(plugin: &Plugin) -> bool {
 
 /// Lowest first. A creation time is in whole seconds, so it alone could unseat an owner.
 fn seniority(plugin: &Plugin) -> impl Ord + '_ {
-    let created = plugin.metadata.creation_timestamp.as_ref().map(|time| time.0);
-    (!answers_for_release(plugin), !plugin.is_terminating(), created, plugin.name())
+    (!answers_for_release(plugin), !plugin.is_terminating(), plugin.created_at(), plugin.name())
 }
 
 fn names(dependency: &Dependency, plugin: &impl Meta) -> bool {

@@ -14,6 +14,7 @@ crate::scenarios! {
         case_07_deleting_our_crds_leaves_every_addon_running,
         case_07_the_crds_can_go_one_by_one_across_a_restart,
         when_flux_wins_the_race_the_report_says_so,
+        deleting_fluxs_crd_suspends_the_helm_releases,
         missing_crds_are_named_with_what_to_install,
         an_object_that_does_not_decode_stalls_no_other,
         a_failed_list_is_not_an_empty_list,
@@ -77,6 +78,24 @@ async fn when_flux_wins_the_race_the_report_says_so(fleet: &Fleet) -> Result<()>
     cluster.lacks("addon-1").await?;
     cluster.has("addon-2").await?;
     fleet.sandbox.start_flux(false).await
+}
+
+async fn deleting_fluxs_crd_suspends_the_helm_releases(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.sandbox.stop_flux().await?;
+    let (crds, name) =
+        (fleet.sandbox.management.objects(api::CRD, ""), "helmreleases.helm.toolkit.fluxcd.io");
+    crds.delete(name).await?;
+    fleet.until_suspended("dns", true).await?;
+    fleet.sandbox.start_flux(false).await?;
+    crds.until_gone(name).await?;
+    mentions(&fleet.not_ready("dns", "RequestFailed").await?, &["cannot create HelmRelease"]);
+    cluster.has("dns").await?;
+
+    fleet.sandbox.install().await?;
+    fleet.sandbox.start_flux(false).await?;
+    fleet.installed("dns").await
 }
 
 async fn missing_crds_are_named_with_what_to_install(fleet: &Fleet) -> Result<()> {

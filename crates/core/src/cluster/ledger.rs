@@ -3,6 +3,7 @@
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::{
     Ending, Mode, Outcome, Plugin, Residue, TeardownReport, TeardownReportStatus, Verdict, WorkloadCluster,
+    keys,
 };
 
 use super::standing::crd_is_leaving;
@@ -89,7 +90,7 @@ impl<'a> Ledger<'a> {
                 cx,
                 self.cluster,
                 self.cluster.name(),
-                Some(self.cluster),
+                self.cluster.annotation(keys::IDENTITY),
                 &self.status,
             )),
         }

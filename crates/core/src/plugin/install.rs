@@ -36,7 +36,10 @@ pub(super) fn decide<'a>(
         }
         let standing = standing.clone().map_err(Interrupt::Stuck)?;
         let roster = Roster::read(cx, &super::cluster_key(plugin))?;
-        let Some(release) = roster.release_of(plugin)? else { return create(cx, plugin, standing, &roster) };
+        let Some(release) = roster.release_of(plugin)? else {
+            report_lost_race(cx, plugin)?;
+            return create(cx, plugin, standing, &roster);
+        };
         status.release_name = Some(ReleaseId::of(plugin).name);
         status.chart_version = release::chart_version(release).map(str::to_owned);
         maintain(cx, plugin, standing, release)
@@ -58,6 +61,17 @@ pub(super) fn decide<'a>(
     cx.apply(
         Write::status(plugin, &status).announcing(is_news.then(|| Notice::new(warning, reason, &message))),
     )
+}
+
+/// Says once that someone deleted the HelmRelease, and that Flux was quicker than the suspension.
+fn report_lost_race(cx: &Context, plugin: &Plugin) -> Flow<()> {
+    let mut status = plugin.status.clone().unwrap_or_default();
+    let glimpse = cx.facts.memory.glimpses.get(plugin.name());
+    if !glimpse.is_some_and(|glimpse| glimpse.uninstalled) || status.chart_version.take().is_none() {
+        return Ok(());
+    }
+    let note = "The HelmRelease was deleted, and Flux uninstalled the release before unmoor could suspend it";
+    cx.apply(Write::status(plugin, &status).announcing(Some(Notice::new(true, "UninstalledByFlux", note))))
 }
 
 /// Creates the HelmRelease, unless something stands in the way.

@@ -30,6 +30,7 @@ pub struct World {
     pub identity: Option<&'static str>,
     /// The releases on the workload cluster. Each has one ConfigMap of its own name.
     pub installed: BTreeSet<String>,
+    pub memory: Memory,
     pub contacts: usize,
     pub writes: usize,
     pub notices: Vec<(String, String)>,
@@ -72,6 +73,7 @@ impl World {
             flux_runs: true,
             identity: Some("first"),
             installed: BTreeSet::new(),
+            memory: Memory::default(),
             contacts: 0,
             writes: 0,
             notices: Vec::new(),
@@ -217,6 +219,7 @@ impl World {
         let settings =
             Settings { report_ttl: SignedDuration::from_hours(720), allow_cross_namespace_refs: false };
         let mut facts = Facts::default();
+        facts.memory = self.memory.clone();
         for _ in 0..200 {
             match decide(kind, key, &facts, &settings, self.now) {
                 Step::Rest(rest) => return rest,

@@ -167,6 +167,76 @@ fn an_heir_that_is_deleted_before_it_takes_over_answers_for_the_release() {
 }
 
 #[test]
+fn a_detach_does_not_become_an_uninstall_when_the_cluster_is_registered_again() {
+    let mut world = one_plugin(json!({}), json!({}));
+    let spec = world.get(Kind::Cluster, CLUSTER).unwrap()["spec"].clone();
+    world.unreadable = [Kind::Release].into();
+    world.delete(Kind::Cluster, CLUSTER);
+    world.wait(270);
+    world.create(Kind::Cluster, CLUSTER, json!({ "spec": spec }));
+    world.unreadable.clear();
+    world.settle();
+    assert_eq!((world.outcome("dns"), world.installed.len()), ("Retained".to_owned(), 1));
+}
+
+/// Flux lets go of the HelmRelease, and leaves the release.
+fn let_flux_drop_it(world: &mut World) {
+    world.flux_runs = false;
+    world.settle();
+    world.edit(Kind::Release, "dns", json!({ "metadata": { "finalizers": [] } }));
+}
+
+#[test]
+fn destroy_names_the_leftovers_of_an_opt_in_before_its_time_runs_out() {
+    let mut world =
+        one_plugin(json!({ "deletionPolicy": "Destroy" }), json!({ "onClusterDestroy": "Uninstall" }));
+    world.delete(Kind::Cluster, CLUSTER);
+    let_flux_drop_it(&mut world);
+    world.settle();
+    world.now = world.pass(Kind::Cluster, &key(Kind::Cluster, CLUSTER)).until.unwrap();
+    world.settle();
+    assert_eq!(world.outcome("dns"), "Incomplete");
+}
+
+#[test]
+fn another_cluster_cannot_show_that_a_release_is_gone() {
+    let mut world = one_plugin(json!({}), json!({}));
+    world.delete(Kind::Plugin, "dns");
+    let_flux_drop_it(&mut world);
+    world.identity = Some("second");
+    world.installed.clear();
+    world.edit(
+        Kind::Cluster,
+        CLUSTER,
+        json!({ "metadata": { "annotations": { "unmoor.dev/identity": "second" } } }),
+    );
+    world.wait(600);
+    assert_eq!(
+        (world.outcome("dns"), &world.all(Kind::Report)[0]["status"]["verdict"]),
+        ("Unverified".into(), &json!("Unknown"))
+    );
+}
+
+#[test]
+fn a_race_that_flux_won_is_told() {
+    for cluster_leaves in [false, true] {
+        let mut world = one_plugin(json!({}), json!({}));
+        world.objects.remove(&(Kind::Release, key(Kind::Release, "dns")));
+        world
+            .memory
+            .glimpses
+            .insert("dns".into(), Glimpse { failure: None, uninstalled: true, complete: true });
+        if cluster_leaves {
+            world.delete(Kind::Cluster, CLUSTER);
+        }
+        world.settle();
+        let told = world.notices.iter().filter(|(_, reason)| reason == "UninstalledByFlux").count();
+        let reported = json!(world.all(Kind::Report)).to_string().contains("and Flux uninstalled it");
+        assert_eq!((told, reported), (usize::from(!cluster_leaves), cluster_leaves));
+    }
+}
+
+#[test]
 fn a_report_that_is_deleted_during_the_teardown_cannot_end_clean() {
     let mut world = one_plugin(json!({}), json!({}));
     world.flux_runs = false;

@@ -259,6 +259,10 @@ pub(crate) trait Meta {
         self.meta().generation.unwrap_or_default()
     }
 
+    fn created_at(&self) -> Option<Timestamp> {
+        self.meta().creation_timestamp.as_ref().map(|time| time.0)
+    }
+
     fn deleted_at(&self) -> Option<Timestamp> {
         self.meta().deletion_timestamp.as_ref().map(|time| time.0)
     }

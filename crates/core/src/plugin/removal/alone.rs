@@ -7,7 +7,7 @@ use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminatin
 use crate::plugin::cluster_key;
 use crate::report;
 use crate::roster::Roster;
-use crate::world::object::Kind;
+use crate::world::object::{Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
 use crate::world::write::Write;
 
@@ -49,5 +49,8 @@ fn report_residue(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<()>
     let mut status = TeardownReportStatus::default();
     report::add(cx, &mut status, plugin, ending);
     report::judge(cx, &mut status);
-    cx.apply(report::create(cx, plugin, &plugin.spec.cluster_name, standing.cluster(), &status))
+    let saved =
+        plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.cluster_identity.as_deref());
+    let identity = saved.or_else(|| standing.cluster()?.annotation(keys::IDENTITY));
+    cx.apply(report::create(cx, plugin, &plugin.spec.cluster_name, identity, &status))
 }

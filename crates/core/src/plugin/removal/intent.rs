@@ -1,6 +1,6 @@
 //! Whether a deleted Plugin's release is to be uninstalled. The first row that matches wins.
 
-use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin};
+use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin, WorkloadCluster};
 
 use crate::cluster::standing::{self, Departure, Standing};
 use crate::contact::Approachable;
@@ -52,6 +52,9 @@ impl<'a> Intent<'a> {
         };
         Ok(match (standing, roster.heir(plugin).filter(|_| !begun)) {
             (Standing::Absent | Standing::Departed, _) => Self::Leave(Leave::ClusterAbsent),
+            _ if standing.cluster().is_some_and(|cluster| is_successor(cluster, plugin)) => {
+                Self::Leave(Leave::ClusterAbsent)
+            }
             (Standing::Paused(_) | Standing::Leaving, _) => Self::Wait,
             (Standing::Staying(_), Some(heir)) => Self::HandOver(heir),
             (Standing::Staying(_), None) if plugin.spec.deletion_policy == DeletionPolicy::Retain => {
@@ -65,6 +68,7 @@ impl<'a> Intent<'a> {
         let Departure { cluster, mode, give_up, .. } = *departure;
         Self::Leave(match (mode, plugin.spec.deletion_policy, plugin.spec.on_cluster_destroy) {
             _ if standing::is_moving(plugin) => Leave::Moving,
+            _ if is_successor(cluster, plugin) => Leave::ClusterAbsent,
             (_, DeletionPolicy::Retain, _) => Leave::Retain,
             (Mode::Detach, ..) => Leave::Detach,
             (Mode::Destroy, _, OnClusterDestroy::Skip) => Leave::Skip,
@@ -74,4 +78,10 @@ impl<'a> Intent<'a> {
             }
         })
     }
+}
+
+/// Whether the Plugin was deleted under an earlier cluster of this name. That one's Detach may have
+/// deleted it, and must not become an uninstall now.
+fn is_successor(cluster: &WorkloadCluster, plugin: &Plugin) -> bool {
+    cluster.created_at().zip(plugin.deleted_at()).is_some_and(|(created, deleted)| created > deleted)
 }

@@ -116,6 +116,8 @@ impl Removal<'_, '_> {
             }
             (None, Some(glimpse)) if glimpse.complete => Exposure::Untouched,
             (None, Some(_)) => Exposure::Pending,
+            // An heir that never had a HelmRelease gave Flux nothing to uninstall.
+            (None, None) if self.record.is_none() && !self.has_had_release() => Exposure::Untouched,
             (Some(_), _) | (None, None) => Exposure::Unknown,
         }
     }

@@ -95,6 +95,10 @@ impl<'a, 'r> Removal<'a, 'r> {
         ReleaseId::of(self.plugin)
     }
 
+    fn has_had_release(&self) -> bool {
+        self.plugin.status.as_ref().is_some_and(|status| status.chart_version.is_some())
+    }
+
     fn glimpse(&self) -> Option<&'a Glimpse> {
         self.cx.facts.memory.glimpses.get(self.plugin.name())
     }

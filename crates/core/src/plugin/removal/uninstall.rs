@@ -3,6 +3,7 @@
 use serde_json::json;
 use unmoor_api::condition::{self, FailedReason, PendingReason, UNINSTALL_FAILED};
 use unmoor_api::flux::{self, HelmRelease};
+use unmoor_api::keys;
 
 use super::wait::Wait;
 use super::{Progress, Removal};
@@ -20,21 +21,23 @@ impl Removal<'_, '_> {
         // A teardown goes on past these reads when they fail. An uninstall needs their answers.
         namespace_is_terminating(self.cx, self.plugin.namespace())?;
         unmoor_is_leaving(self.cx)?;
-        self.remember(release);
+        self.remember(release, target);
         let wait =
             if release.is_terminating() { self.follow(release, target) } else { self.begin(release, target) };
         wait.map(Progress::Waiting)
     }
 
     /// Flux clears its inventory as it uninstalls.
-    fn remember(&mut self, release: &HelmRelease) {
-        let is_first_sight = self.record.is_none();
+    fn remember(&mut self, release: &HelmRelease, target: Approachable) {
+        let (is_first_sight, had_release) = (self.record.is_none(), self.has_had_release());
         let record = self.record.get_or_insert_default();
+        if is_first_sight {
+            record.cluster_identity = target.cluster.annotation(keys::IDENTITY).map(str::to_owned);
+        }
         if let Some(inventory) = &release.status.inventory {
             record.inventory = Some(inventory.entries.clone());
         }
         let untried = release.status.storage_namespace.is_none() && release.status.history.is_empty();
-        let had_release = self.plugin.status.as_ref().is_some_and(|status| status.chart_version.is_some());
         record.never_attempted = (is_first_sight || record.never_attempted) && untried && !had_release;
     }
 
