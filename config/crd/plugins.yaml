@@ -401,9 +401,14 @@ spec:
               releaseName:
                 description: >-
                   The name of the Helm release. It defaults to the Plugin's name, shortened with
-                  a hash if that is over 53 characters. A release of this name that already exists
-                  is adopted. Immutable.
+                  a hash if that is over 53 characters; for the target Management it always ends in
+                  a hash. A release of this name that already exists is adopted. Immutable.
                 maxLength: 53
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              serviceAccountName:
+                description: "For the target Management: the ServiceAccount in this namespace whose rights the release is installed, uninstalled and checked with."
+                maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
               storageNamespace:
@@ -417,6 +422,13 @@ spec:
                 default: false
                 description: Stops installs and upgrades. It never stops a deletion.
                 type: boolean
+              target:
+                default: Workload
+                description: "Where the release goes. Workload is the cluster itself. Management is the management cluster, for as long as the cluster lives: it needs serviceAccountName, and is uninstalled when the cluster is deleted, in any mode. Immutable."
+                enum:
+                - Workload
+                - Management
+                type: string
               targetNamespace:
                 description: The namespace on the workload cluster to install into. Immutable.
                 maxLength: 63
@@ -613,6 +625,15 @@ spec:
             x-kubernetes-validations:
             - message: set exactly one of chart and chartRef
               rule: has(self.chart) != has(self.chartRef)
+            - fieldPath: .serviceAccountName
+              message: is needed for the target Management, and not allowed for Workload
+              rule: (self.target == 'Management') == has(self.serviceAccountName)
+            - fieldPath: .target
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: self.target == oldSelf.target
             - fieldPath: .clusterName
               message: >-
                 is immutable, because Flux would uninstall or abandon the release; create
@@ -745,8 +766,17 @@ spec:
                             Helm's record of a release, and the kind Unlisted for things that could not be
                             named one by one.
                           type: string
+                        count:
+                          description: How many objects the entry stands for, if they are counted and not listed.
+                          format: int32
+                          type: integer
+                        externalId:
+                          description: The hostname of a load balancer, or the handle of a volume.
+                          type: string
                         heldBy:
-                          description: The finalizers that hold it.
+                          description: >-
+                            The finalizers that hold it, after the object that keeps its step's gate shut
+                            if there is one.
                           items:
                             type: string
                           type: array
@@ -760,7 +790,7 @@ spec:
                           - Workload
                           type: string
                         name:
-                          description: Its name, or * for all of the cluster's objects of this kind.
+                          description: Its name, or * for several objects of this kind.
                           type: string
                         namespace:
                           description: Its namespace, if it has one.
@@ -771,11 +801,19 @@ spec:
                         remedy:
                           description: How to clear it.
                           type: string
+                        serviceAccount:
+                          description: >-
+                            The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                            target Management.
+                          type: string
                         state:
                           description: Present, or Unknown if it could not be read.
                           enum:
                           - Present
                           - Unknown
+                          type: string
+                        step:
+                          description: The policy step that matches it, as policy/step.
                           type: string
                         uid:
                           description: Its UID, if that was read.
@@ -850,10 +888,11 @@ spec:
         - spec
         type: object
         x-kubernetes-validations:
-        - message: metadata.name must be at most 63 characters, because it is used as a label value
+        - message: metadata.name must be at most 63 characters, so that it fits in a label value
           rule: size(self.metadata.name) <= 63
     selectableFields:
     - jsonPath: .spec.clusterName
+    - jsonPath: .spec.target
     served: true
     storage: true
     subresources:

@@ -55,15 +55,39 @@ spec:
               clusterName:
                 description: The WorkloadCluster concerned, in the subject's namespace.
                 type: string
+              refusedPolicies:
+                description: The policies that could not be rendered for this cluster, and so do not run.
+                items:
+                  description: A policy that does not run.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    reason:
+                      description: Why not.
+                      type: string
+                  required:
+                  - name
+                  - reason
+                  type: object
+                type: array
               started:
                 description: When the subject was deleted.
                 format: date-time
                 type: string
+              steps:
+                description: >-
+                  The steps of the policies that selected the cluster, rendered when the teardown
+                  began, each with the name of its policy.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
               subject:
                 description: The object that was deleted.
                 properties:
                   kind:
-                    description: WorkloadCluster or Plugin.
+                    description: WorkloadCluster or Plugin, or Sweep for a run of unmoor sweep.
                     type: string
                   name:
                     description: Its name.
@@ -92,6 +116,105 @@ spec:
                 description: When the verdict became Clean. The report expires some time after this.
                 format: date-time
                 type: string
+              drains:
+                description: The progress of each drain.
+                items:
+                  description: One drain in a report.
+                  properties:
+                    drain:
+                      description: What is drained.
+                      enum:
+                      - LoadBalancers
+                      - Volumes
+                      type: string
+                    finished:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The latest failure.
+                      type: string
+                    started:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    targets:
+                      description: What has yet to go. It is written before anything is deleted.
+                      items:
+                        description: Something that is, or may be, left.
+                        properties:
+                          apiGroup:
+                            description: >-
+                              Its API group, which is empty for the core group. The group helm.sh stands for
+                              Helm's record of a release, and the kind Unlisted for things that could not be
+                              named one by one.
+                            type: string
+                          count:
+                            description: How many objects the entry stands for, if they are counted and not listed.
+                            format: int32
+                            type: integer
+                          externalId:
+                            description: The hostname of a load balancer, or the handle of a volume.
+                            type: string
+                          heldBy:
+                            description: >-
+                              The finalizers that hold it, after the object that keeps its step's gate shut
+                              if there is one.
+                            items:
+                              type: string
+                            type: array
+                          kind:
+                            description: Its kind.
+                            type: string
+                          location:
+                            description: "The cluster that it is on: Management or Workload."
+                            enum:
+                            - Management
+                            - Workload
+                            type: string
+                          name:
+                            description: Its name, or * for several objects of this kind.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                          reason:
+                            description: Why it is left.
+                            type: string
+                          remedy:
+                            description: How to clear it.
+                            type: string
+                          serviceAccount:
+                            description: >-
+                              The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                              target Management.
+                            type: string
+                          state:
+                            description: Present, or Unknown if it could not be read.
+                            enum:
+                            - Present
+                            - Unknown
+                            type: string
+                          step:
+                            description: The policy step that matches it, as policy/step.
+                            type: string
+                          uid:
+                            description: Its UID, if that was read.
+                            type: string
+                        required:
+                        - kind
+                        - location
+                        - name
+                        - reason
+                        - remedy
+                        - state
+                        type: object
+                      type: array
+                  required:
+                  - drain
+                  - started
+                  type: object
+                type: array
               finished:
                 description: When the removal ended.
                 format: date-time
@@ -156,8 +279,17 @@ spec:
                         Helm's record of a release, and the kind Unlisted for things that could not be
                         named one by one.
                       type: string
+                    count:
+                      description: How many objects the entry stands for, if they are counted and not listed.
+                      format: int32
+                      type: integer
+                    externalId:
+                      description: The hostname of a load balancer, or the handle of a volume.
+                      type: string
                     heldBy:
-                      description: The finalizers that hold it.
+                      description: >-
+                        The finalizers that hold it, after the object that keeps its step's gate shut
+                        if there is one.
                       items:
                         type: string
                       type: array
@@ -171,7 +303,7 @@ spec:
                       - Workload
                       type: string
                     name:
-                      description: Its name, or * for all of the cluster's objects of this kind.
+                      description: Its name, or * for several objects of this kind.
                       type: string
                     namespace:
                       description: Its namespace, if it has one.
@@ -182,11 +314,19 @@ spec:
                     remedy:
                       description: How to clear it.
                       type: string
+                    serviceAccount:
+                      description: >-
+                        The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                        target Management.
+                      type: string
                     state:
                       description: Present, or Unknown if it could not be read.
                       enum:
                       - Present
                       - Unknown
+                      type: string
+                    step:
+                      description: The policy step that matches it, as policy/step.
                       type: string
                     uid:
                       description: Its UID, if that was read.
@@ -198,6 +338,57 @@ spec:
                   - reason
                   - remedy
                   - state
+                  type: object
+                type: array
+              steps:
+                description: The progress of the policy steps that have begun, in the order of spec.steps.
+                items:
+                  description: One policy step in a report.
+                  properties:
+                    deleting:
+                      description: When its gate was open, and it began to delete.
+                      format: date-time
+                      type: string
+                    failingSince:
+                      description: Since when its requests have been failing.
+                      format: date-time
+                      type: string
+                    fellBack:
+                      description: When afterTimeout took effect.
+                      format: date-time
+                      type: string
+                    finished:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    held:
+                      description: True if it is a Hold step that has kept the teardown waiting.
+                      type: boolean
+                    leftSomething:
+                      description: True if it ended with something left or unknown. That may have gone since.
+                      type: boolean
+                    message:
+                      description: What keeps its gate shut, or the request that failed.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    policy:
+                      description: Its policy.
+                      type: string
+                    removedFinalizers:
+                      description: The finalizers that it removed from at least one object.
+                      items:
+                        type: string
+                      type: array
+                    started:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - policy
+                  - started
                   type: object
                 type: array
               verdict:

@@ -67,6 +67,17 @@ spec:
                 - Offboard
                 - Destroy
                 type: string
+              drain:
+                description: "What a Destroy removes from the cluster first, while the controllers that free it still run: LoadBalancers, Volumes or both. This deletes data, and is an opt-in to contact the cluster."
+                items:
+                  description: Something that a Destroy removes first.
+                  enum:
+                  - LoadBalancers
+                  - Volumes
+                  type: string
+                maxItems: 2
+                type: array
+                x-kubernetes-list-type: set
               kubeConfig:
                 description: The credentials that unmoor and Flux use for the cluster.
                 properties:
@@ -192,6 +203,11 @@ spec:
                   True while the cluster's HelmReleases are suspended because it is dead, or is
                   another cluster.
                 type: boolean
+              planSeal:
+                description: >-
+                  A digest of the policy steps in the report. Steps that do not match it are not
+                  run.
+                type: string
               plugins:
                 description: The Plugins that name this cluster.
                 properties:
@@ -242,7 +258,7 @@ spec:
         - spec
         type: object
         x-kubernetes-validations:
-        - message: metadata.name must be at most 63 characters, because it is used as a label value
+        - message: metadata.name must be at most 63 characters, so that it fits in a label value
           rule: size(self.metadata.name) <= 63
     served: true
     storage: true

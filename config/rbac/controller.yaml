@@ -1,4 +1,4 @@
-# What `unmoor controller` needs in the management cluster. The scenarios run under exactly this role.
+# What `unmoor controller` needs in the management cluster. Policy steps need more: see docs/policies.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,7 +8,10 @@ rules:
     resources: [workloadclusters, plugins]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [unmoor.dev]
-    resources: [workloadclusters/status, plugins/status]
+    resources: [teardownpolicies]
+    verbs: [get, list, watch]
+  - apiGroups: [unmoor.dev]
+    resources: [workloadclusters/status, plugins/status, teardownpolicies/status]
     verbs: [patch]
   - apiGroups: [unmoor.dev]
     resources: [teardownreports]
@@ -23,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, secrets]
     verbs: [get, list, watch]
+  # A release on the management cluster is checked with the rights that it was installed with.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, impersonate]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get, list, watch]

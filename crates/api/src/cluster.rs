@@ -44,6 +44,11 @@ pub struct WorkloadClusterSpec {
     /// Offboard goes on, as Blocked.
     #[serde(default = "default_teardown_timeout")]
     pub teardown_timeout: Duration,
+    /// What a Destroy removes from the cluster first, while the controllers that free it still run:
+    /// LoadBalancers, Volumes or both. This deletes data, and is an opt-in to contact the cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 2), extend("x-kubernetes-list-type" = "set"))]
+    pub drain: Vec<Drain>,
     /// How often the cluster is probed. After three intervals of failed probes, its HelmReleases are
     /// suspended until it answers again.
     #[serde(default = "default_probe_interval")]
@@ -100,6 +105,15 @@ pub enum Mode {
     Destroy,
 }
 
+/// Something that a Destroy removes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Deserialize, Serialize, JsonSchema)]
+pub enum Drain {
+    /// Services of type LoadBalancer.
+    LoadBalancers,
+    /// Claims whose volumes go with them, and the Pods that mount those.
+    Volumes,
+}
+
 /// What unmoor last saw of the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -130,6 +144,9 @@ pub struct WorkloadClusterStatus {
     /// The teardown, while its clock runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teardown: Option<Teardown>,
+    /// A digest of the policy steps in the report. Steps that do not match it are not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_seal: Option<String>,
     /// The name of the TeardownReport.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<String>,

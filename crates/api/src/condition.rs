@@ -46,7 +46,7 @@ pub enum ClusterReason {
     Suspended,
     /// The teardown is under way.
     TearingDown,
-    /// An Offboard is past its deadline.
+    /// An Offboard is past its deadline, or a `Hold` step has left something.
     Blocked,
     /// A request to the management cluster failed.
     RequestFailed,
@@ -120,8 +120,28 @@ pub enum FailedReason {
     KubeConfigMissing,
     /// The kubeconfig is malformed, or uses something that is not allowed.
     KubeConfigInvalid,
+    /// The ServiceAccount of a Plugin for the management cluster does not exist.
+    ServiceAccountMissing,
     /// The kubeconfig now leads to another cluster.
     IdentityChanged,
     /// The HelmRelease outlived `uninstall.timeout`.
     Timeout,
+}
+
+/// Reasons of `Ready` on a TeardownPolicy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantNames)]
+#[non_exhaustive]
+pub enum PolicyReason {
+    /// Every step can run.
+    Valid,
+    /// A step is refused.
+    InvalidStep,
+    /// The controller lacks a verb that a step needs.
+    MissingPermission,
+    /// A step names a kind that the server does not serve.
+    KindNotServed,
+    /// A request to the management cluster failed.
+    RequestFailed,
+    /// The object does not decode.
+    Unreadable,
 }

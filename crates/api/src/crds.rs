@@ -3,13 +3,14 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Plugin, TeardownReport, WorkloadCluster};
+use crate::{Plugin, TeardownPolicy, TeardownReport, WorkloadCluster};
 
 /// Every CustomResourceDefinition of unmoor, as JSON.
 pub fn crds() -> Vec<Value> {
     let mut crds = vec![
         reconciled(json!(WorkloadCluster::crd())),
         reconciled(json!(Plugin::crd())),
+        reconciled(json!(TeardownPolicy::crd())),
         record(json!(TeardownReport::crd())),
     ];
     for crd in &mut crds {
@@ -27,7 +28,7 @@ fn reconciled(mut crd: Value) -> Value {
     let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     schema["x-kubernetes-validations"] = json!([{
         "rule": "size(self.metadata.name) <= 63",
-        "message": "metadata.name must be at most 63 characters, because it is used as a label value",
+        "message": "metadata.name must be at most 63 characters, so that it fits in a label value",
     }]);
     // Without this, kstatus takes an object that no controller has seen yet for ready.
     schema["properties"]["status"]["default"] = json!({ "observedGeneration": -1 });
@@ -45,6 +46,8 @@ fn tidy(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.remove("nullable");
     schema.remove("title");
+    // The server prunes or refuses unknown fields by itself, and allows no schema to say so.
+    schema.retain(|keyword, value| keyword != "additionalProperties" || *value != false);
     if let Some(Value::String(description)) = schema.get_mut("description") {
         *description = description.split_whitespace().collect::<Vec<_>>().join(" ");
     }

@@ -10,6 +10,7 @@ pub mod flux;
 pub mod helm;
 pub mod keys;
 mod plugin;
+mod policy;
 mod report;
 mod schema;
 
@@ -17,4 +18,5 @@ pub use cluster::*;
 pub use crds::crds;
 pub use duration::Duration;
 pub use plugin::*;
+pub use policy::*;
 pub use report::*;

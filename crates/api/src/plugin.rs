@@ -23,6 +23,7 @@ use crate::{Duration, Outcome, Residue, helm};
     shortname = "plg",
     category = "unmoor",
     selectable = ".spec.clusterName",
+    selectable = ".spec.target",
     printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.clusterName"}"#,
     printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.chartVersion"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
@@ -44,7 +45,8 @@ pub struct PluginSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chart_ref: Option<helm::ChartRef>,
     /// The name of the Helm release. It defaults to the Plugin's name, shortened with a hash if
-    /// that is over 53 characters. A release of this name that already exists is adopted. Immutable.
+    /// that is over 53 characters; for the target Management it always ends in a hash.
+    /// A release of this name that already exists is adopted. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), pattern(DNS_NAME))]
     pub release_name: Option<String>,
@@ -77,6 +79,16 @@ pub struct PluginSpec {
     /// Uninstall is for an addon that owns something outside its cluster.
     #[serde(default)]
     pub on_cluster_destroy: OnClusterDestroy,
+    /// Where the release goes. Workload is the cluster itself. Management is the management cluster,
+    /// for as long as the cluster lives: it needs serviceAccountName, and is uninstalled when the
+    /// cluster is deleted, in any mode. Immutable.
+    #[serde(default)]
+    pub target: Target,
+    /// For the target Management: the ServiceAccount in this namespace whose rights the release is
+    /// installed, uninstalled and checked with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(DNS_NAME))]
+    pub service_account_name: Option<String>,
     /// Stops installs and upgrades. It never stops a deletion.
     #[serde(default)]
     pub suspend: bool,
@@ -123,6 +135,12 @@ fn spec_rules() -> Value {
     };
     serde_json::json!([
         { "rule": "has(self.chart) != has(self.chartRef)", "message": "set exactly one of chart and chartRef" },
+        {
+            "rule": "(self.target == 'Management') == has(self.serviceAccountName)",
+            "fieldPath": ".serviceAccountName",
+            "message": "is needed for the target Management, and not allowed for Workload",
+        },
+        immutable("target", same("self.target")),
         immutable("clusterName", same("self.clusterName")),
         immutable("chart.name", same_if_set("chart", "self.chart.name")),
         immutable("chartRef", same_if_set("chartRef", "self.chartRef")),
@@ -187,6 +205,16 @@ pub struct Dependency {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_NAME))]
     pub preset: Option<String>,
+}
+
+/// Which cluster a release goes to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Target {
+    /// The Plugin's own cluster.
+    #[default]
+    Workload,
+    /// The cluster that unmoor runs in.
+    Management,
 }
 
 /// What deleting a Plugin means.

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, VariantNames};
 
-use crate::Mode;
+use crate::schema::{self, is_default};
+use crate::{Drain, Mode, Step};
 
 /// What was removed, and when that began.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -36,12 +37,47 @@ pub struct TeardownReportSpec {
     pub cluster_identity: Option<String>,
     /// When the subject was deleted.
     pub started: MicroTime,
+    /// The policy steps.
+    #[serde(flatten)]
+    pub plan: Plan,
+}
+
+/// The policy steps of one teardown.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Plan {
+    /// The steps of the policies that selected the cluster, rendered when the teardown began, each
+    /// with the name of its policy.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::free_form_list")]
+    pub steps: Vec<PlannedStep>,
+    /// The policies that could not be rendered for this cluster, and so do not run.
+    #[serde(default, rename = "refusedPolicies", skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<RefusedPolicy>,
+}
+
+/// A rendered step.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct PlannedStep {
+    /// The policy that it comes from.
+    pub policy: String,
+    /// The step, with no template left in it.
+    #[serde(flatten)]
+    pub step: Step,
+}
+
+/// A policy that does not run.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct RefusedPolicy {
+    /// Its name.
+    pub name: String,
+    /// Why not.
+    pub reason: String,
 }
 
 /// The object that a report is about.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub struct Subject {
-    /// WorkloadCluster or Plugin.
+    /// WorkloadCluster or Plugin, or Sweep for a run of unmoor sweep.
     pub kind: String,
     /// Its namespace.
     pub namespace: String,
@@ -71,9 +107,15 @@ pub struct TeardownReportStatus {
     /// When the verdict became Clean. The report expires some time after this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clean_since: Option<MicroTime>,
+    /// The progress of each drain.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drains: Vec<DrainRecord>,
     /// What became of each Plugin's release.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plugins: Vec<PluginRecord>,
+    /// The progress of the policy steps that have begun, in the order of spec.steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepRecord>,
     /// What is, or may be, left. An entry is dropped once it is read as gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub residue: Vec<Residue>,
@@ -93,6 +135,88 @@ pub enum Verdict {
     Residue,
     /// Something could not be read.
     Unknown,
+}
+
+/// One drain in a report.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DrainRecord {
+    /// What is drained.
+    pub drain: Drain,
+    /// When it began.
+    pub started: MicroTime,
+    /// When it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished: Option<MicroTime>,
+    /// What has yet to go. It is written before anything is deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Vec<Residue>>,
+    /// The latest failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl DrainRecord {
+    /// A drain that begins now.
+    pub fn new(drain: Drain, started: MicroTime) -> Self {
+        Self { drain, started, finished: None, targets: None, message: None }
+    }
+}
+
+/// One policy step in a report.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct StepRecord {
+    /// Its policy.
+    pub policy: String,
+    /// Its name.
+    pub name: String,
+    /// When it began.
+    pub started: MicroTime,
+    /// When its gate was open, and it began to delete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleting: Option<MicroTime>,
+    /// When afterTimeout took effect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fell_back: Option<MicroTime>,
+    /// When it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished: Option<MicroTime>,
+    /// The finalizers that it removed from at least one object.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub removed_finalizers: Vec<String>,
+    /// True if it ended with something left or unknown. That may have gone since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_something: bool,
+    /// True if it is a Hold step that has kept the teardown waiting.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+    /// Since when its requests have been failing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<MicroTime>,
+    /// What keeps its gate shut, or the request that failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+impl StepRecord {
+    /// A step that begins now.
+    pub fn new(policy: &str, name: &str, started: MicroTime) -> Self {
+        Self {
+            policy: policy.to_owned(),
+            name: name.to_owned(),
+            started,
+            deleting: None,
+            fell_back: None,
+            finished: None,
+            removed_finalizers: Vec::new(),
+            left_something: false,
+            held: false,
+            failing_since: None,
+            message: None,
+        }
+    }
 }
 
 /// One Plugin in a report.
@@ -153,16 +277,28 @@ pub struct Residue {
     /// Its namespace, if it has one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// Its name, or * for all of the cluster's objects of this kind.
+    /// Its name, or * for several objects of this kind.
     pub name: String,
     /// Its UID, if that was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
+    /// How many objects the entry stands for, if they are counted and not listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<i32>,
     /// Present, or Unknown if it could not be read.
     pub state: ResidueState,
-    /// The finalizers that hold it.
+    /// The finalizers that hold it, after the object that keeps its step's gate shut if there is one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held_by: Vec<String>,
+    /// The hostname of a load balancer, or the handle of a volume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<String>,
+    /// The policy step that matches it, as policy/step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The ServiceAccount that it is read as, if it belongs to a Plugin with the target Management.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_account: Option<String>,
     /// Why it is left.
     pub reason: String,
     /// How to clear it.

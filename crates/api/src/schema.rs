@@ -20,6 +20,10 @@ pub(crate) fn free_form(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }
 
+pub(crate) fn free_form_list(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({ "type": "array", "items": free_form(generator) })
+}
+
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

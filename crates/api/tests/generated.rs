@@ -43,9 +43,14 @@ fn every_field_is_described() {
 #[test]
 fn the_manual_explains_every_reason_and_outcome() {
     use strum::VariantNames;
-    use unmoor_api::condition::{ClusterReason, FailedReason, PendingReason, PluginReason};
-    let reasons =
-        [ClusterReason::VARIANTS, PluginReason::VARIANTS, PendingReason::VARIANTS, FailedReason::VARIANTS];
+    use unmoor_api::condition::{ClusterReason, FailedReason, PendingReason, PluginReason, PolicyReason};
+    let reasons = [
+        ClusterReason::VARIANTS,
+        PluginReason::VARIANTS,
+        PendingReason::VARIANTS,
+        FailedReason::VARIANTS,
+        PolicyReason::VARIANTS,
+    ];
     for (page, words) in
         [("conditions", reasons.concat()), ("teardownreport", unmoor_api::Outcome::VARIANTS.into())]
     {

@@ -10,7 +10,11 @@ use unmoor_api::{WorkloadCluster, keys};
 
 use crate::kubeconfig::{self, Credentials};
 use crate::world::object::{Key, Meta};
+use crate::world::resource::GroupKind;
 use crate::world::step::{Context, Flow};
+
+/// A check ends this long before a teardown's opt-in does, while it can still name what it sees.
+pub(crate) const LAST_LOOK: SignedDuration = SignedDuration::from_secs(3);
 
 /// A cluster that may be contacted: it is unmarked and not suspended, or its owner opted in.
 #[derive(Clone, Copy)]
@@ -112,25 +116,18 @@ impl ProbeRecord {
     }
 }
 
-/// Something to look for on a workload cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Something that a release may have left.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RemoteObject {
     /// An object, in whichever version its kind is served.
-    Object {
-        /// Its API group.
-        group: String,
-        /// Its kind.
-        kind: String,
-        /// Its name, and its namespace if the kind is namespaced.
-        key: Key,
-    },
+    Object(GroupKind, Key),
     /// The latest revision in Helm's record of the release with this storage namespace and name.
     HelmRecord(Key),
 }
 
-/// The metadata of something that exists on a workload cluster.
+/// The metadata of something that a release has left.
 #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Sighting {
     /// Its labels.
@@ -139,6 +136,15 @@ pub struct Sighting {
     pub annotations: BTreeMap<String, String>,
     /// Its finalizers.
     pub finalizers: Vec<String>,
+    /// When it was deleted, if it is terminating.
+    pub deletion_timestamp: Option<String>,
+}
+
+/// Where a release's objects are looked for, and with whose rights.
+pub(crate) enum Vantage {
+    Workload(Box<Permit>),
+    /// The management cluster, as this account.
+    ServiceAccount(Key),
 }
 
 /// Why a cluster cannot be worked on.

@@ -11,7 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::Uri;
 use serde_json::{Map, Value};
 
-const SIZE_LIMIT: usize = 1 << 20;
+use crate::text;
 
 /// All that a client for a workload cluster is built from.
 #[derive(Clone, PartialEq, Eq)]
@@ -115,22 +115,10 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Credentials, Invalid> {
 
 /// The first document, which is the one that Flux reads.
 fn document(bytes: &[u8]) -> Result<Fields, Invalid> {
-    if bytes.len() > SIZE_LIMIT {
+    if bytes.len() > text::FILE_LIMIT {
         return Err(Invalid::TooLarge);
     }
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok()
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    let text = text.ok_or(Invalid::Malformed)?;
-    let first = serde_json::from_str(&text)
-        .ok()
-        .or_else(|| serde_saphyr::from_multiple::<Value>(&text).ok()?.into_iter().next());
+    let first = text::decode(bytes).and_then(|text| text::documents(&text).ok()?.into_iter().next());
     match first {
         Some(Value::Object(config)) => Ok(config),
         _ => Err(Invalid::Malformed),

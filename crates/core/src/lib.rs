@@ -14,6 +14,7 @@ mod contact;
 mod flux;
 mod kubeconfig;
 mod plugin;
+mod policy;
 mod report;
 mod residue;
 mod roster;
@@ -28,10 +29,16 @@ use jiff::{SignedDuration, Timestamp};
 pub use contact::{Permit, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting};
 pub use flux::glimpse::Glimpse;
 pub use kubeconfig::Credentials;
-pub use world::facts::{Facts, Freshness, Memory, Query, Read, Scope};
-pub use world::object::{Key, Kind, Object};
+pub use policy::sweep::{Preview, Sweep, SweepTarget};
+pub use text::FILE_LIMIT;
+pub use world::cargo::{Cargo, CargoKind, Jettison};
+pub use world::facts::{Facts, Memory};
+pub use world::kind::{Key, Kind};
+pub use world::object::Object;
+pub use world::query::{Answer, Freshness, Query, Read, Scope};
+pub use world::resource::{GroupKind, Resource, Selection};
+use world::step::Context;
 pub use world::step::{Contact, Rest, Step};
-use world::step::{Context, Interrupt};
 pub use world::write::{Change, Guard, Notice, Write};
 
 /// The controller's flags that bear on a decision.
@@ -44,8 +51,8 @@ pub struct Settings {
 }
 
 /// The kinds that [`decide`] has work for.
-pub const RECONCILED: [Kind; 6] =
-    [Kind::Cluster, Kind::Plugin, Kind::Report, Kind::Release, Kind::Chart, Kind::Repository];
+pub const RECONCILED: [Kind; 7] =
+    [Kind::Cluster, Kind::Plugin, Kind::Policy, Kind::Report, Kind::Release, Kind::Chart, Kind::Repository];
 
 /// What to do next about one object.
 pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Timestamp) -> Step {
@@ -53,19 +60,15 @@ pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Ti
     let flow = match kind {
         Kind::Cluster => unreadable::flag(cx, kind, key).and_then(|()| cluster::decide(cx, key)),
         Kind::Plugin => unreadable::flag(cx, kind, key).and_then(|()| plugin::decide(cx, key)),
+        Kind::Policy => unreadable::flag(cx, kind, key).and_then(|()| policy::status::decide(cx, key)),
         Kind::Report => report::decide(cx, key),
         Kind::Release => flux::orphan::decide(cx, key),
         Kind::Chart | Kind::Repository => flux::source::decide(cx, kind, key),
-        Kind::Secret | Kind::Namespace | Kind::Crd => Ok(Rest::IDLE),
+        Kind::Secret | Kind::ServiceAccount | Kind::Namespace | Kind::Crd | Kind::Discovered => {
+            Ok(Rest::IDLE)
+        }
     };
-    let step = match flow {
-        Ok(rest) => Step::Rest(rest),
-        Err(Interrupt::Confirm) => Step::Confirm,
-        Err(Interrupt::Observe(queries)) => Step::Observe(queries),
-        Err(Interrupt::Contact(contact)) => Step::Contact(contact),
-        Err(Interrupt::Apply(writes)) => Step::Apply(writes),
-        Err(Interrupt::Stuck(cause)) => Step::Rest(Rest::stuck(cause)),
-    };
+    let step = flow.map_or_else(Step::from, Step::Rest);
     // Caches decide when to look; live reads decide whether to act.
     if facts.freshness() == Freshness::Cached && !step.may_rest_on_caches() { Step::Confirm } else { step }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Dependency, Plugin, keys};
+use unmoor_api::{Dependency, Plugin, Target, keys};
 
 use crate::flux::render::{self, ReleaseId};
-use crate::world::facts::Scope;
 use crate::world::object::{Body, Key, Kind, Meta, Object};
+use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow, Interrupt};
 
 pub(crate) struct Roster<'a> {
@@ -79,26 +79,39 @@ impl<'a> Roster<'a> {
     }
 
     /// Whatever keeps a Plugin that has no HelmRelease from creating one for its release.
-    pub fn rival(&self, plugin: &Plugin) -> Option<String> {
+    pub fn rival(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<String>> {
         let wanted = ReleaseId::of(plugin);
         if let Some(holder) = self.readable_releases().find(|release| ReleaseId::held_by(release) == wanted) {
             let kind = if self.plugin_of(holder).is_some() { Kind::Plugin } else { Kind::Release };
-            return Some(format!("{} {}", kind.name(), holder.name()));
+            return Ok(Some(format!("{} {}", kind.name(), holder.name())));
         }
         let still_claims = |other: &&Plugin| !other.is_terminating() || answers_for_release(other);
-        let owner = self.claimants(plugin).filter(still_claims).min_by_key(|other| seniority(other))?;
-        (seniority(owner) < seniority(plugin)).then(|| format!("Plugin {}", owner.name()))
+        let owner =
+            self.claimants(cx, plugin)?.into_iter().filter(still_claims).min_by_key(|other| seniority(other));
+        Ok(owner.filter(|owner| seniority(owner) < seniority(plugin)).map(|owner| {
+            match owner.namespace() == plugin.namespace() {
+                true => format!("Plugin {}", owner.name()),
+                false => "a Plugin in another namespace".to_owned(),
+            }
+        }))
     }
 
-    /// The Plugin that takes the release over when this one leaves.
-    pub fn heir(&self, plugin: &Plugin) -> Option<&'a Plugin> {
-        self.claimants(plugin).filter(|other| !other.is_terminating()).min_by_key(|other| seniority(other))
+    /// The Plugin that takes the release over when this one leaves. Another namespace has other owners,
+    /// and is handed nothing.
+    pub fn heir(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<&'a Plugin>> {
+        let waits = |other: &&Plugin| !other.is_terminating() && other.namespace() == plugin.namespace();
+        Ok(self.claimants(cx, plugin)?.into_iter().filter(waits).min_by_key(|other| seniority(other)))
     }
 
-    fn claimants(&self, plugin: &Plugin) -> impl Iterator<Item = &'a Plugin> {
+    /// The other Plugins that want the same release. All namespaces share the management cluster.
+    fn claimants(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Vec<&'a Plugin>> {
         let wanted = ReleaseId::of(plugin);
-        self.readable_plugins()
-            .filter(move |other| other.name() != plugin.name() && ReleaseId::of(other) == wanted)
+        let neighbours = match plugin.spec.target {
+            Target::Workload => self.plugins.clone(),
+            Target::Management => cx.facts.list(Kind::Plugin, &Scope::Management)?,
+        };
+        let claims = |other: &&Plugin| other.uid() != plugin.uid() && ReleaseId::of(other) == wanted;
+        Ok(neighbours.into_iter().filter_map(Object::as_plugin).filter(claims).collect())
     }
 }
 
@@ -109,7 +122,13 @@ pub(crate) fn answers_for_release(plugin: &Plugin) -> bool {
 
 /// Lowest first. A creation time is in whole seconds, so it alone could unseat an owner.
 fn seniority(plugin: &Plugin) -> impl Ord + '_ {
-    (!answers_for_release(plugin), !plugin.is_terminating(), plugin.created_at(), plugin.name())
+    (
+        !answers_for_release(plugin),
+        !plugin.is_terminating(),
+        plugin.created_at(),
+        plugin.name(),
+        plugin.namespace(),
+    )
 }
 
 fn names(dependency: &Dependency, plugin: &impl Meta) -> bool {

@@ -6,11 +6,42 @@ use sha2::{Digest, Sha256};
 /// The longest message in a condition or a report.
 pub(crate) const MESSAGE_LIMIT: usize = 1500;
 
-/// Twelve hex digits. They end up in names and annotations, so the encoding must never change.
-pub(crate) fn hash(value: &Value) -> String {
+/// The largest kubeconfig or policy file, in bytes.
+pub const FILE_LIMIT: usize = 1 << 20;
+
+pub(crate) fn digest(value: &Value) -> String {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
-    hex::encode(&Sha256::digest(sorted.to_string())[..6])
+    hex::encode(Sha256::digest(sorted.to_string()))
+}
+
+/// Twelve hex digits. They end up in names and annotations, so the encoding must never change.
+pub(crate) fn hash(value: &Value) -> String {
+    digest(value).chars().take(12).collect()
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text
+}
+
+/// A file's text, as UTF-8 or as the UTF-16 that PowerShell writes.
+pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok()
+    };
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    }
+}
+
+/// The documents of a YAML or JSON text. The error may quote it.
+pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
+    let yaml = |_| serde_saphyr::from_multiple(text).map_err(|error| error.without_snippet().to_string());
+    serde_json::from_str(text).map(|json| vec![json]).or_else(yaml)
 }
 
 /// A valid name of at most `limit` characters that starts like `stem` and ends in `suffix`.

@@ -1,4 +1,4 @@
-//! A Plugin or WorkloadCluster that does not decode says so, and is otherwise left alone.
+//! An object of ours that does not decode says so, and is otherwise left alone.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use dashmap::DashMap;
-use unmoor_core::{Glimpse, Key, Kind, Object, Scope};
+use unmoor_core::{Answer, Facts, Freshness, Glimpse, Key, Kind, Object, Query, Read, Scope};
 
 #[derive(Default)]
 pub(crate) struct Cache {
@@ -24,6 +24,24 @@ impl Cache {
         self.tables.read().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
+        for query in queries {
+            match query {
+                Query::Get(kind, key) => {
+                    facts.learn(Answer::Get(
+                        kind,
+                        key.clone(),
+                        self.get(kind, &key).map_or(Read::Absent, Read::Present),
+                    ));
+                }
+                Query::List(kind, scope) => {
+                    facts.learn(Answer::List(kind, scope.clone(), Ok(self.list(kind, &scope))))
+                }
+                _ => return facts.start_over(Freshness::Live),
+            }
+        }
+    }
+
     pub fn get(&self, kind: Kind, key: &Key) -> Option<Object> {
         self.tables().objects.get(&(kind, key.clone())).cloned()
     }
@@ -37,6 +55,8 @@ impl Cache {
             Scope::Namespace(namespace) => {
                 self.range(kind, Key::new(namespace, ""), |key| key.namespace == *namespace)
             }
+            Scope::Everywhere => self.all(kind),
+            Scope::Management => self.all(kind).into_iter().filter(Object::targets_management).collect(),
             Scope::Cluster(cluster) => {
                 let tables = self.tables();
                 let members = tables.by_cluster.range((kind, cluster.clone(), Key::default())..);

@@ -17,7 +17,6 @@ use kube_runtime::controller::{Action, Controller};
 use kube_runtime::reflector::ObjectRef;
 use kube_runtime::reflector::store::Writer;
 use kube_runtime::watcher::Event;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -25,9 +24,10 @@ use unmoor_core::{Key, Kind, RECONCILED, Rest, Settings};
 
 use crate::cache::Cache;
 use crate::management::Management;
+use crate::management::follow::Following;
 use crate::pass::{self, Turns};
 use crate::retry::{self, Schedule};
-use crate::startup::{self, Error};
+use crate::startup::{self, Error, Signals};
 use crate::telemetry::{self, LogEncoding, Metrics};
 use crate::workload::Workloads;
 use crate::{serve, watch};
@@ -64,6 +64,7 @@ pub(crate) struct Shared {
     pub metrics: Metrics,
     queues: BTreeMap<Kind, Queue>,
     retries: DashMap<(Kind, Key), (Schedule, Instant)>,
+    following: DashMap<(Kind, Key), Following>,
     ready: AtomicBool,
 }
 
@@ -76,14 +77,8 @@ struct Queue {
 /// Runs until SIGTERM or SIGINT. All state is in the API server, so it stops at once.
 pub async fn run(options: Options) -> Result<(), Error> {
     telemetry::init_tracing(options.log_level, options.log_encoding);
-    let mut terminate =
-        signal(SignalKind::terminate()).map_err(|error| Error::Internal(error.to_string()))?;
-    let mut interrupt =
-        signal(SignalKind::interrupt()).map_err(|error| Error::Internal(error.to_string()))?;
-    tokio::select! {
-        failed = work(options) => return failed.map(|never| match never {}),
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    if let Some(Err(error)) = Signals::catch()?.unless(work(options)).await {
+        return Err(error);
     }
     tracing::info!("stopped");
     Ok(())
@@ -113,6 +108,7 @@ async fn work(options: Options) -> Result<Infallible, Error> {
         settings: options.settings,
         queues,
         retries: DashMap::new(),
+        following: DashMap::new(),
         ready: AtomicBool::new(false),
     });
 
@@ -156,6 +152,7 @@ async fn reconcile(kind: Kind, name: Arc<DynamicObject>, shared: Arc<Shared>) ->
     if let Some(failure) = &rest.failure {
         span.in_scope(|| tracing::error!("{failure}"));
     }
+    shared.follow(kind, &key, &rest);
     Ok(Action::requeue(shared.delay(kind, key, &rest)))
 }
 
@@ -183,6 +180,22 @@ impl Shared {
         queue.names.lock().unwrap_or_else(PoisonError::into_inner).apply_watcher_event(&event);
         if gone {
             self.retries.remove(&(kind, key.clone()));
+            self.following.remove(&(kind, key.clone()));
+        }
+    }
+
+    fn follow(self: &Arc<Self>, kind: Kind, key: &Key, rest: &Rest) {
+        if !rest.watch.is_empty() {
+            let (shared, woken) = (Arc::clone(self), key.clone());
+            let changed: Arc<dyn Fn() + Send + Sync> = Arc::new(move || shared.wake(kind, &woken));
+            self.following.entry((kind, key.clone())).or_default().set(
+                &self.management,
+                &rest.watch,
+                &changed,
+            );
+        }
+        if rest.watch.is_empty() || self.cache.get(kind, key).is_none() {
+            self.following.remove(&(kind, key.clone()));
         }
     }
 

@@ -4,12 +4,15 @@
 
 mod cache;
 mod controller;
+mod discovery;
+mod inspect;
 mod management;
 mod pass;
 mod request;
 mod retry;
 mod serve;
 mod startup;
+mod sweep;
 mod telemetry;
 mod wake;
 mod watch;
@@ -17,5 +20,6 @@ mod workload;
 
 pub use controller::{Options, run};
 pub use startup::Error;
+pub use sweep::{Interrupted, Sweeper};
 pub use telemetry::LogEncoding;
 pub use tracing::Level as LogLevel;

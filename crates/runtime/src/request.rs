@@ -8,7 +8,8 @@ use http_body_util::{BodyExt, Limited};
 use kube::Client;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use serde_json::{Value, json};
+use unmoor_core::{Guard, Key, Resource};
 
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
@@ -42,6 +43,25 @@ impl Failure {
         }
     }
 
+    /// Words that repeat neither the server's answer nor its address, for a server that someone else chose.
+    pub fn discreetly(&self) -> String {
+        const CAUSES: [(&str, &str); 4] = [
+            ("Connection refused", "connection refused"),
+            ("dns error", "its name does not resolve"),
+            ("invalid peer certificate", "its certificate is not trusted"),
+            ("received fatal alert", "it rejects the TLS handshake"),
+        ];
+        match (self, self.code()) {
+            (_, Some(code)) => format!("HTTP {code}"),
+            (Self::Transport(text), _) => CAUSES
+                .iter()
+                .find(|(sign, _)| text.contains(sign))
+                .map_or("the connection failed", |(_, cause)| cause)
+                .to_owned(),
+            _ => self.to_string(),
+        }
+    }
+
     pub fn is_absence_of(&self, wanted: &str) -> bool {
         matches!(self, Self::NotFound { name, .. } if name == wanted)
     }
@@ -53,6 +73,8 @@ pub(crate) struct Server {
     pub client: Client,
     pub deadline: Duration,
     pub answer_limit: usize,
+    /// The user whose rights apply in place of our own.
+    pub impersonate: Option<String>,
 }
 
 impl Server {
@@ -90,6 +112,8 @@ impl Server {
 
     // kube's own helpers would log a body that does not decode, and that may be a Secret.
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Value, Failure> {
+        let request =
+            self.impersonate.iter().fold(request, |request, user| request.header("Impersonate-User", user));
         let exchange = async {
             let request =
                 request.body(Body::from(body)).map_err(|error| Failure::Transport(chain(&error)))?;
@@ -123,12 +147,29 @@ pub(crate) fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
-/// The path of a collection.
-pub(crate) fn collection(group: &str, version: &str, namespace: &str, plural: &str) -> String {
-    let api = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{}", encode(group)) };
-    let scope =
-        if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", encode(namespace)) };
-    format!("{api}/{}{scope}/{}", encode(version), encode(plural))
+pub(crate) fn api_root(group: &str, version: &str) -> String {
+    if group.is_empty() {
+        format!("/api/{}", encode(version))
+    } else {
+        format!("/apis/{}/{}", encode(group), encode(version))
+    }
+}
+
+/// The path of a kind's objects in one namespace, or with an empty one in all.
+pub(crate) fn collection(resource: &Resource, namespace: &str) -> String {
+    let is_scoped = resource.namespaced && !namespace.is_empty();
+    let scope = if is_scoped { format!("/namespaces/{}", encode(namespace)) } else { String::new() };
+    format!("{}{scope}/{}", api_root(&resource.group, &resource.version), encode(&resource.plural))
+}
+
+/// The path of one object.
+pub(crate) fn member(resource: &Resource, key: &Key) -> String {
+    format!("{}/{}", collection(resource, &key.namespace), encode(&key.name))
+}
+
+/// The body of a deletion. Without the policy, a Job's Pods would be orphaned.
+pub(crate) fn preconditions(guard: &Guard) -> Value {
+    json!({ "preconditions": { "uid": guard.uid, "resourceVersion": guard.resource_version }, "propagationPolicy": "Background" })
 }
 
 /// An error with its causes, each said once.
@@ -145,7 +186,6 @@ pub(crate) fn chain(error: &(dyn Error + 'static)) -> String {
 #[cfg(test)]
 mod tests {
     use http::StatusCode;
-    use serde_json::json;
 
     use super::*;
 
@@ -160,6 +200,9 @@ mod tests {
 
     #[test]
     fn a_name_cannot_change_the_path() {
-        assert_eq!(collection("", "v1", "a/../b?c", "secrets"), "/api/v1/namespaces/a%2F..%2Fb%3Fc/secrets");
+        assert_eq!(
+            collection(&unmoor_core::Kind::Secret.resource(), "a/../b?c"),
+            "/api/v1/namespaces/a%2F..%2Fb%3Fc/secrets"
+        );
     }
 }

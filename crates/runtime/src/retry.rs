@@ -21,6 +21,7 @@ impl Schedule {
     pub fn for_passes(kind: Kind) -> Self {
         match kind {
             Kind::Report => Self::new(Duration::from_millis(500), Duration::from_mins(5)),
+            Kind::Policy => Self::new(Duration::from_millis(500), Duration::from_mins(1)),
             _ => Self::new(Duration::from_millis(250), Duration::from_secs(15)),
         }
     }

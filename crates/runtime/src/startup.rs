@@ -6,10 +6,11 @@ use std::path::Path;
 use http::{HeaderName, HeaderValue, header};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use unmoor_core::{Kind, RECONCILED};
 
-use crate::management::{self, Management};
-use crate::request::{JSON, chain};
+use crate::management::Management;
+use crate::request::{JSON, chain, member};
 
 /// Why the controller cannot run. Each is one line that says what to do.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +34,37 @@ pub enum Error {
     /// A bug.
     #[error("internal error: {0}")]
     Internal(String),
+}
+
+/// SIGTERM and SIGINT.
+pub(crate) struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    has_come: bool,
+}
+
+impl Signals {
+    pub fn catch() -> Result<Self, Error> {
+        let catch = |kind| signal(kind).map_err(|error| Error::Internal(error.to_string()));
+        Ok(Self {
+            terminate: catch(SignalKind::terminate())?,
+            interrupt: catch(SignalKind::interrupt())?,
+            has_come: false,
+        })
+    }
+
+    /// The result of `work`, unless a signal comes first or has come already.
+    pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        if !self.has_come {
+            tokio::select! {
+                done = work => return Some(done),
+                _ = self.terminate.recv() => {}
+                _ = self.interrupt.recv() => {}
+            }
+        }
+        self.has_come = true;
+        None
+    }
 }
 
 pub(crate) fn user_agent() -> (HeaderName, HeaderValue) {
@@ -69,7 +101,7 @@ pub(crate) async fn connect(path: Option<&Path>) -> Result<Client, Error> {
 pub(crate) async fn check_crds(management: &Management) -> Result<Vec<Kind>, Error> {
     let (mut missing, mut is_being_removed, mut flux_is_old) = (Vec::new(), false, false);
     for (kind, key) in RECONCILED.into_iter().filter_map(|kind| Some((kind, kind.crd()?))) {
-        let crd = match management.server.get(&management::path(Kind::Crd, &key), JSON).await {
+        let crd = match management.server.get(&member(&Kind::Crd.resource(), &key), JSON).await {
             Ok(crd) => crd,
             Err(failure) if failure.is_absence_of(&key.name) => serde_json::Value::Null,
             Err(failure) => return Err(Error::Unreachable(key.name, failure.to_string())),

@@ -16,6 +16,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
+use unmoor_api::Verdict;
 use unmoor_api::condition::{self, REACHABLE};
 use unmoor_core::{Key, Kind};
 
@@ -67,6 +68,22 @@ impl Metrics {
         let provider = SdkMeterProvider::builder().with_reader(exporter).build();
         let meter = provider.meter("unmoor");
 
+        let reports = Arc::clone(&cache);
+        meter
+            .u64_observable_gauge("unmoor_teardown_reports")
+            .with_description("TeardownReports, by verdict.")
+            .with_callback(move |gauge| {
+                let reports = reports.all(Kind::Report);
+                let verdicts: Vec<Verdict> =
+                    reports.iter().filter_map(|o| Some(o.as_report()?.status.as_ref()?.verdict)).collect();
+                for verdict in
+                    [Verdict::Running, Verdict::Blocked, Verdict::Clean, Verdict::Residue, Verdict::Unknown]
+                {
+                    let count = verdicts.iter().filter(|found| **found == verdict).count();
+                    gauge.observe(count as u64, &[KeyValue::new("verdict", verdict.to_string())]);
+                }
+            })
+            .build();
         // Read from the cache at each scrape, so a cluster's series goes with the cluster.
         meter
             .u64_observable_gauge("unmoor_cluster_reachable")

@@ -8,11 +8,7 @@ use unmoor_core::{Glimpse, Key, Kind, Object, RECONCILED, Scope};
 
 use crate::controller::Shared;
 
-/// Secrets and CRDs are only a signal to look again.
-pub(crate) fn is_cached(kind: Kind) -> bool {
-    !matches!(kind, Kind::Secret | Kind::Crd)
-}
-
+/// Secrets and CRDs are not cached. They are only a signal to look again.
 pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
     let (kind, key) = (object.kind(), object.key());
     match kind {
@@ -22,7 +18,7 @@ pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
             Some(&key.name),
         ),
         Kind::Crd if RECONCILED.iter().any(|kind| kind.crd().as_ref() == Some(&key)) => crds_changed(shared),
-        Kind::Crd => {}
+        Kind::Crd => wake_every(shared, Kind::Policy),
         _ => {
             if kind == Kind::Release {
                 let (before, has_plugin) =
@@ -63,9 +59,11 @@ fn secrets_changed(shared: &Shared, clusters: Vec<Object>, name: Option<&str>) {
 }
 
 fn crds_changed(shared: &Shared) {
-    for kind in [Kind::Cluster, Kind::Plugin] {
-        shared.cache.all(kind).iter().for_each(|object| shared.wake(kind, &object.key()));
-    }
+    [Kind::Cluster, Kind::Plugin, Kind::Policy].into_iter().for_each(|kind| wake_every(shared, kind));
+}
+
+fn wake_every(shared: &Shared, kind: Kind) {
+    shared.cache.all(kind).iter().for_each(|object| shared.wake(kind, &object.key()));
 }
 
 fn store(shared: &Shared, object: &Object, gone: bool) {
@@ -110,6 +108,9 @@ fn wake_related(shared: &Shared, old: Option<&Object>, object: &Object, is_major
             in_cluster(&[Kind::Cluster]);
             if is_major || old.map(plugin_outline) != Some(plugin_outline(object)) {
                 in_cluster(&[Kind::Plugin]);
+                if object.targets_management() {
+                    wake_all(&[Kind::Plugin], &Scope::Management);
+                }
             }
             if is_major || is_terminating {
                 in_cluster(&[Kind::Report]);
@@ -119,7 +120,8 @@ fn wake_related(shared: &Shared, old: Option<&Object>, object: &Object, is_major
             }
         }
         Kind::Chart | Kind::Repository => in_namespace(&[Kind::Plugin, Kind::Repository]),
-        Kind::Report if is_major => in_cluster(&[Kind::Cluster]),
+        // A teardown writes its report again if that is deleted.
+        Kind::Report if shared.cache.get(Kind::Report, &key).is_none() => in_cluster(&[Kind::Cluster]),
         Kind::Namespace if is_terminating => {
             wake_all(&[Kind::Cluster, Kind::Plugin, Kind::Release], &Scope::Namespace(key.name));
         }

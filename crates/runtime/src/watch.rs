@@ -22,7 +22,7 @@ pub(crate) fn resource(kind: Kind) -> ApiResource {
     ApiResource {
         group: kind.group().to_owned(),
         version: kind.version().to_owned(),
-        api_version: kind.api_version(),
+        api_version: kind.resource().api_version(),
         kind: kind.name().to_owned(),
         plural: kind.plural().to_owned(),
     }
@@ -78,7 +78,7 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, synced: impl Fn()) {
             }
             Event::InitApply(json) => {
                 let object = Object::decode(kind, json);
-                if wake::is_cached(kind) {
+                if kind.is_cached() {
                     listing.get_or_insert_default().insert(object.key());
                     wake::on_change(shared, &object, false);
                 }

@@ -6,8 +6,8 @@ use unmoor_api::{PluginCounts, WorkloadCluster, WorkloadClusterStatus, keys};
 
 use crate::conditions::{self, Conditions, Health, later};
 use crate::contact::{self, Approachable, Probe, ProbeRecord, Trouble};
-use crate::world::facts::Scope;
 use crate::world::object::{Kind, Meta};
+use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, Rest, catch};
 use crate::world::write::{Notice, Write, annotations};
 use crate::{plugin, text};

@@ -1,7 +1,6 @@
 //! What to do about a WorkloadCluster.
 
 mod health;
-mod ledger;
 pub(crate) mod standing;
 mod teardown;
 
@@ -32,10 +31,6 @@ pub(crate) fn is_ready(cluster: &WorkloadCluster) -> bool {
     cluster.status.as_ref().is_some_and(|status| {
         status.observed_generation == cluster.generation() && condition::is_true(&status.conditions, READY)
     })
-}
-
-pub(crate) fn is_parked(cluster: &WorkloadCluster) -> bool {
-    cluster.status.as_ref().is_some_and(|status| status.parked)
 }
 
 /// What the cluster's Ready condition says.

@@ -48,6 +48,8 @@ impl<'a> Standing<'a> {
 pub(crate) struct Departure<'a> {
     pub cluster: &'a WorkloadCluster,
     pub mode: Mode,
+    /// It is only being moved, or unmoor is being removed. Nothing at all is uninstalled.
+    pub is_incidental: bool,
     /// Its owner suspended it, so the teardown waits and no clock runs.
     pub paused: bool,
     /// When this mode began.
@@ -56,6 +58,8 @@ pub(crate) struct Departure<'a> {
     /// When uninstalls are abandoned. A teardown that has no such time does not end at its deadline.
     pub give_up: Option<Timestamp>,
     pub namespace_is_terminating: bool,
+    /// Its Secret is gone from a terminating namespace, where it cannot be created again.
+    pub is_out_of_reach: bool,
 }
 
 impl<'a> Departure<'a> {
@@ -68,7 +72,8 @@ impl<'a> Departure<'a> {
         let unmoor_is_leaving = batch.add(unmoor_is_leaving(cx)) == Some(true);
         batch.flush()?;
 
-        let (mode, paused) = if is_moving(cluster) || unmoor_is_leaving {
+        let is_incidental = is_moving(cluster) || unmoor_is_leaving;
+        let (mode, paused) = if is_incidental {
             (Mode::Detach, false)
         } else {
             (cluster.spec.deletion_policy, cluster.spec.suspend && !namespace_is_terminating)
@@ -81,22 +86,18 @@ impl<'a> Departure<'a> {
             (None, _) => stored(cx.now).0,
         };
         let timeout = cluster.spec.teardown_timeout.get();
-        let give_up = if !namespace_is_terminating {
-            (!paused && mode != Mode::Offboard).then(|| later(since, timeout / 2))
-        } else if let Ok(None) = catch(cx.facts.object(Kind::Secret, &contact::secret_key(cluster)))? {
-            // The Secret cannot be created again there, so waiting for it would be in vain.
-            Some(since)
-        } else {
-            Some(later(since, timeout / 2))
-        };
+        let is_bounded = namespace_is_terminating || (!paused && mode != Mode::Offboard);
+        let secret = || catch(cx.facts.object(Kind::Secret, &contact::secret_key(cluster)));
         Ok(Self {
             cluster,
             mode,
+            is_incidental,
             paused,
             since,
             deadline: later(since, timeout),
-            give_up,
+            give_up: is_bounded.then(|| later(since, timeout / 2)),
             namespace_is_terminating,
+            is_out_of_reach: namespace_is_terminating && matches!(secret()?, Ok(None)),
         })
     }
 

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Plugin, WorkloadCluster, keys};
+use unmoor_api::{Location, Plugin, Target, WorkloadCluster, keys};
 
 use super::release::{NUDGE, ORPHANED_AT, SUSPENDED_FOR};
 use super::source;
@@ -19,29 +19,48 @@ const SPEC_HASH: &str = "unmoor.dev/spec-hash";
 const PLACEMENT: &str = "unmoor.dev/placement";
 const RELEASE_NAME_LIMIT: usize = 53;
 
-/// Which Helm release on a cluster is meant.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Which Helm release is meant: on the Plugin's cluster, or on the management cluster.
+#[derive(Clone, Debug)]
 pub(crate) struct ReleaseId {
     pub storage_namespace: String,
     pub name: String,
+    /// The account that a release on the management cluster is handled as.
+    pub service_account: Option<String>,
 }
 
 impl ReleaseId {
     pub fn of(plugin: &Plugin) -> Self {
         let spec = &plugin.spec;
-        let name = spec.release_name.clone().unwrap_or_else(|| match plugin.name() {
-            name if name.len() <= RELEASE_NAME_LIMIT => name.to_owned(),
-            name => text::name(name, &text::hash(&json!(name)), RELEASE_NAME_LIMIT),
+        let unique = |by: Value| text::name(plugin.name(), &text::hash(&by), RELEASE_NAME_LIMIT);
+        let name = spec.release_name.clone().unwrap_or_else(|| match (spec.target, plugin.name()) {
+            (Target::Management, name) => unique(json!([plugin.namespace(), name])),
+            (Target::Workload, name) if name.len() > RELEASE_NAME_LIMIT => unique(json!(name)),
+            (Target::Workload, name) => name.to_owned(),
         });
         Self {
             storage_namespace: spec.storage_namespace.as_ref().unwrap_or(&spec.target_namespace).clone(),
             name,
+            // The CRD demands a name. Should one be missing anyway, that must not mean Flux's own rights.
+            service_account: (spec.target == Target::Management)
+                .then(|| spec.service_account_name.clone().unwrap_or_else(|| "default".to_owned())),
         }
     }
 
     pub fn held_by(release: &HelmRelease) -> Self {
         let field = |name: &str| release.spec[name].as_str().unwrap_or_default().to_owned();
-        Self { storage_namespace: field("storageNamespace"), name: field("releaseName") }
+        let service_account = release.spec["kubeConfig"].is_null().then(|| field("serviceAccountName"));
+        Self { storage_namespace: field("storageNamespace"), name: field("releaseName"), service_account }
+    }
+
+    pub fn location(&self) -> Location {
+        if self.service_account.is_some() { Location::Management } else { Location::Workload }
+    }
+}
+
+impl PartialEq for ReleaseId {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.storage_namespace, self.location())
+            == (&other.name, &other.storage_namespace, other.location())
     }
 }
 
@@ -64,7 +83,10 @@ pub(crate) fn belongs_to(release: &HelmRelease, plugin: &Plugin) -> bool {
 fn placement(plugin: &Plugin) -> String {
     let (spec, release) = (&plugin.spec, ReleaseId::of(plugin));
     let chart = spec.chart.as_ref().map_or_else(|| json!(spec.chart_ref), |chart| json!(chart.name));
-    text::hash(&json!([release.storage_namespace, release.name, spec.target_namespace, chart]))
+    let mut parts =
+        vec![json!(release.storage_namespace), json!(release.name), json!(spec.target_namespace), chart];
+    parts.extend((spec.target == Target::Management).then(|| json!(spec.target)));
+    text::hash(&json!(parts))
 }
 
 fn spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
@@ -75,7 +97,8 @@ fn spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
     };
     let mut spec = json!({
         "chartRef": chart_ref,
-        "kubeConfig": cluster.spec.kube_config,
+        "kubeConfig": (wanted.target == Target::Workload).then_some(&cluster.spec.kube_config),
+        "serviceAccountName": release.service_account,
         "releaseName": release.name,
         "targetNamespace": wanted.target_namespace,
         "storageNamespace": release.storage_namespace,
@@ -115,7 +138,7 @@ pub(crate) fn is_current(release: &HelmRelease, plugin: &Plugin, cluster: &Workl
     let wanted = spec(plugin, cluster);
     release.annotation(SPEC_HASH) == Some(&text::hash(&wanted))
         && contains(&release.spec, &wanted)
-        && release.spec["values"] == wanted["values"]
+        && ["values", "kubeConfig"].iter().all(|field| release.spec[field] == wanted[field])
 }
 
 /// Brings the spec up to date, which also lifts a suspension.
@@ -138,8 +161,15 @@ pub(crate) fn arm(release: &HelmRelease, plugin: &Plugin, cluster: &WorkloadClus
     let mut armed = release.spec.clone();
     let fields = armed.as_object_mut()?;
     fields.retain(|field, value| field != "suspend" || *value == false);
-    for field in ["kubeConfig", "releaseName", "targetNamespace", "storageNamespace", "timeout", "uninstall"]
-    {
+    for field in [
+        "kubeConfig",
+        "serviceAccountName",
+        "releaseName",
+        "targetNamespace",
+        "storageNamespace",
+        "timeout",
+        "uninstall",
+    ] {
         fields.insert(field.to_owned(), wanted[field].clone());
     }
     if let Some(Value::Object(uninstall)) = fields.get_mut("uninstall") {

@@ -9,8 +9,8 @@ use unmoor_api::flux::{HelmRelease, Source};
 use unmoor_api::{Chart, keys};
 
 use crate::text;
-use crate::world::facts::Scope;
 use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, Interrupt, Rest};
 use crate::world::write::Write;
 

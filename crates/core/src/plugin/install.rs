@@ -1,12 +1,13 @@
 //! A Plugin that is staying: creating its HelmRelease, keeping it current, and saying how it does.
 
+use jiff::SignedDuration;
 use serde_json::json;
 use unmoor_api::condition::{self, PluginReason as Reason, REACHABLE, READY, STALLED};
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Plugin, WorkloadCluster, keys};
+use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
 
 use crate::cluster::standing::{Standing, namespace_is_terminating};
-use crate::conditions::{self, Conditions, Health};
+use crate::conditions::{self, Conditions, Health, later};
 use crate::flux::release::{self, Hold, SUSPENDED_FOR};
 use crate::flux::render::{self, ReleaseId};
 use crate::flux::source;
@@ -28,6 +29,13 @@ pub(super) fn decide<'a>(
     plugin: &Plugin,
     standing: Result<Standing<'a>, String>,
 ) -> Flow<Rest> {
+    // Plugins of different clusters take no turns with each other. Once this second is over, any
+    // that appears is younger, so all of them agree on who owns a release on the management cluster.
+    let shares_a_name = plugin.spec.target == Target::Management && plugin.spec.release_name.is_some();
+    let seniority_settles = plugin.created_at().map(|created| later(created, SignedDuration::from_secs(2)));
+    if let Some(time) = seniority_settles.filter(|time| shares_a_name && cx.now < *time) {
+        return Ok(Rest::until(time));
+    }
     let old = plugin.status.clone().unwrap_or_default();
     let mut status = old.clone();
     let mut converge = || {
@@ -75,7 +83,7 @@ fn report_lost_race(cx: &Context, plugin: &Plugin) -> Flow<()> {
 }
 
 /// Creates the HelmRelease, unless something stands in the way.
-fn create(cx: &Context, plugin: &Plugin, standing: Standing, roster: &Roster) -> Flow<State> {
+fn create<'a>(cx: &Context<'a>, plugin: &Plugin, standing: Standing, roster: &Roster<'a>) -> Flow<State> {
     let cluster = match standing {
         Standing::Staying(staying) => staying.cluster,
         other => return Ok(without_cluster(plugin, other)),
@@ -90,7 +98,7 @@ fn create(cx: &Context, plugin: &Plugin, standing: Standing, roster: &Roster) ->
             "spec.suspend is set, so nothing is installed".into(),
         ));
     }
-    if let Some(state) = cluster_not_ready(cluster).or_else(|| unmet_dependencies(plugin, roster)) {
+    if let Some(state) = cluster_not_ready(plugin, cluster).or_else(|| unmet_dependencies(plugin, roster)) {
         return Ok(state);
     }
     if let Some(chart) = &plugin.spec.chart {
@@ -119,7 +127,7 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
             return release::suspend(cx, release, hold).map(|()| without_cluster(plugin, other));
         }
     };
-    if cluster::is_parked(cluster) {
+    if super::is_parked(plugin, cluster) {
         release::suspend(cx, release, Hold::Parked)?;
         let cause = cluster::ready_message(cluster);
         return Ok(waiting(
@@ -139,7 +147,7 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
     };
     if !is_current || held_by_us {
         // Until a probe has passed, an edited secretRef might lead Flux to another cluster.
-        return match cluster_not_ready(cluster).or_else(|| denied(cx, plugin)) {
+        return match cluster_not_ready(plugin, cluster).or_else(|| denied(cx, plugin)) {
             Some(state) => Ok(state),
             None => cx.apply(render::update(release, plugin, cluster)),
         };
@@ -214,13 +222,13 @@ fn suspended(plugin: &Plugin, release: &HelmRelease, is_current: bool) -> State 
     State(if installed { Health::Ready } else { Health::Paused }, Reason::Suspended, message)
 }
 
-fn conflict(cx: &Context, plugin: &Plugin, roster: &Roster) -> Flow<Option<State>> {
+fn conflict<'a>(cx: &Context<'a>, plugin: &Plugin, roster: &Roster<'a>) -> Flow<Option<State>> {
     let message = if cx.facts.object(Kind::Release, &plugin.key())?.is_some() {
         format!(
             "HelmRelease {} exists and is not this Plugin's; remove it, or name the Plugin differently",
             plugin.key()
         )
-    } else if let Some(rival) = roster.rival(plugin) {
+    } else if let Some(rival) = roster.rival(cx, plugin)? {
         format!(
             "The release {} belongs to {rival}; this Plugin takes it over when that goes",
             ReleaseId::of(plugin)
@@ -242,10 +250,11 @@ fn denied(cx: &Context, plugin: &Plugin) -> Option<State> {
     })
 }
 
-fn cluster_not_ready(cluster: &WorkloadCluster) -> Option<State> {
+fn cluster_not_ready(plugin: &Plugin, cluster: &WorkloadCluster) -> Option<State> {
     let message =
         || format!("WorkloadCluster {} is not ready. {}", cluster.name(), cluster::ready_message(cluster));
-    (!cluster::is_ready(cluster)).then(|| waiting(Reason::ClusterNotReady, message()))
+    (plugin.spec.target == Target::Workload && !cluster::is_ready(cluster))
+        .then(|| waiting(Reason::ClusterNotReady, message()))
 }
 
 fn unmet_dependencies(plugin: &Plugin, roster: &Roster) -> Option<State> {

@@ -4,7 +4,7 @@ mod install;
 pub(crate) mod removal;
 
 use unmoor_api::condition::{self, READY};
-use unmoor_api::{Plugin, keys};
+use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
 
 use crate::cluster::standing::Standing;
 use crate::world::object::{Key, Meta, Object};
@@ -22,6 +22,11 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
 
 pub(crate) fn cluster_key(plugin: &Plugin) -> Key {
     Key::new(plugin.namespace(), &plugin.spec.cluster_name)
+}
+
+/// A release on the management cluster does not mind a dead workload cluster.
+fn is_parked(plugin: &Plugin, cluster: &WorkloadCluster) -> bool {
+    plugin.spec.target == Target::Workload && cluster.status.as_ref().is_some_and(|status| status.parked)
 }
 
 /// Whether the object is a Plugin whose current spec is installed.

@@ -42,6 +42,21 @@ fn a_helm_release_and_its_sources_are_exactly_these() {
 }
 
 #[test]
+fn a_release_on_the_management_cluster_is_named_and_placed_exactly_so() {
+    let world = World::with(
+        json!({}),
+        &[("dns", json!({ "target": "Management", "serviceAccountName": "installer" }))],
+    );
+    let release = world.get(Kind::Release, "dns").unwrap();
+    let (spec, annotations) = (&release["spec"], &release["metadata"]["annotations"]);
+    assert!(spec["kubeConfig"].is_null() && spec["serviceAccountName"] == "installer");
+    assert_eq!(
+        [&spec["releaseName"], &annotations["unmoor.dev/placement"]],
+        ["dns-b5350bce66c1", "18092ce03306"]
+    );
+}
+
+#[test]
 fn long_names_are_shortened_the_same_way_for_ever() {
     let (first, second) = (format!("{}-one", "p".repeat(59)), format!("{}-two", "p".repeat(59)));
     let mut world = World::with(json!({}), &[(&first, json!({})), (&second, json!({}))]);
@@ -50,6 +65,7 @@ fn long_names_are_shortened_the_same_way_for_ever() {
         Vec::from_iter(world.installed.clone()),
         [format!("{stem}-0a3cb5126a99"), format!("{stem}-aa196c55536f")]
     );
+    world.edit(Kind::Cluster, CLUSTER, json!({ "metadata": { "uid": "uid-5" } }));
     world.delete(Kind::Cluster, CLUSTER);
     world.settle();
     assert_eq!(world.all(Kind::Report)[0]["metadata"]["name"], "fleet-edge-a2e24f01");

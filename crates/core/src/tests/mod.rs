@@ -4,4 +4,5 @@ mod golden;
 mod kubeconfig;
 mod model;
 mod promises;
+mod steps;
 mod tables;

@@ -40,7 +40,7 @@ pub struct World {
 }
 
 pub fn key(kind: Kind, name: &str) -> Key {
-    if matches!(kind, Kind::Report | Kind::Namespace | Kind::Crd) {
+    if matches!(kind, Kind::Policy | Kind::Report | Kind::Namespace | Kind::Crd) {
         Key::global(name)
     } else {
         Key::new(NAMESPACE, name)
@@ -49,7 +49,9 @@ pub fn key(kind: Kind, name: &str) -> Key {
 
 pub fn merge(base: &mut Value, patch: Value) {
     match patch {
-        Value::Object(fields) => fields.into_iter().for_each(|(field, value)| merge(&mut base[field], value)),
+        Value::Object(fields) if base.is_object() || !fields.is_empty() => {
+            fields.into_iter().for_each(|(field, value)| merge(&mut base[field], value))
+        }
         value => *base = value,
     }
 }
@@ -235,21 +237,42 @@ impl World {
     }
 
     fn observe(&self, query: Query, facts: &mut Facts) {
-        let (Query::Get(kind, _) | Query::List(kind, _)) = query;
-        let fails = self.unreadable.contains(&kind) && facts.freshness() == Freshness::Live;
-        let decode = |json: &Value| Object::decode(kind, json.clone());
-        match query {
-            Query::Get(_, key) if fails => facts.got(kind, key, Read::Unknown("forbidden".into())),
-            Query::List(_, scope) if fails => facts.listed(kind, scope, Err("forbidden".into())),
-            Query::Get(_, key) => {
-                let read =
-                    self.objects.get(&(kind, key.clone())).map(decode).map_or(Read::Absent, Read::Present);
-                facts.got(kind, key, read);
+        let check = |kind| match self.unreadable.contains(&kind) && facts.freshness() == Freshness::Live {
+            true => Err("forbidden".to_owned()),
+            false => Ok(()),
+        };
+        let all = |kind| {
+            check(kind).map(|()| self.all(kind).into_iter().map(|json| Object::decode(kind, json)).collect())
+        };
+        let answer = match query {
+            Query::Get(kind, key) => {
+                let found =
+                    self.objects.get(&(kind, key.clone())).map(|json| Object::decode(kind, json.clone()));
+                Answer::Get(
+                    kind,
+                    key,
+                    check(kind).map_or_else(Read::Unknown, |()| found.map_or(Read::Absent, Read::Present)),
+                )
             }
-            Query::List(_, scope) => {
-                facts.listed(kind, scope, Ok(self.all(kind).iter().map(decode).collect()))
+            Query::List(kind, scope) => Answer::List(kind, scope, all(kind)),
+            // The one kind that the model's policies can name.
+            Query::Discover(kind) if kind.kind == "Widget" => Answer::Discover(
+                kind,
+                Read::Present(Resource { kind: "Widget".into(), ..Kind::Discovered.resource() }),
+            ),
+            Query::Discover(kind) => Answer::Discover(kind, Read::Absent),
+            Query::Select(selection) => Answer::Select(selection, all(Kind::Discovered)),
+            Query::MayUse(resource, verb) => Answer::MayUse(resource, verb, Ok(true)),
+            Query::InspectAs(account, object) => {
+                Answer::InspectAs(account, object.clone(), self.sighting(&object))
             }
-        }
+        };
+        facts.learn(answer);
+    }
+
+    fn sighting(&self, object: &RemoteObject) -> Read<Sighting> {
+        let (RemoteObject::HelmRecord(key) | RemoteObject::Object(_, key)) = object;
+        if self.installed.contains(&key.name) { Read::Present(Sighting::default()) } else { Read::Absent }
     }
 
     fn contact(&mut self, contact: Contact, facts: &mut Facts) {
@@ -262,16 +285,9 @@ impl World {
                 facts.probed(&permit, probe.ok_or(ProbeFailure::Unreachable("dead".into())));
             }
             Contact::Inspect(_, objects) => {
-                for object in objects {
-                    let (RemoteObject::HelmRecord(key) | RemoteObject::Object { key, .. }) = &object;
-                    let read = if self.installed.contains(&key.name) {
-                        Read::Present(Sighting::default())
-                    } else {
-                        Read::Absent
-                    };
-                    facts.inspected(object, read);
-                }
+                objects.iter().for_each(|o| facts.inspected(o.clone(), self.sighting(o)))
             }
+            Contact::List(..) | Contact::Delete(..) => panic!("the model has nothing to drain"),
         }
         facts.start_over(Freshness::Cached);
     }

@@ -297,9 +297,9 @@ fn an_inventory_is_read_as_flux_writes_it() {
         "junk",
     ];
     let entries = ids.map(|id| InventoryEntry { id: id.into(), v: "v1".into() });
-    let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into() };
+    let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into(), service_account: None };
     let titles: Vec<String> =
-        residue::suspects(&release, Some(&entries), "").iter().map(residue::title).collect();
+        residue::release::suspects(&release, Some(&entries), "").iter().map(residue::title).collect();
     assert_eq!(
         titles,
         ["Release dns/dns", "Deployment dns/a", "ClusterRole system:dns", "the objects of release dns/dns"]
@@ -310,11 +310,11 @@ fn an_inventory_is_read_as_flux_writes_it() {
 fn residue_is_named_once_and_what_is_past_the_limit_never_clears() {
     let entries: Vec<_> =
         (0..2000).map(|n| InventoryEntry { id: format!("dns_{}__Secret", n / 2), v: "v1".into() }).collect();
-    let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into() };
+    let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into(), service_account: None };
     let mut list = Vec::new();
-    residue::extend(&mut list, residue::suspects(&release, Some(&entries), &"long ".repeat(500)));
+    residue::extend(&mut list, residue::release::suspects(&release, Some(&entries), &"long ".repeat(500)));
     assert_eq!((list.len(), list[499].name.as_str()), (501, "498"));
-    assert!(!residue::can_be_read(&list[500]));
+    assert!(!residue::can_be_read(&list[500]) && list[500].count >= Some(501));
     assert!(json!(list).to_string().len() < 400_000);
 }
 

@@ -1,75 +1,15 @@
 //! What one pass has observed so far.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::cargo::{Cargo, CargoKind, Jettison};
 use super::object::{Key, Kind, Meta, Object, OfKind};
+use super::query::{Answer, Freshness, Query, Read, Scope};
+use super::resource::{GroupKind, Resource, Selection};
 use super::step::{Contact, Flow, Interrupt};
 use super::write::{Write, WriteId};
-use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting};
+use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting, Vantage};
 use crate::flux::glimpse::Glimpse;
-
-/// The result of a read. Unknown is never absent.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Read<T> {
-    /// The server returned it.
-    Present(T),
-    /// The server said that it does not exist.
-    Absent,
-    /// The read failed, for this reason.
-    Unknown(String),
-}
-
-/// Where the facts of a pass come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Freshness {
-    /// Watch caches, which may lag.
-    #[default]
-    Cached,
-    /// The API server.
-    Live,
-}
-
-/// A read of the management cluster.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Query {
-    /// One object.
-    Get(Kind, Key),
-    /// Every object of a kind in a scope.
-    List(Kind, Scope),
-}
-
-impl Query {
-    pub(crate) fn is_cached(&self) -> bool {
-        let (Self::Get(kind, _) | Self::List(kind, _)) = self;
-        !matches!(kind, Kind::Secret | Kind::Crd)
-    }
-}
-
-/// What a list covers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Scope {
-    /// The objects that belong to this WorkloadCluster.
-    Cluster(Key),
-    /// The objects in this namespace.
-    Namespace(String),
-}
-
-impl Scope {
-    /// The namespace that the list is made in.
-    pub fn namespace(&self) -> &str {
-        match self {
-            Self::Cluster(cluster) => &cluster.namespace,
-            Self::Namespace(namespace) => namespace,
-        }
-    }
-
-    fn covers(&self, object: &Object) -> bool {
-        match self {
-            Self::Cluster(cluster) => object.cluster().as_ref() == Some(cluster),
-            Self::Namespace(namespace) => object.namespace() == namespace,
-        }
-    }
-}
 
 /// What the process remembers of a cluster between passes. Losing it costs a probe, or some detail.
 #[derive(Clone, Debug, Default)]
@@ -86,6 +26,9 @@ struct Remote {
     permit: Option<PermitId>,
     probe: Option<Result<Probe, ProbeFailure>>,
     sightings: HashMap<RemoteObject, Read<Sighting>>,
+    cargo: HashMap<CargoKind, Result<Vec<Cargo>, String>>,
+    /// The deletions that were tried, by UID, with the cause if one failed.
+    jettisoned: HashMap<String, Option<String>>,
 }
 
 /// Everything that one pass has read, and the writes that were refused in it.
@@ -94,6 +37,11 @@ pub struct Facts {
     freshness: Freshness,
     objects: BTreeMap<(Kind, Key), Read<Object>>,
     lists: BTreeMap<(Kind, Scope), Result<(), String>>,
+    resources: HashMap<GroupKind, Read<Resource>>,
+    selections: HashMap<Selection, Result<Vec<Object>, String>>,
+    permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
+    sightings: HashMap<(Key, RemoteObject), Read<Sighting>>,
+    receipts: HashSet<String>,
     refusals: HashMap<WriteId, String>,
     remote: Remote,
     /// What is remembered of the subject's cluster.
@@ -112,15 +60,26 @@ impl Facts {
         self.freshness = freshness;
         self.objects.clear();
         self.lists.clear();
+        self.selections.clear();
     }
 
-    /// Records the answer to [`Query::Get`].
-    pub fn got(&mut self, kind: Kind, key: Key, read: Read<Object>) {
+    /// Records the answer to a [`Query`].
+    pub fn learn(&mut self, answer: Answer) {
+        match answer {
+            Answer::Get(kind, key, read) => self.got(kind, key, read),
+            Answer::List(kind, scope, items) => self.listed(kind, scope, items),
+            Answer::Discover(kind, read) => _ = self.resources.insert(kind, read),
+            Answer::Select(selection, items) => _ = self.selections.insert(selection, items),
+            Answer::MayUse(resource, verb, allowed) => _ = self.permissions.insert((resource, verb), allowed),
+            Answer::InspectAs(account, object, read) => _ = self.sightings.insert((account, object), read),
+        }
+    }
+
+    fn got(&mut self, kind: Kind, key: Key, read: Read<Object>) {
         self.objects.insert((kind, key), read);
     }
 
-    /// Records the answer to [`Query::List`].
-    pub fn listed(&mut self, kind: Kind, scope: Scope, items: Result<Vec<Object>, String>) {
+    fn listed(&mut self, kind: Kind, scope: Scope, items: Result<Vec<Object>, String>) {
         let outcome = items.map(|items| {
             self.objects
                 .retain(|(of, _), read| !matches!(read, Read::Present(o) if *of == kind && scope.covers(o)));
@@ -132,13 +91,15 @@ impl Facts {
     /// Records a write that succeeded, with the object that the server returned, if any.
     pub fn wrote(&mut self, write: &Write, result: Option<Object>) {
         // The write that removes the last finalizer is answered with the object, unchanged in version.
-        match result.filter(|object| !object.is_terminating() || !object.finalizers().is_empty()) {
-            Some(object) if write.changed_nothing(&object) => {
-                self.refused(
-                    write,
-                    "the API server dropped the change; look for an outdated CRD or a mutating webhook",
-                );
-            }
+        let result = result.filter(|object| !object.is_terminating() || !object.finalizers().is_empty());
+        if result.as_ref().is_some_and(|object| write.changed_nothing(object)) {
+            let cause = "the API server dropped the change; look for a field that its schema lacks, or a mutating webhook";
+            return self.refused(write, cause);
+        }
+        self.receipts.extend(write.receipts.iter().cloned());
+        match result {
+            // A gate is read back live, and so is everything else that the write may have touched.
+            _ if write.kind == Kind::Discovered => self.start_over(self.freshness),
             Some(object) => self.got(write.kind, write.key.clone(), Read::Present(object)),
             // It looks gone, and only a read may say that it is.
             None => {
@@ -161,6 +122,19 @@ impl Facts {
     /// Records one answer to [`Contact::Inspect`].
     pub fn inspected(&mut self, object: RemoteObject, read: Read<Sighting>) {
         self.remote.sightings.insert(object, read);
+    }
+
+    /// Records the answer to [`Contact::List`].
+    pub fn listed_cargo(&mut self, kind: CargoKind, items: Result<Vec<Cargo>, String>) {
+        self.remote.cargo.insert(kind, items);
+    }
+
+    /// Records one deletion of [`Contact::Delete`]. It is not tried again in this pass.
+    pub fn jettisoned(&mut self, deletion: &Jettison, failure: Option<String>) {
+        let failure = failure
+            .map(|cause| format!("cannot delete {} {}: {cause}", deletion.kind.plural(), deletion.key));
+        self.remote.jettisoned.insert(deletion.guard.uid.clone(), failure);
+        self.remote.cargo.clear();
     }
 }
 
@@ -210,9 +184,68 @@ impl Facts {
         answer.ok_or_else(|| Interrupt::Contact(Contact::Probe(Box::new(permit.clone()))))
     }
 
-    pub(crate) fn inspect(&self, permit: &Permit, object: RemoteObject) -> Flow<&Read<Sighting>> {
-        let answer = self.remote.sightings.get(&object);
-        answer.ok_or_else(|| Interrupt::Contact(Contact::Inspect(Box::new(permit.clone()), vec![object])))
+    pub(crate) fn inspect(&self, vantage: &Vantage, object: RemoteObject) -> Flow<&Read<Sighting>> {
+        match vantage {
+            Vantage::Workload(permit) => self
+                .remote
+                .sightings
+                .get(&object)
+                .ok_or_else(|| Interrupt::Contact(Contact::Inspect(permit.clone(), vec![object]))),
+            Vantage::ServiceAccount(account) => {
+                let answer = self.sightings.get(&(account.clone(), object.clone()));
+                answer.ok_or_else(|| Interrupt::Observe(vec![Query::InspectAs(account.clone(), object)]))
+            }
+        }
+    }
+
+    pub(crate) fn cargo(&self, permit: &Permit, kind: CargoKind) -> Flow<&[Cargo]> {
+        let answer = self
+            .remote
+            .cargo
+            .get(&kind)
+            .ok_or_else(|| Interrupt::Contact(Contact::List(Box::new(permit.clone()), kind)))?;
+        answer.as_deref().map_err(|cause| Interrupt::Stuck(format!("cannot list {}: {cause}", kind.plural())))
+    }
+
+    /// Returns once the deletion has been asked for.
+    pub(crate) fn jettison(&self, permit: &Permit, deletion: Jettison) -> Flow<()> {
+        match self.remote.jettisoned.get(&deletion.guard.uid) {
+            Some(failure) => failure.clone().map_or(Ok(()), |cause| Err(Interrupt::Stuck(cause))),
+            None => Err(Interrupt::Contact(Contact::Delete(Box::new(permit.clone()), vec![deletion]))),
+        }
+    }
+
+    /// `None` means that the server confirms that it does not serve the kind.
+    pub(crate) fn discover(&self, kind: GroupKind) -> Flow<Option<&Resource>> {
+        match self.resources.get(&kind) {
+            None => Err(Interrupt::Observe(vec![Query::Discover(kind)])),
+            Some(Read::Present(resource)) => Ok(Some(resource)),
+            Some(Read::Absent) => Ok(None),
+            Some(Read::Unknown(cause)) => Err(Interrupt::Stuck(format!("cannot discover {kind}: {cause}"))),
+        }
+    }
+
+    pub(crate) fn select(&self, selection: &Selection) -> Flow<&[Object]> {
+        let answer = self
+            .selections
+            .get(selection)
+            .ok_or_else(|| Interrupt::Observe(vec![Query::Select(selection.clone())]))?;
+        let verb = if selection.name.is_some() { "get" } else { "list" };
+        answer
+            .as_deref()
+            .map_err(|cause| Interrupt::Stuck(format!("cannot {verb} {}: {cause}", selection.resource)))
+    }
+
+    pub(crate) fn is_allowed(&self, resource: &Resource, verb: &'static str) -> Flow<bool> {
+        let answer = self.permissions.get(&(resource.clone(), verb));
+        let answer = answer.ok_or_else(|| Interrupt::Observe(vec![Query::MayUse(resource.clone(), verb)]))?;
+        answer
+            .clone()
+            .map_err(|cause| Interrupt::Stuck(format!("cannot review the controller's access: {cause}")))
+    }
+
+    pub(crate) fn has_receipt(&self, receipt: &str) -> bool {
+        self.receipts.contains(receipt)
     }
 
     pub(crate) fn has_refused(&self, write: &Write) -> bool {

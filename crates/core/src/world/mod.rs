@@ -1,6 +1,10 @@
 //! The vocabulary between the decisions and whoever observes and applies for them.
 
+pub(crate) mod cargo;
 pub(crate) mod facts;
+pub(crate) mod kind;
 pub(crate) mod object;
+pub(crate) mod query;
+pub(crate) mod resource;
 pub(crate) mod step;
 pub(crate) mod write;

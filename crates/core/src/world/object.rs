@@ -1,6 +1,5 @@
 //! The objects of the management cluster that a decision can read.
 
-use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,112 +8,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use unmoor_api::flux::{HelmRelease, Source};
-use unmoor_api::{Plugin, TeardownReport, WorkloadCluster, keys};
+use unmoor_api::{Plugin, Target, TeardownPolicy, TeardownReport, WorkloadCluster, keys};
 
-/// A kind of the management cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[expect(missing_docs, reason = "`Kind::name` spells each one out")]
-pub enum Kind {
-    Cluster,
-    Plugin,
-    Report,
-    Release,
-    Chart,
-    Repository,
-    Secret,
-    Namespace,
-    Crd,
-}
-
-impl Kind {
-    /// The kinds whose CRDs are unmoor's.
-    pub const OURS: [Self; 3] = [Self::Cluster, Self::Plugin, Self::Report];
-
-    fn names(self) -> [&'static str; 4] {
-        match self {
-            Self::Cluster => ["unmoor.dev", "v1alpha1", "WorkloadCluster", "workloadclusters"],
-            Self::Plugin => ["unmoor.dev", "v1alpha1", "Plugin", "plugins"],
-            Self::Report => ["unmoor.dev", "v1alpha1", "TeardownReport", "teardownreports"],
-            Self::Release => ["helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"],
-            Self::Chart => ["source.toolkit.fluxcd.io", "v1", "HelmChart", "helmcharts"],
-            Self::Repository => ["source.toolkit.fluxcd.io", "v1", "HelmRepository", "helmrepositories"],
-            Self::Secret => ["", "v1", "Secret", "secrets"],
-            Self::Namespace => ["", "v1", "Namespace", "namespaces"],
-            Self::Crd => {
-                ["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"]
-            }
-        }
-    }
-
-    /// The API group, which is empty for the core group.
-    pub fn group(self) -> &'static str {
-        self.names()[0]
-    }
-
-    /// The version that unmoor speaks.
-    pub fn version(self) -> &'static str {
-        self.names()[1]
-    }
-
-    /// The kind as the API server spells it.
-    pub fn name(self) -> &'static str {
-        self.names()[2]
-    }
-
-    /// The resource as it stands in a URL.
-    pub fn plural(self) -> &'static str {
-        self.names()[3]
-    }
-
-    /// The `apiVersion` of its objects.
-    pub fn api_version(self) -> String {
-        match self.group() {
-            "" => self.version().to_owned(),
-            group => format!("{group}/{}", self.version()),
-        }
-    }
-
-    /// The CRD that serves it, unless it is built in.
-    pub fn crd(self) -> Option<Key> {
-        let built_in = matches!(self, Self::Secret | Self::Namespace | Self::Crd);
-        (!built_in).then(|| Key::global(format!("{}.{}", self.plural(), self.group())))
-    }
-}
-
-/// An object's namespace and name.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    /// Empty for a cluster-scoped object.
-    pub namespace: String,
-    /// The object's name.
-    pub name: String,
-}
-
-impl Key {
-    /// The key of a namespaced object.
-    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
-    }
-
-    /// The key of a cluster-scoped object.
-    pub fn global(name: impl Into<String>) -> Self {
-        Self::new("", name)
-    }
-
-    /// The key of the object with this metadata.
-    pub fn of(meta: &ObjectMeta) -> Self {
-        Self::new(meta.namespace.clone().unwrap_or_default(), meta.name.clone().unwrap_or_default())
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" => write!(f, "{}", self.name),
-            namespace => write!(f, "{namespace}/{}", self.name),
-        }
-    }
-}
+pub(crate) use super::kind::{Key, Kind};
 
 /// A decoded object, cheap to clone. It has no `Debug`, because it may be a Secret.
 #[derive(Clone)]
@@ -127,11 +23,13 @@ pub struct Object {
 pub(crate) enum Body {
     Cluster(WorkloadCluster),
     Plugin(Plugin),
+    Policy(TeardownPolicy),
     Report(TeardownReport),
     Release(HelmRelease),
     Source(Source),
     Secret(Secret),
     Metadata(ObjectMeta),
+    Discovered(ObjectMeta, Value),
     Garbled(Garbled),
 }
 
@@ -155,11 +53,17 @@ impl Object {
         let body = match kind {
             Kind::Cluster => typed(&json).map(Body::Cluster),
             Kind::Plugin => typed(&json).map(Body::Plugin),
+            Kind::Policy => typed(&json).map(Body::Policy),
             Kind::Report => typed(&json).map(Body::Report),
             Kind::Release => typed(&json).map(Body::Release),
             Kind::Chart | Kind::Repository => typed(&json).map(Body::Source),
             Kind::Secret => typed(&json).map(Body::Secret),
-            Kind::Namespace | Kind::Crd => typed(&json["metadata"]).map(Body::Metadata),
+            Kind::ServiceAccount | Kind::Namespace | Kind::Crd => {
+                typed(&json["metadata"]).map(Body::Metadata)
+            }
+            Kind::Discovered => {
+                typed(&json["metadata"]).map(|metadata| Body::Discovered(metadata, json.take()))
+            }
         };
         let body = body.unwrap_or_else(|field| {
             let metadata: ObjectMeta = typed(&json["metadata"]).unwrap_or_default();
@@ -188,11 +92,14 @@ impl Object {
         match self.body() {
             Body::Cluster(object) => &object.metadata,
             Body::Plugin(object) => &object.metadata,
+            Body::Policy(object) => &object.metadata,
             Body::Report(object) => &object.metadata,
             Body::Release(object) => &object.metadata,
             Body::Source(object) => &object.metadata,
             Body::Secret(object) => &object.metadata,
-            Body::Metadata(metadata) | Body::Garbled(Garbled { metadata, .. }) => metadata,
+            Body::Metadata(metadata)
+            | Body::Discovered(metadata, _)
+            | Body::Garbled(Garbled { metadata, .. }) => metadata,
         }
     }
 
@@ -221,6 +128,21 @@ impl Object {
     /// The Plugin, if it is one that decoded.
     pub fn as_plugin(&self) -> Option<&Plugin> {
         Plugin::from_body(self.body())
+    }
+
+    /// The TeardownReport, if it is one that decoded.
+    pub fn as_report(&self) -> Option<&TeardownReport> {
+        TeardownReport::from_body(self.body())
+    }
+
+    /// Whether it is a Plugin whose release goes to the management cluster.
+    pub fn targets_management(&self) -> bool {
+        self.as_plugin().is_some_and(|plugin| plugin.spec.target == Target::Management)
+    }
+
+    /// All of an object of a discovered kind.
+    pub(crate) fn json(&self) -> &Value {
+        if let Body::Discovered(_, json) = self.body() { json } else { &Value::Null }
     }
 
     pub(crate) fn body(&self) -> &Body {
@@ -333,6 +255,7 @@ macro_rules! typed {
 typed! {
     WorkloadCluster => Cluster as Cluster,
     Plugin => Plugin as Plugin,
+    TeardownPolicy => Policy as Policy,
     TeardownReport => Report as Report,
     HelmRelease => Release as Release,
     Secret => Secret as Secret,

@@ -2,7 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::facts::{Facts, Query};
+use super::cargo::{CargoKind, Jettison};
+use super::facts::Facts;
+use super::query::Query;
+use super::resource::Selection;
 use super::write::{Change, Write};
 use crate::Settings;
 use crate::contact::{Permit, RemoteObject};
@@ -33,13 +36,28 @@ impl Step {
     }
 }
 
-/// A question for a workload cluster. unmoor never writes to one.
+/// A request to a workload cluster. Only a drain writes to one.
 #[derive(Debug)]
 pub enum Contact {
     /// Does it answer, and which cluster is it?
     Probe(Box<Permit>),
     /// Do these exist?
     Inspect(Box<Permit>, Vec<RemoteObject>),
+    /// What of this kind is there to drain?
+    List(Box<Permit>, CargoKind),
+    /// Delete these.
+    Delete(Box<Permit>, Vec<Jettison>),
+}
+
+impl Contact {
+    /// What allows it.
+    pub fn permit(&self) -> &Permit {
+        let (Self::Probe(permit)
+        | Self::Inspect(permit, _)
+        | Self::List(permit, _)
+        | Self::Delete(permit, _)) = self;
+        permit
+    }
 }
 
 /// When to look again, if no watch fires first.
@@ -49,20 +67,28 @@ pub struct Rest {
     pub until: Option<Timestamp>,
     /// Whether to look again with backoff, because what is awaited has no watch.
     pub retry: bool,
+    /// Objects to watch meanwhile, or to poll where that is not allowed.
+    pub watch: Vec<Selection>,
     /// The failed request that ended the pass early.
     pub failure: Option<String>,
 }
 
 impl Rest {
-    pub(crate) const IDLE: Self = Self { until: None, retry: false, failure: None };
-    pub(crate) const RETRY: Self = Self { until: None, retry: true, failure: None };
+    pub(crate) const IDLE: Self = Self { until: None, retry: false, watch: Vec::new(), failure: None };
+    /// Look again with backoff.
+    pub const RETRY: Self = Self { until: None, retry: true, watch: Vec::new(), failure: None };
 
     pub(crate) fn until(deadline: Timestamp) -> Self {
-        Self { until: Some(deadline), retry: false, failure: None }
+        Self { until: Some(deadline), ..Self::IDLE }
     }
 
-    pub(crate) fn stuck(cause: String) -> Self {
-        Self { until: None, retry: true, failure: Some(cause) }
+    pub(crate) fn watching(selection: Selection) -> Self {
+        Self { watch: vec![selection], ..Self::IDLE }
+    }
+
+    /// Look again with backoff, because of this failure.
+    pub fn stuck(cause: String) -> Self {
+        Self { failure: Some(cause), ..Self::RETRY }
     }
 
     /// Wakes for whichever comes first.
@@ -70,6 +96,7 @@ impl Rest {
         Self {
             until: self.until.into_iter().chain(other.until).min(),
             retry: self.retry || other.retry,
+            watch: [self.watch, other.watch].concat(),
             failure: self.failure.or(other.failure),
         }
     }
@@ -84,6 +111,18 @@ pub(crate) enum Interrupt {
     Apply(Vec<Write>),
     /// A read is unknown, or a write was refused.
     Stuck(String),
+}
+
+impl From<Interrupt> for Step {
+    fn from(interrupt: Interrupt) -> Self {
+        match interrupt {
+            Interrupt::Confirm => Self::Confirm,
+            Interrupt::Observe(queries) => Self::Observe(queries),
+            Interrupt::Contact(contact) => Self::Contact(contact),
+            Interrupt::Apply(writes) => Self::Apply(writes),
+            Interrupt::Stuck(cause) => Self::Rest(Rest::stuck(cause)),
+        }
+    }
 }
 
 pub(crate) type Flow<T> = Result<T, Interrupt>;
@@ -136,6 +175,7 @@ impl Batch {
             Err(Interrupt::Stuck(cause)) => _ = self.stuck.get_or_insert(cause),
             Err(Interrupt::Contact(contact)) => match (&mut self.contact, contact) {
                 (Some(Contact::Inspect(_, objects)), Contact::Inspect(_, more)) => objects.extend(more),
+                (Some(Contact::Delete(_, objects)), Contact::Delete(_, more)) => objects.extend(more),
                 (slot, contact) => _ = slot.get_or_insert(contact),
             },
         }
@@ -146,16 +186,22 @@ impl Batch {
         self.confirm || !self.queries.is_empty() || !self.writes.is_empty() || self.contact.is_some()
     }
 
-    /// Sends what has gathered: reads, then writes, and last the workload cluster, which may hang.
-    pub fn flush(&mut self) -> Flow<()> {
+    pub fn flush_reads(&mut self) -> Flow<()> {
         if self.confirm {
             return Err(Interrupt::Confirm);
         }
-        if !self.queries.is_empty() {
-            self.queries.sort();
-            self.queries.dedup();
-            return Err(Interrupt::Observe(std::mem::take(&mut self.queries)));
+        self.queries.sort();
+        self.queries.dedup();
+        if self.queries.is_empty() {
+            Ok(())
+        } else {
+            Err(Interrupt::Observe(std::mem::take(&mut self.queries)))
         }
+    }
+
+    /// Sends what has gathered: reads, then writes, and last the workload cluster, which may hang.
+    pub fn flush(&mut self) -> Flow<()> {
+        self.flush_reads()?;
         if !self.writes.is_empty() {
             return Err(Interrupt::Apply(std::mem::take(&mut self.writes)));
         }

@@ -7,19 +7,23 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::object::{Key, Kind, Meta, Object, OfKind};
+use super::resource::Resource;
 use crate::text;
 
 /// One write. Only a decision can make one.
 #[derive(Clone, Debug)]
 pub struct Write {
     pub(crate) kind: Kind,
+    resource: Resource,
     pub(crate) key: Key,
+    /// Noted in the facts once the write has succeeded.
+    pub(crate) receipts: Vec<String>,
     change: Change,
     purpose: &'static str,
     notice: Option<Notice>,
 }
 
-pub(crate) type WriteId = (Kind, Key, &'static str);
+pub(crate) type WriteId = (Resource, Key, &'static str);
 
 /// What a write does. No change to an existing object can be written down without a [`Guard`].
 #[derive(Clone, Debug)]
@@ -45,7 +49,7 @@ pub struct Guard {
 }
 
 impl Guard {
-    fn of(object: &impl Meta) -> Self {
+    pub(crate) fn of(object: &impl Meta) -> Self {
         let resource_version = object.meta().resource_version.clone().unwrap_or_default();
         Self { uid: object.uid().to_owned(), resource_version }
     }
@@ -75,6 +79,11 @@ impl Write {
         self.kind
     }
 
+    /// Where it is kept.
+    pub fn resource(&self) -> &Resource {
+        &self.resource
+    }
+
     /// The object written.
     pub fn key(&self) -> &Key {
         &self.key
@@ -91,11 +100,11 @@ impl Write {
     }
 
     fn new(kind: Kind, key: Key, purpose: &'static str, change: Change) -> Self {
-        Self { kind, key, change, purpose, notice: None }
+        Self { kind, resource: kind.resource(), key, receipts: Vec::new(), change, purpose, notice: None }
     }
 
     pub(crate) fn create(kind: Kind, key: Key, mut object: Value) -> Self {
-        object["apiVersion"] = json!(kind.api_version());
+        object["apiVersion"] = json!(kind.resource().api_version());
         object["kind"] = json!(kind.name());
         object["metadata"]["name"] = json!(key.name);
         if !key.namespace.is_empty() {
@@ -129,6 +138,24 @@ impl Write {
         )
     }
 
+    pub(crate) fn delete_from(resource: &Resource, object: &Object) -> Self {
+        Self { resource: resource.clone(), ..Self::delete(Kind::Discovered, object) }
+    }
+
+    pub(crate) fn set_on(
+        resource: &Resource,
+        object: &Object,
+        purpose: &'static str,
+        values: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Self {
+        let change = Change::Set(Guard::of(object), values.into_iter().collect());
+        Self { resource: resource.clone(), ..Self::new(Kind::Discovered, object.key(), purpose, change) }
+    }
+
+    pub(crate) fn with_receipts(self, receipts: impl Iterator<Item = String>) -> Self {
+        Self { receipts: receipts.collect(), ..self }
+    }
+
     pub(crate) fn add_finalizer<T: OfKind>(object: &T, finalizer: &str) -> Self {
         let finalizers: Vec<&str> =
             object.finalizers().iter().map(String::as_str).chain([finalizer]).collect();
@@ -145,7 +172,7 @@ impl Write {
     }
 
     pub(crate) fn id(&self) -> WriteId {
-        (self.kind, self.key.clone(), self.purpose)
+        (self.resource.clone(), self.key.clone(), self.purpose)
     }
 
     pub(crate) fn changed_nothing(&self, result: &Object) -> bool {
@@ -160,7 +187,7 @@ impl Write {
 
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {} {}", self.purpose, self.kind.name(), self.key)
+        write!(f, "{} {} {}", self.purpose, self.resource.kind, self.key)
     }
 }
 

@@ -2,67 +2,80 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
-use unmoor_core::{Change, Guard, Notice, Object, Write};
+use unmoor_core::{Change, Facts, Freshness, Guard, Key, Notice, Object, Resource, Write};
 
-use super::{Management, collection, path};
-use crate::request::{self, Server};
+use super::{AT_ONCE, Management};
+use crate::request::{Failure, collection, encode, member, preconditions};
 
 const MANAGER: &str = "unmoor";
 const EVENT_DEADLINE: Duration = Duration::from_secs(2);
 
-pub(crate) enum Applied {
-    /// It went through. The server returned this, unless the object is gone.
-    Done(Option<Object>),
-    /// The object is no longer as it was read.
-    Stale,
-    Refused(String),
-}
-
 impl Management {
-    pub async fn apply(&self, write: &Write) -> Applied {
-        let (kind, key) = (write.kind(), write.key());
-        let (method, path, body) = match write.change() {
-            Change::Create(object) => (Method::POST, collection(kind, &key.namespace), object.clone()),
-            Change::Set(guard, values) => {
-                (Method::PATCH, path(kind, key), patch(guard, values.iter().map(|(at, v)| (*at, v))))
-            }
-            Change::Status(guard, status) => {
-                (Method::PATCH, format!("{}/status", path(kind, key)), patch(guard, [("/status", status)]))
-            }
-            Change::Delete(guard) => {
-                let preconditions = json!({ "uid": guard.uid, "resourceVersion": guard.resource_version });
-                (Method::DELETE, path(kind, key), json!({ "preconditions": preconditions }))
-            }
-        };
-        match self.server.write(method, &format!("{path}?fieldManager={MANAGER}"), &body).await {
-            Ok(answer) => {
-                match write.change() {
-                    Change::Status(..) => tracing::debug!("did: {write}"),
-                    _ => tracing::info!("did: {write}"),
+    pub async fn apply(&self, writes: Vec<Write>, facts: &mut Facts) {
+        let send = |write| async move { (self.write(&write).await, write) };
+        let mut results = stream::iter(writes).map(send).buffer_unordered(AT_ONCE);
+        let mut is_stale = false;
+        while let Some((result, write)) = results.next().await {
+            match result {
+                Ok(object) => facts.wrote(&write, object),
+                // The object is no longer as it was read.
+                Err(failure) if failure.code() == Some(409) || failure.is_absence_of(&write.key().name) => {
+                    is_stale = true
                 }
-                if let Some(notice) = write.notice() {
-                    self.publish(write, &answer["metadata"]["uid"], notice).await;
-                }
-                Applied::Done((answer["kind"] == kind.name()).then(|| Object::decode(kind, answer)))
+                Err(failure) => facts.refused(&write, &failure.to_string()),
             }
-            Err(failure) if failure.code() == Some(409) || failure.is_absence_of(&key.name) => Applied::Stale,
-            Err(failure) => Applied::Refused(failure.to_string()),
+        }
+        if is_stale {
+            facts.start_over(Freshness::Live);
         }
     }
 
-    /// Best effort. kube's Recorder is not used, because it merges Events whose notes differ.
-    async fn publish(&self, write: &Write, uid: &Value, notice: &Notice) {
-        let (kind, key) = (write.kind(), write.key());
-        tracing::info!(reason = notice.reason, "{}", notice.note);
+    /// Returns the object as the server has it, unless it is gone.
+    pub async fn write(&self, write: &Write) -> Result<Option<Object>, Failure> {
+        let (resource, key) = (write.resource(), write.key());
+        let path = member(resource, key);
+        let (method, path, body) = match write.change() {
+            Change::Create(object) => (Method::POST, collection(resource, &key.namespace), object.clone()),
+            Change::Set(guard, values) => {
+                (Method::PATCH, path, patch(guard, values.iter().map(|(at, value)| (*at, value))))
+            }
+            Change::Status(guard, status) => {
+                (Method::PATCH, format!("{path}/status"), patch(guard, [("/status", status)]))
+            }
+            Change::Delete(guard) => (Method::DELETE, path, preconditions(guard)),
+        };
+        let answer = self.server.write(method, &format!("{path}?fieldManager={MANAGER}"), &body).await?;
+        match write.change() {
+            Change::Status(..) => tracing::debug!("did: {write}"),
+            _ => tracing::info!("did: {write}"),
+        }
+        if let Some(notice) = write.notice() {
+            tracing::info!(reason = notice.reason, "{}", notice.note);
+            let published =
+                self.hurried(EVENT_DEADLINE).publish(resource, key, &answer["metadata"]["uid"], notice).await;
+            published.unwrap_or_else(|failure| tracing::error!("cannot publish an Event: {failure}"));
+        }
+        Ok((answer["kind"] == resource.kind).then(|| Object::decode(write.kind(), answer)))
+    }
+
+    /// kube's Recorder is not used, because it merges Events whose notes differ.
+    pub async fn publish(
+        &self,
+        about: &Resource,
+        key: &Key,
+        uid: &Value,
+        notice: &Notice,
+    ) -> Result<(), Failure> {
         let event = json!({
             "metadata": { "generateName": format!("{}-", key.name) },
             "regarding": {
-                "apiVersion": kind.api_version(),
-                "kind": kind.name(),
+                "apiVersion": about.api_version(),
+                "kind": about.kind,
                 "namespace": key.namespace,
                 "name": key.name,
                 "uid": uid,
@@ -75,11 +88,9 @@ impl Management {
             "reportingController": "unmoor.dev/controller",
             "reportingInstance": MANAGER,
         });
-        let server = Server { deadline: EVENT_DEADLINE, ..self.server.clone() };
-        let path = request::collection("events.k8s.io", "v1", &key.namespace, "events");
-        if let Err(failure) = server.write(Method::POST, &path, &event).await {
-            tracing::error!("cannot publish an Event: {failure}");
-        }
+        let namespace = if about.namespaced { &key.namespace } else { "default" };
+        let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", encode(namespace));
+        self.server.write(Method::POST, &path, &event).await.map(drop)
     }
 }
 

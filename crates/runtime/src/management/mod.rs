@@ -1,30 +1,37 @@
-//! The management cluster. Every read and write of a decision goes through these two modules.
+//! The management cluster. Every read and write of a decision goes through `observe` and `apply`.
 
 mod apply;
+pub(crate) mod follow;
 mod observe;
 
 use std::time::Duration;
 
 use kube::Client;
-use unmoor_core::{Key, Kind};
 
-pub(crate) use self::apply::Applied;
-use crate::request::{self, Server};
+use crate::request::Server;
 
+/// How many of one step's requests are in flight at once.
+const AT_ONCE: usize = 16;
+
+#[derive(Clone)]
 pub(crate) struct Management {
     pub server: Server,
 }
 
 impl Management {
     pub fn new(client: Client) -> Self {
-        Self { server: Server { client, deadline: Duration::from_secs(15), answer_limit: 512 << 20 } }
+        Self {
+            server: Server {
+                client,
+                deadline: Duration::from_secs(15),
+                answer_limit: 512 << 20,
+                impersonate: None,
+            },
+        }
     }
-}
 
-pub(crate) fn collection(kind: Kind, namespace: &str) -> String {
-    request::collection(kind.group(), kind.version(), namespace, kind.plural())
-}
-
-pub(crate) fn path(kind: Kind, key: &Key) -> String {
-    format!("{}/{}", collection(kind, &key.namespace), request::encode(&key.name))
+    /// The same, with less patience for each request.
+    pub fn hurried(&self, deadline: Duration) -> Self {
+        Self { server: Server { deadline, ..self.server.clone() } }
+    }
 }

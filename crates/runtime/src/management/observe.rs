@@ -1,15 +1,53 @@
 //! Live reads of the management cluster.
 
+use futures::{StreamExt, stream};
+use http::Method;
+use serde_json::json;
 use unmoor_api::keys;
-use unmoor_core::{Key, Kind, Object, Read, Scope};
+use unmoor_core::{
+    Answer, Facts, Key, Kind, Object, Query, Read, RemoteObject, Resource, Scope, Selection, Sighting,
+};
 
-use super::{Management, collection, path};
-use crate::request::{Failure, JSON, METADATA, encode};
+use super::{AT_ONCE, Management};
+use crate::discovery::discover;
+use crate::inspect::inspect;
+use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Server, collection, encode, member};
 
 impl Management {
-    pub async fn get(&self, kind: Kind, key: &Key) -> Read<Object> {
-        let accept = if matches!(kind, Kind::Namespace | Kind::Crd) { METADATA } else { JSON };
-        match self.server.get(&path(kind, key), accept).await {
+    pub async fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
+        let mut answers = stream::iter(queries).map(|query| self.answer(query)).buffer_unordered(AT_ONCE);
+        while let Some(answer) = answers.next().await {
+            facts.learn(answer);
+        }
+    }
+
+    async fn answer(&self, query: Query) -> Answer {
+        match query {
+            Query::Get(kind, key) => Answer::Get(kind, key.clone(), self.get(kind, &key).await),
+            Query::List(kind, scope) => Answer::List(kind, scope.clone(), self.list(kind, &scope).await),
+            Query::Discover(kind) => {
+                let found = discover(&self.server, &kind)
+                    .await
+                    .map(|found| found.map_or(Read::Absent, Read::Present));
+                Answer::Discover(kind, found.unwrap_or_else(|failure| Read::Unknown(failure.to_string())))
+            }
+            Query::Select(selection) => Answer::Select(
+                selection.clone(),
+                self.select(&selection).await.map_err(|failure| failure.to_string()),
+            ),
+            Query::MayUse(resource, verb) => {
+                Answer::MayUse(resource.clone(), verb, self.may_use(&resource, verb).await)
+            }
+            Query::InspectAs(account, object) => {
+                Answer::InspectAs(account.clone(), object.clone(), self.inspect_as(&account, object).await)
+            }
+        }
+    }
+
+    async fn get(&self, kind: Kind, key: &Key) -> Read<Object> {
+        let accept =
+            if matches!(kind, Kind::ServiceAccount | Kind::Namespace | Kind::Crd) { METADATA } else { JSON };
+        match self.server.get(&member(&kind.resource(), key), accept).await {
             Ok(json) => match Object::decode(kind, json) {
                 object if object.key() == *key => Read::Present(object),
                 _ => Read::Unknown("the answer is about another object".to_owned()),
@@ -21,17 +59,18 @@ impl Management {
         }
     }
 
-    pub async fn list(&self, kind: Kind, scope: &Scope) -> Result<Vec<Object>, String> {
-        let selector = match (scope, kind) {
-            (Scope::Namespace(_), _) => "labelSelector=".to_owned(),
+    async fn list(&self, kind: Kind, scope: &Scope) -> Result<Vec<Object>, String> {
+        let (parameter, selector) = match (scope, kind) {
+            (Scope::Namespace(_) | Scope::Everywhere, _) => ("labelSelector", String::new()),
+            (Scope::Management, _) => ("fieldSelector", "spec.target=Management".to_owned()),
             (Scope::Cluster(cluster), Kind::Plugin) => {
-                format!("fieldSelector={}", encode(&format!("spec.clusterName={}", cluster.name)))
+                ("fieldSelector", format!("spec.clusterName={}", cluster.name))
             }
-            (Scope::Cluster(cluster), _) => {
-                format!("labelSelector={}", encode(&format!("{}={}", keys::CLUSTER, cluster.name)))
-            }
+            (Scope::Cluster(cluster), _) => ("labelSelector", format!("{}={}", keys::CLUSTER, cluster.name)),
         };
-        let (path, mut items) = (format!("{}?{selector}", collection(kind, scope.namespace())), Vec::new());
+        let path =
+            format!("{}?{parameter}={}", collection(&kind.resource(), scope.namespace()), encode(&selector));
+        let mut items = Vec::new();
         match self.server.list(&path, JSON, |json| items.push(Object::decode(kind, json))).await {
             Ok(()) => Ok(items),
             Err(failure) if self.is_unserved(kind, &failure).await => Ok(Vec::new()),
@@ -42,9 +81,46 @@ impl Management {
     /// A bare 404 means that there are no such objects only if their CRD is confirmed absent.
     async fn is_unserved(&self, kind: Kind, failure: &Failure) -> bool {
         let Some(crd) = kind.crd().filter(|_| failure.code() == Some(404)) else { return false };
-        self.server
-            .get(&path(Kind::Crd, &crd), METADATA)
-            .await
-            .is_err_and(|failure| failure.is_absence_of(&crd.name))
+        let found = self.server.get(&member(&Kind::Crd.resource(), &crd), METADATA).await;
+        found.is_err_and(|failure| failure.is_absence_of(&crd.name))
+    }
+
+    async fn select(&self, selection: &Selection) -> Result<Vec<Object>, Failure> {
+        let Selection { resource, namespace, name, labels, whole } = selection;
+        let mut items = Vec::new();
+        let mut keep = |json| items.push(Object::decode(Kind::Discovered, json));
+        if let Some(name) = name {
+            match self
+                .server
+                .get(&member(resource, &Key::new(namespace, name)), if *whole { JSON } else { METADATA })
+                .await
+            {
+                Ok(json) if json["metadata"]["name"] == **name => keep(json),
+                Ok(_) => return Err(Failure::Garbled),
+                Err(failure) if failure.is_absence_of(name) => {}
+                Err(failure) => return Err(failure),
+            }
+        } else {
+            let path = format!("{}?labelSelector={}", collection(resource, namespace), encode(labels));
+            self.server.list(&path, if *whole { JSON } else { METADATA_LIST }, keep).await?;
+        }
+        Ok(items)
+    }
+
+    async fn may_use(&self, resource: &Resource, verb: &str) -> Result<bool, String> {
+        let attributes = json!({ "group": resource.group, "resource": resource.plural, "verb": verb });
+        let review = json!({ "spec": { "resourceAttributes": attributes } });
+        let answer = self
+            .server
+            .write(Method::POST, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review)
+            .await;
+        answer.map(|answer| answer["status"]["allowed"] == true).map_err(|failure| failure.to_string())
+    }
+
+    async fn inspect_as(&self, account: &Key, object: RemoteObject) -> Read<Sighting> {
+        let impersonate = Some(format!("system:serviceaccount:{}:{}", account.namespace, account.name));
+        let mut answer = Read::Unknown("it was not read".to_owned());
+        inspect(&Server { impersonate, ..self.server.clone() }, &[object], |_, read| answer = read).await;
+        answer
     }
 }

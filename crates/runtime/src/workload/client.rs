@@ -1,4 +1,4 @@
-//! A client for a workload cluster, and words for its failures that are safe to show.
+//! A client for a workload cluster.
 
 use std::time::Duration;
 
@@ -7,10 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use kube::{Client, Config};
 use unmoor_core::Credentials;
 
-use crate::request::{Failure, Server};
+use crate::request::Server;
 use crate::startup::user_agent;
-
-pub(super) const TIMED_OUT: &str = "no answer in time";
 
 /// The configuration starts empty, so nothing from the kubeconfig or the environment reaches it but this.
 pub(super) fn build(credentials: &Credentials) -> Result<Server, &'static str> {
@@ -30,26 +28,5 @@ pub(super) fn build(credentials: &Credentials) -> Result<Server, &'static str> {
     }
     let client = Client::try_from(config)
         .or(Err("its certificates, key or tls-server-name cannot be used for TLS"))?;
-    Ok(Server { client, deadline: Duration::from_secs(10), answer_limit: 16 << 20 })
-}
-
-/// Whoever wrote the kubeconfig chose the server, so neither its answer nor its address is repeated.
-pub(super) fn describe(failure: &Failure) -> String {
-    const CAUSES: [(&str, &str); 4] = [
-        ("Connection refused", "connection refused"),
-        ("dns error", "its name does not resolve"),
-        ("invalid peer certificate", "its certificate is not trusted"),
-        ("received fatal alert", "it rejects the TLS handshake"),
-    ];
-    match failure {
-        Failure::NotFound { .. } => "HTTP 404".to_owned(),
-        Failure::Refused { code, .. } => format!("HTTP {code}"),
-        Failure::Timeout => TIMED_OUT.to_owned(),
-        Failure::Garbled => failure.to_string(),
-        Failure::Transport(text) => CAUSES
-            .iter()
-            .find(|(sign, _)| text.contains(sign))
-            .map_or("the connection failed", |(_, cause)| cause)
-            .to_owned(),
-    }
+    Ok(Server { client, deadline: Duration::from_secs(10), answer_limit: 16 << 20, impersonate: None })
 }

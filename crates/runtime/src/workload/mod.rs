@@ -1,7 +1,7 @@
 //! The workload clusters: one client and one remembered probe for each, and no request without a permit.
 
 mod client;
-mod inspect;
+mod drain;
 mod probe;
 
 use std::time::{Duration, Instant};
@@ -12,11 +12,12 @@ use tokio_util::sync::CancellationToken;
 use unmoor_core::{Contact, Credentials, Facts, Key, Kind, Permit, ProbeFailure, ProbeRecord, Read};
 
 use crate::cache::Cache;
-use crate::request::Server;
+use crate::inspect::inspect;
+use crate::request::{Failure, Server};
 use crate::retry::Schedule;
 
-/// The longest that one pass spends looking for objects on a cluster.
-const INSPECTION_DEADLINE: Duration = Duration::from_secs(30);
+/// The longest that one pass spends on one round of lists, lookups or deletions.
+const ROUND_DEADLINE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(crate) struct Workloads {
@@ -67,14 +68,14 @@ impl Workloads {
         cache: &Cache,
         facts: &mut Facts,
     ) -> Result<(), Revoked> {
-        let (Contact::Probe(permit) | Contact::Inspect(permit, _)) = &contact;
+        let permit = contact.permit();
         let (server, cancelled) = self.open(permit, read_at, cache)?;
         match &contact {
             Contact::Probe(_) => {
                 let result = match &server {
                     Ok(server) => within(permit, server.deadline, &cancelled, probe::probe(server))
                         .await?
-                        .unwrap_or_else(|| Err(ProbeFailure::Unreachable(client::TIMED_OUT.to_owned()))),
+                        .unwrap_or_else(|| Err(ProbeFailure::Unreachable(Failure::Timeout.to_string()))),
                     Err(cause) => Err(ProbeFailure::Unusable((*cause).to_owned())),
                 };
                 if let Some(mut link) =
@@ -90,12 +91,29 @@ impl Workloads {
             }
             Contact::Inspect(_, objects) => {
                 for object in objects {
-                    facts.inspected(object.clone(), Read::Unknown(client::TIMED_OUT.to_owned()));
+                    facts.inspected(object.clone(), Read::Unknown(Failure::Timeout.to_string()));
                 }
                 if let Ok(server) = &server {
-                    let inspection =
-                        inspect::inspect(server, objects, |object, read| facts.inspected(object, read));
-                    within(permit, INSPECTION_DEADLINE, &cancelled, inspection).await?;
+                    let inspection = inspect(server, objects, |object, read| facts.inspected(object, read));
+                    within(permit, ROUND_DEADLINE, &cancelled, inspection).await?;
+                }
+            }
+            Contact::List(_, kind) => {
+                let items = match &server {
+                    Ok(server) => {
+                        within(permit, ROUND_DEADLINE, &cancelled, drain::list(server, *kind)).await?
+                    }
+                    Err(_) => None,
+                };
+                facts.listed_cargo(*kind, items.unwrap_or_else(|| Err(Failure::Timeout.to_string())));
+            }
+            Contact::Delete(_, deletions) => {
+                for deletion in deletions {
+                    facts.jettisoned(deletion, Some(Failure::Timeout.to_string()));
+                }
+                if let Ok(server) = &server {
+                    within(permit, ROUND_DEADLINE, &cancelled, drain::delete(server, deletions, facts))
+                        .await?;
                 }
             }
         }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use serde_json::Value;
 use unmoor_core::{Probe, ProbeFailure};
 
-use super::client::describe;
 use crate::request::{JSON, METADATA, Server};
 
 const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
@@ -15,9 +14,9 @@ const EXTRAS_DEADLINE: Duration = Duration::from_secs(3);
 pub(super) async fn probe(server: &Server) -> Result<Probe, ProbeFailure> {
     let namespace = server.get("/api/v1/namespaces/kube-system", METADATA).await.map_err(|failure| {
         match failure.code() {
-            Some(401) => ProbeFailure::Unauthorized(describe(&failure)),
+            Some(401) => ProbeFailure::Unauthorized(failure.discreetly()),
             Some(403) => ProbeFailure::Unauthorized("they may not get the namespace kube-system".to_owned()),
-            _ => ProbeFailure::Unreachable(describe(&failure)),
+            _ => ProbeFailure::Unreachable(failure.discreetly()),
         }
     })?;
     let is_uid = |uid: &&str| {

@@ -42,15 +42,17 @@ pub(in crate::plugin) fn decide<'a>(
 fn report_residue(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<()> {
     let ending = plugin.status.as_ref().and_then(|status| status.ending.as_ref());
     let Some(ending) = ending.filter(|ending| !ending.residue.is_empty()) else { return Ok(()) };
-    if crd_is_leaving(cx, Kind::Report)? || cx.facts.object(Kind::Report, &report::key_for(plugin))?.is_some()
+    let saved =
+        plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.cluster_identity.as_deref());
+    let identity = saved.or_else(|| standing.cluster()?.annotation(keys::IDENTITY));
+    let spec = report::spec(cx, plugin, &plugin.spec.cluster_name, identity);
+    if crd_is_leaving(cx, Kind::Report)?
+        || cx.facts.object(Kind::Report, &report::key_for(&spec.subject))?.is_some()
     {
         return Ok(());
     }
     let mut status = TeardownReportStatus::default();
     report::add(cx, &mut status, plugin, ending);
-    report::judge(cx, &mut status);
-    let saved =
-        plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.cluster_identity.as_deref());
-    let identity = saved.or_else(|| standing.cluster()?.annotation(keys::IDENTITY));
-    cx.apply(report::create(cx, plugin, &plugin.spec.cluster_name, identity, &status))
+    report::judge(cx.now, &mut status);
+    cx.apply(report::create(&spec, &status))
 }

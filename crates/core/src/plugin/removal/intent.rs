@@ -1,6 +1,6 @@
 //! Whether a deleted Plugin's release is to be uninstalled. The first row that matches wins.
 
-use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin, WorkloadCluster};
+use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin, Target, WorkloadCluster};
 
 use crate::cluster::standing::{self, Departure, Standing};
 use crate::contact::Approachable;
@@ -38,45 +38,48 @@ pub(crate) enum Leave {
 }
 
 impl<'a> Intent<'a> {
-    pub fn alone(cx: &Context, roster: &Roster<'a>, standing: Standing<'a>, plugin: &Plugin) -> Flow<Self> {
-        if standing::is_moving(plugin) {
-            return Ok(Self::Leave(Leave::Moving));
-        }
-        if standing::unmoor_is_leaving(cx)? {
-            return Ok(Self::Leave(Leave::UnmoorIsLeaving));
-        }
-        // An uninstall that has begun cannot be turned into a handover.
-        let begun = match roster.release_of(plugin)? {
-            Some(release) => release.is_terminating(),
-            None => plugin.status.as_ref().is_some_and(|status| status.uninstall.is_some()),
-        };
-        Ok(match (standing, roster.heir(plugin).filter(|_| !begun)) {
-            (Standing::Absent | Standing::Departed, _) => Self::Leave(Leave::ClusterAbsent),
+    pub fn alone(
+        cx: &Context<'a>,
+        roster: &Roster<'a>,
+        standing: Standing<'a>,
+        plugin: &Plugin,
+    ) -> Flow<Self> {
+        Ok(match standing {
+            _ if standing::is_moving(plugin) => Self::Leave(Leave::Moving),
+            _ if standing::unmoor_is_leaving(cx)? => Self::Leave(Leave::UnmoorIsLeaving),
+            Standing::Absent | Standing::Departed => Self::Leave(Leave::ClusterAbsent),
             _ if standing.cluster().is_some_and(|cluster| is_successor(cluster, plugin)) => {
                 Self::Leave(Leave::ClusterAbsent)
             }
-            (Standing::Paused(_) | Standing::Leaving, _) => Self::Wait,
-            (Standing::Staying(_), Some(heir)) => Self::HandOver(heir),
-            (Standing::Staying(_), None) if plugin.spec.deletion_policy == DeletionPolicy::Retain => {
-                Self::Leave(Leave::Retain)
-            }
-            (Standing::Staying(cluster), None) => Self::Uninstall(cluster),
+            Standing::Paused(_) | Standing::Leaving => Self::Wait,
+            _ if let Some(handover) = Self::hand_over(cx, roster, plugin)? => handover,
+            _ if plugin.spec.deletion_policy == DeletionPolicy::Retain => Self::Leave(Leave::Retain),
+            Standing::Staying(cluster) => Self::Uninstall(cluster),
         })
     }
 
     pub fn in_teardown(cx: &Context, departure: &Departure<'a>, plugin: &Plugin) -> Self {
-        let Departure { cluster, mode, give_up, .. } = *departure;
-        Self::Leave(match (mode, plugin.spec.deletion_policy, plugin.spec.on_cluster_destroy) {
+        let Departure { cluster, mode, give_up, is_incidental, is_out_of_reach, .. } = *departure;
+        Self::Leave(match (plugin.spec.target, mode, plugin.spec.on_cluster_destroy) {
             _ if standing::is_moving(plugin) => Leave::Moving,
             _ if is_successor(cluster, plugin) => Leave::ClusterAbsent,
-            (_, DeletionPolicy::Retain, _) => Leave::Retain,
-            (Mode::Detach, ..) => Leave::Detach,
-            (Mode::Destroy, _, OnClusterDestroy::Skip) => Leave::Skip,
+            _ if plugin.spec.deletion_policy == DeletionPolicy::Retain => Leave::Retain,
+            _ if is_incidental => Leave::Detach,
+            (Target::Workload, Mode::Detach, _) => Leave::Detach,
+            (Target::Workload, Mode::Destroy, OnClusterDestroy::Skip) => Leave::Skip,
+            (Target::Workload, ..) if is_out_of_reach => Leave::OutOfTime,
             _ if give_up.is_some_and(|time| time <= cx.now) => Leave::OutOfTime,
-            (Mode::Offboard | Mode::Destroy, ..) => {
-                return Self::Uninstall(Approachable { cluster, until: give_up });
-            }
+            _ => return Self::Uninstall(Approachable { cluster, until: give_up }),
         })
+    }
+
+    /// The handover, if a Plugin waits for the release. An uninstall that has begun cannot become one.
+    pub fn hand_over(cx: &Context<'a>, roster: &Roster<'a>, plugin: &Plugin) -> Flow<Option<Self>> {
+        let has_begun = match roster.release_of(plugin)? {
+            Some(release) => release.is_terminating(),
+            None => plugin.status.as_ref().is_some_and(|status| status.uninstall.is_some()),
+        };
+        Ok(if has_begun { None } else { roster.heir(cx, plugin)?.map(Self::HandOver) })
     }
 }
 

@@ -36,6 +36,14 @@ impl Removal<'_, '_> {
         }
         let id = self.release_id();
         let exposure = self.exposure(release);
+        if exposure == Exposure::Pending && (release.is_none() || self.record.is_none()) {
+            let message =
+                "The HelmRelease was deleted before unmoor suspended it; waiting to see what Flux did";
+            let rest = release.and_then(release::grace_ends).map_or(Rest::RETRY, Rest::until);
+            return Ok(Progress::Waiting(
+                Wait::pending(PendingReason::WaitingForFlux, message).resting(rest),
+            ));
+        }
         let failure = self.record.as_ref().and_then(|record| record.failure.as_deref());
         let given_up = match (&self.record, why) {
             (_, Leave::Skip) | (None, Leave::Retain) => false,
@@ -47,7 +55,9 @@ impl Removal<'_, '_> {
                 release.and_then(|release| release.status.inventory.as_ref()).map(|list| &*list.entries);
             let inventory = listed.or(self.record.as_ref().and_then(|record| record.inventory.as_deref()));
             let after = failure.map(|failure| format!(". The last failure: {failure}")).unwrap_or_default();
-            let unchecked = release.is_none() && (failure.is_none() || self.is_verifying());
+            let unchecked = release.is_none()
+                && exposure != Exposure::Untouched
+                && (failure.is_none() || self.is_verifying());
             return Ok(if unchecked {
                 let reason = format!(
                     "The HelmRelease is gone, and the check of release {id} was given up, because {why}"
@@ -55,14 +65,14 @@ impl Removal<'_, '_> {
                 settled(
                     Outcome::Unverified,
                     &format!("{reason}{after}"),
-                    residue::suspects(&id, inventory, &reason),
+                    residue::release::suspects(&id, inventory, &reason),
                 )
             } else {
                 let reason = format!("The uninstall of release {id} was given up, because {why}");
                 settled(
                     Outcome::Abandoned,
                     &format!("{reason}{after}"),
-                    residue::abandoned(&id, inventory, &reason),
+                    residue::release::abandoned(&id, inventory, &reason),
                 )
             });
         }
@@ -76,14 +86,6 @@ impl Removal<'_, '_> {
                     Vec::new(),
                 ));
             }
-            Exposure::Pending if self.record.is_none() => {
-                let message =
-                    "The HelmRelease was deleted before unmoor suspended it; waiting to see what Flux did";
-                let rest = release.and_then(release::grace_ends).map_or(Rest::RETRY, Rest::until);
-                return Ok(Progress::Waiting(
-                    Wait::pending(PendingReason::WaitingForFlux, message).resting(rest),
-                ));
-            }
             Exposure::Uninstalled => "Flux uninstalled it",
             Exposure::Pending | Exposure::Unknown => "Flux may have uninstalled it",
         };
@@ -94,11 +96,7 @@ impl Removal<'_, '_> {
         Ok(match why {
             // It goes with its cluster either way.
             Leave::Skip => settled(Outcome::Skipped, &message, Vec::new()),
-            _ => settled(
-                Outcome::Unverified,
-                &message,
-                vec![residue::unlisted(&format!("release {id}"), &message)],
-            ),
+            _ => settled(Outcome::Unverified, &message, vec![residue::release::unnamed(&id, &message)]),
         })
     }
 

@@ -3,18 +3,24 @@
 use serde_json::json;
 use unmoor_api::condition::{self, FailedReason, PendingReason, UNINSTALL_FAILED};
 use unmoor_api::flux::{self, HelmRelease};
-use unmoor_api::keys;
+use unmoor_api::{Target, keys};
 
 use super::wait::Wait;
 use super::{Progress, Removal};
 use crate::cluster::standing::{namespace_is_terminating, unmoor_is_leaving};
-use crate::contact::{Approachable, Trouble};
+use crate::contact::{Approachable, Vantage};
 use crate::flux::release::{self, Hold, NUDGE};
 use crate::flux::render;
-use crate::world::object::{Kind, Meta};
+use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Flow, Rest};
 use crate::world::write::Write;
-use crate::{cluster, text};
+use crate::{cluster, plugin, text};
+
+/// What keeps an uninstall from being made or checked.
+pub(super) struct Obstacle {
+    reason: FailedReason,
+    pub message: String,
+}
 
 impl Removal<'_, '_> {
     pub(super) fn uninstall(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Progress> {
@@ -31,7 +37,7 @@ impl Removal<'_, '_> {
     fn remember(&mut self, release: &HelmRelease, target: Approachable) {
         let (is_first_sight, had_release) = (self.record.is_none(), self.has_had_release());
         let record = self.record.get_or_insert_default();
-        if is_first_sight {
+        if is_first_sight && self.plugin.spec.target == Target::Workload {
             record.cluster_identity = target.cluster.annotation(keys::IDENTITY).map(str::to_owned);
         }
         if let Some(inventory) = &release.status.inventory {
@@ -44,7 +50,7 @@ impl Removal<'_, '_> {
     fn begin(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Wait> {
         let cx = self.cx;
         if let Some(wait) = self.dependents(|_| true) {
-            if cluster::is_parked(target.cluster) {
+            if plugin::is_parked(self.plugin, target.cluster) {
                 release::suspend(cx, release, Hold::Parked)?;
             } else if !self.plugin.spec.suspend && cluster::is_ready(target.cluster) {
                 release::resume(cx, release)?;
@@ -84,7 +90,7 @@ impl Removal<'_, '_> {
             && self.shown_failure().is_none()
             && (target.cluster.is_terminating() || cluster::is_ready(target.cluster));
         if !is_going_well && let Err(trouble) = self.check(target)? {
-            if trouble.failed_reason() == FailedReason::IdentityChanged {
+            if trouble.reason == FailedReason::IdentityChanged {
                 // Flux's next try would uninstall a release of this name from the other cluster.
                 release::suspend(cx, release, Hold::Parked)?;
             }
@@ -103,9 +109,27 @@ impl Removal<'_, '_> {
         Ok(Wait::failed(FailedReason::HelmUninstallFailed, message))
     }
 
+    /// Confirms, live, what Flux needs for the uninstall. Without it Flux lets go in silence.
+    pub(super) fn vantage(&self, target: Approachable) -> Flow<Result<Vantage, Obstacle>> {
+        let Some(account) = self.release_id().service_account else {
+            return Ok(match target.confirm(self.cx)? {
+                Ok(permit) => Ok(Vantage::Workload(Box::new(permit))),
+                Err(trouble) => Err(Obstacle { reason: trouble.failed_reason(), message: trouble.message }),
+            });
+        };
+        let account = Key::new(self.plugin.namespace(), account);
+        Ok(match self.cx.facts.object(Kind::ServiceAccount, &account)? {
+            Some(_) => Ok(Vantage::ServiceAccount(account)),
+            None => Err(Obstacle {
+                reason: FailedReason::ServiceAccountMissing,
+                message: format!("ServiceAccount {account} does not exist; create it again, with its rights"),
+            }),
+        })
+    }
+
     /// Confirms the cluster, and notes when it has come back, so that Flux is asked to try again.
-    fn check(&mut self, target: Approachable) -> Flow<Result<(), Trouble>> {
-        let confirmed = target.confirm(self.cx)?.map(drop);
+    fn check(&mut self, target: Approachable) -> Flow<Result<(), Obstacle>> {
+        let confirmed = self.vantage(target)?.map(drop);
         let was_troubled = !matches!(
             self.shown_failure(),
             None | Some(FailedReason::HelmUninstallFailed | FailedReason::Timeout)
@@ -119,10 +143,9 @@ impl Removal<'_, '_> {
         Ok(confirmed)
     }
 
-    fn troubled(&mut self, trouble: &Trouble) -> Wait {
+    fn troubled(&mut self, trouble: &Obstacle) -> Wait {
         self.note_failure(&trouble.message);
-        Wait::failed(trouble.failed_reason(), format!("{}. Or {RETAIN}", trouble.message))
-            .resting(Rest::RETRY)
+        Wait::failed(trouble.reason, format!("{}. Or {RETAIN}", trouble.message)).resting(Rest::RETRY)
     }
 
     pub(super) fn note_failure(&mut self, message: &str) {

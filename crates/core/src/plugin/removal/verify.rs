@@ -1,19 +1,15 @@
 //! Uninstall, after the HelmRelease is gone. That proves nothing: Flux also lets go without uninstalling.
 
-use jiff::SignedDuration;
 use unmoor_api::condition::PendingReason;
 use unmoor_api::{Outcome, ResidueState, keys};
 
 use super::wait::Wait;
 use super::{Progress, Removal, settled};
 use crate::conditions::{later, stored};
-use crate::contact::Approachable;
+use crate::contact::{Approachable, LAST_LOOK};
 use crate::world::object::Meta;
 use crate::world::step::{Flow, Rest};
 use crate::{residue, text};
-
-/// The check ends this long before a teardown's opt-in does, while it can still name what it sees.
-const LAST_LOOK: SignedDuration = SignedDuration::from_secs(3);
 
 impl Removal<'_, '_> {
     pub(super) fn verify(&mut self, target: Approachable) -> Flow<Progress> {
@@ -23,6 +19,7 @@ impl Removal<'_, '_> {
         }
         let known =
             self.plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.failure.as_ref());
+        let vantage = self.vantage(target)?;
         let record = self.record.get_or_insert_default();
         let deadline = later(record.verifying_since.get_or_insert(stored(cx.now)).0, timeout);
         let deadline = target.until.map_or(deadline, |until| deadline.min(later(until, -LAST_LOOK)));
@@ -33,15 +30,16 @@ impl Removal<'_, '_> {
             .map(|failure| format!(". The last failure: {failure}"))
             .unwrap_or_default();
 
-        let suspects = residue::suspects(&id, inventory, &format!("It was not seen to go with release {id}"));
+        let suspects =
+            residue::release::suspects(&id, inventory, &format!("It was not seen to go with release {id}"));
         let identity = record.cluster_identity.as_deref();
         if identity.is_some_and(|identity| target.cluster.annotation(keys::IDENTITY) != Some(identity)) {
             let message =
                 format!("Release {id} was on a cluster that has been replaced, so it cannot be checked");
             return Ok(settled(Outcome::Unverified, &message, suspects));
         }
-        let (left, obstacle) = match target.confirm(cx)? {
-            Ok(permit) => (residue::reread_workload(cx, &permit, suspects)?, String::new()),
+        let (left, obstacle) = match vantage {
+            Ok(vantage) => (residue::release::reread(cx, &vantage, suspects)?, String::new()),
             Err(trouble) => (suspects, format!(". {}", trouble.message)),
         };
         if left.is_empty() {

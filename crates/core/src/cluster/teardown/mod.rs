@@ -1,0 +1,225 @@
+//! A deleted cluster: hands off, drain, Plugins, policy steps, the verdict, and letting go.
+//!
+//! Each phase adds its requests to one batch, and notes its progress in the ledger. The ledger is
+//! stored before the batch goes out. No failed request stops a teardown from reaching its deadline.
+
+mod drain;
+mod ledger;
+mod plugins;
+mod progress;
+
+use jiff::{SignedDuration, Timestamp};
+use unmoor_api::{DrainRecord, Location, Mode, Residue, Verdict, WorkloadCluster, keys};
+
+use self::ledger::Ledger;
+use super::standing::Departure;
+use crate::conditions::{later, stored};
+use crate::contact::Approachable;
+use crate::policy::run::{Holding, Run, State};
+use crate::roster::Roster;
+use crate::world::object::Meta;
+use crate::world::step::{Batch, Context, Flow, Rest, catch};
+use crate::world::write::{Notice, Write};
+use crate::{report, residue};
+
+/// How long after the uninstalls are abandoned the steps wait for the last HelmReleases to go.
+const STRAGGLERS: SignedDuration = SignedDuration::from_secs(8);
+
+pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster) -> Flow<Rest> {
+    cx.facts.require_live()?;
+    let departure = Departure::read(cx, cluster)?;
+    let mut work = Batch::default();
+    let (roster, ledger) = (work.add(Roster::read(cx, &cluster.key())), Ledger::open(cx, cluster));
+    work.flush()?;
+    Teardown { cx, departure, ledger: ledger?, work, rest: Rest::IDLE, waiting: Vec::new(), held: false }
+        .run(roster.as_ref())
+}
+
+struct Teardown<'a> {
+    cx: &'a Context<'a>,
+    departure: Departure<'a>,
+    ledger: Ledger<'a>,
+    work: Batch,
+    rest: Rest,
+    /// The Plugins that hold the teardown up, in words.
+    waiting: Vec<String>,
+    /// Whether a `Hold` step holds it up.
+    held: bool,
+}
+
+impl<'a> Teardown<'a> {
+    fn run(&mut self, roster: Option<&Roster<'a>>) -> Flow<Rest> {
+        let cx = self.cx;
+        if let Some(roster) = roster {
+            self.take_hands_off(roster)?;
+        }
+        if !self.ledger.is_closed() {
+            self.advance(roster)?;
+        }
+        match catch(self.ledger.save(cx))? {
+            Ok(()) if self.ledger.is_closed() => return self.finish(self.ledger.summary()),
+            Ok(()) => {}
+            Err(_) if self.ledger.is_closed() && self.is_out_of_time() => {
+                return self.finish((
+                    Verdict::Unknown,
+                    "The teardown ended at its deadline, and no report could be written".into(),
+                ));
+            }
+            Err(cause) => self.work.stuck = Some(cause),
+        }
+        let shown = catch(self.show())?;
+        self.work.flush()?;
+
+        if !self.departure.paused {
+            self.departure
+                .give_up
+                .into_iter()
+                .chain([self.departure.deadline])
+                .for_each(|time| self.wake_at(time));
+        }
+        Ok(self.rest.clone().or(self.work.stuck.clone().or(shown.err()).map_or(Rest::IDLE, Rest::stuck)))
+    }
+
+    fn advance(&mut self, roster: Option<&Roster<'a>>) -> Flow<()> {
+        let Departure { cluster, mode, paused, .. } = self.departure;
+        let destroys = mode == Mode::Destroy && !paused;
+        self.ledger.status.mode = Some(mode);
+        if destroys {
+            let planned = self.ledger.plan(self.cx, cluster);
+            self.work.add(planned);
+            self.work.flush()?;
+        }
+        if self.drain(destroys) {
+            if !paused {
+                self.delete_plugins(roster)?;
+            }
+            // An outcome that cannot be recorded would be lost with its Plugin, so Plugins wait for the report.
+            if let Some(roster) = roster.filter(|_| self.ledger.is_readable()) {
+                self.remove_plugins(roster);
+            }
+            let is_empty =
+                roster.is_some_and(|roster| roster.plugins.is_empty() && roster.releases.is_empty());
+            let is_settled = !self.ledger.has_news() || self.cannot_save();
+            if !paused && self.has_whole_picture() && is_settled && (!destroys || self.run_steps(is_empty)?) {
+                return self.close_if_over(is_empty);
+            }
+        }
+        self.note_progress();
+        Ok(())
+    }
+
+    /// Whether every drain is over. One that a change of mode cuts short names its targets as they were.
+    fn drain(&mut self, destroys: bool) -> bool {
+        let Self { cx, departure: Departure { cluster, give_up, paused, is_out_of_reach, .. }, .. } = *self;
+        let status = &mut self.ledger.status;
+        for &drain in cluster.spec.drain.iter().filter(|_| destroys) {
+            if !status.drains.iter().any(|record| record.drain == drain) {
+                status.drains.push(DrainRecord::new(drain, stored(cx.now)));
+            }
+        }
+        let mut is_over = true;
+        for record in status.drains.iter_mut().filter(|_| !paused) {
+            let until = give_up
+                .filter(|_| destroys && !is_out_of_reach && cluster.spec.drain.contains(&record.drain));
+            match self.work.add(drain::advance(
+                cx,
+                Approachable { cluster, until },
+                record,
+                &mut status.residue,
+            )) {
+                Some(None) => continue,
+                Some(Some(rest)) => self.rest = self.rest.clone().or(rest),
+                None => {}
+            }
+            is_over = false;
+        }
+        is_over
+    }
+
+    /// Whether the steps are over.
+    fn run_steps(&mut self, plugins_are_gone: bool) -> Flow<bool> {
+        let Departure { cluster, deadline, give_up, namespace_is_terminating, .. } = self.departure;
+        let latest_start = give_up.map_or(deadline, |give_up| later(give_up, STRAGGLERS).min(deadline));
+        if !plugins_are_gone && self.ledger.status.steps.is_empty() && self.cx.now < latest_start {
+            self.wake_at(latest_start);
+            return Ok(false);
+        }
+        if self.ledger.seal.is_none() {
+            return Ok(self.is_out_of_time());
+        }
+        let holding = if namespace_is_terminating {
+            Holding::Stops
+        } else {
+            Holding::Waits(cluster.spec.teardown_timeout.get() / 2)
+        };
+        let Ledger { spec, status, .. } = &mut self.ledger;
+        let run = Run::of(spec);
+        let state = self.work.add(run.advance(self.cx, &mut status.steps, deadline, holding));
+        self.work.flush_reads()?;
+        let (rest, left) = match state {
+            None => return Ok(false),
+            Some(State::Done) => return Ok(true),
+            Some(State::Waiting(rest)) => (rest, Vec::new()),
+            Some(State::Held(rest)) => {
+                self.held = true;
+                (rest, run.leftovers(self.cx, status.steps.len(), &status.steps, None)?)
+            }
+        };
+        report::replace_leftovers(status, left);
+        self.rest = self.rest.clone().or(rest);
+        Ok(false)
+    }
+
+    /// Gives the verdict, from what live reads show now.
+    fn close_if_over(&mut self, is_empty: bool) -> Flow<()> {
+        if !is_empty && !self.is_out_of_time() {
+            self.note_progress();
+            return Ok(());
+        }
+        let (cx, cluster) = (self.cx, self.departure.cluster.key());
+        let mut left: Vec<Residue> =
+            residue::management::reread(cx, &cluster, residue::management::everything(&cluster))?;
+        if self.ledger.seal.is_some() {
+            let Ledger { spec, status, .. } = &mut self.ledger;
+            report::replace_leftovers(status, report::leftovers(cx, spec, status, false)?);
+        } else if self.departure.mode == Mode::Destroy {
+            let reason = format!(
+                "They did not run: {}",
+                self.work.stuck.as_deref().unwrap_or("they could not be read")
+            );
+            left.push(residue::unlisted_in(Location::Management, "the teardown policies", &reason));
+        }
+        self.ledger.close(cx, left);
+        Ok(())
+    }
+
+    fn cannot_save(&self) -> bool {
+        matches!(catch(self.ledger.save(self.cx)), Ok(Err(_))) && self.is_out_of_time()
+    }
+
+    /// While there are requests to make, the list of what the teardown waits for is incomplete.
+    fn has_whole_picture(&self) -> bool {
+        !self.work.has_requests()
+    }
+
+    fn is_out_of_time(&self) -> bool {
+        self.departure.give_up.is_some() && self.departure.deadline <= self.cx.now
+    }
+
+    fn wake_at(&mut self, time: Timestamp) {
+        self.rest = self.rest.clone().or(self.cx.wake_at(time));
+    }
+
+    fn finish(&self, (verdict, message): (Verdict, String)) -> Flow<Rest> {
+        let notice = Notice::new(verdict != Verdict::Clean, verdict, &message);
+        self.cx.apply(
+            Write::remove_finalizer(self.departure.cluster, keys::FINALIZER)
+                .announcing(self.announce(notice)),
+        )
+    }
+
+    /// Nothing can be created in a terminating namespace, not even an Event.
+    fn announce(&self, notice: Notice) -> Option<Notice> {
+        (!self.departure.namespace_is_terminating).then_some(notice)
+    }
+}

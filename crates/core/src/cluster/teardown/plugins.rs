@@ -1,0 +1,101 @@
+//! A teardown drives all of its cluster's Plugins itself, so one list serves them all and their writes go out together.
+
+use unmoor_api::flux::HelmRelease;
+use unmoor_api::{Mode, Plugin, keys};
+
+use super::Teardown;
+use crate::flux::release::{self, Hold};
+use crate::plugin::removal::{Intent, Progress, Removal};
+use crate::roster::Roster;
+use crate::world::object::{Kind, Meta};
+use crate::world::query::Scope;
+use crate::world::step::{Flow, catch};
+use crate::world::write::Write;
+
+impl<'a> Teardown<'a> {
+    /// Suspends every HelmRelease that is not going to be uninstalled.
+    pub(super) fn take_hands_off(&mut self, roster: &Roster) -> Flow<()> {
+        for release in roster.readable_releases() {
+            let opted_in = roster.plugin_of(release).is_some_and(|plugin| self.wants_uninstall(plugin));
+            if !opted_in {
+                self.work.add(release::suspend(self.cx, release, Hold::Leaving));
+            } else if self.departure.paused && !release.is_terminating() {
+                self.work.add(release::suspend(self.cx, release, Hold::ClusterPaused));
+            }
+        }
+        self.work.flush()
+    }
+
+    fn wants_uninstall(&self, plugin: &Plugin) -> bool {
+        matches!(Intent::in_teardown(self.cx, &self.departure, plugin), Intent::Uninstall(_))
+    }
+
+    pub(super) fn delete_plugins(&mut self, roster: Option<&Roster>) -> Flow<()> {
+        let (cx, scope) = (self.cx, Scope::Cluster(self.departure.cluster.key()));
+        for object in self.work.add(cx.facts.list(Kind::Plugin, &scope)).unwrap_or_default() {
+            let has_release =
+                |plugin: &&Plugin| roster.is_some_and(|r| matches!(r.release_of(plugin), Ok(Some(_))));
+            let write = match object.as_plugin().filter(has_release) {
+                _ if object.is_terminating() => continue,
+                Some(restored) if !restored.is_held_by(keys::FINALIZER) => {
+                    Write::add_finalizer(restored, keys::FINALIZER)
+                }
+                _ => Write::delete(Kind::Plugin, object),
+            };
+            self.work.add::<()>(cx.apply(write));
+        }
+        self.work.flush()
+    }
+
+    pub(super) fn remove_plugins(&mut self, roster: &Roster<'a>) {
+        for plugin in
+            roster.readable_plugins().filter(|p| p.is_terminating() && p.is_held_by(keys::FINALIZER))
+        {
+            let flow = self.remove(roster, plugin);
+            self.work.add(flow);
+        }
+        for stray in roster.readable_releases().filter(|release| roster.plugin_of(release).is_none()) {
+            let flow = self.remove_stray(stray);
+            self.work.add(flow);
+        }
+    }
+
+    fn remove(&mut self, roster: &Roster<'a>, plugin: &'a Plugin) -> Flow<()> {
+        let cx = self.cx;
+        let intent = match Intent::in_teardown(cx, &self.departure, plugin) {
+            _ if self.departure.paused => Intent::Wait,
+            intent @ Intent::Uninstall(_) => Intent::hand_over(cx, roster, plugin)?.unwrap_or(intent),
+            intent => intent,
+        };
+        let mut removal = Removal::new(cx, roster, plugin);
+        match &removal.ending {
+            Some(ending) if self.ledger.record(cx, plugin, ending) => return Ok(()),
+            Some(_) => {}
+            None => removal.ending = self.ledger.ending_of(plugin),
+        }
+        // A skipped addon may be what an opted-in one needs for its uninstall.
+        let goes_first =
+            |dependent: &Plugin| self.departure.mode == Mode::Destroy && self.wants_uninstall(dependent);
+        let wait = match catch(removal.advance(intent, goes_first))? {
+            Ok(Progress::Settled(ending)) if self.ledger.record(cx, plugin, &ending) => return Ok(()),
+            Ok(Progress::Settled(ending)) => return removal.settle(ending, false),
+            Ok(Progress::Gone) => return cx.apply(Write::remove_finalizer(plugin, keys::FINALIZER)),
+            Ok(Progress::Waiting(wait)) => wait,
+            Err(cause) => removal.stuck(cause),
+        };
+        self.waiting.push(format!("{} ({})", plugin.name(), wait.reason));
+        let rest = removal.show(wait, self.is_out_of_time(), !self.departure.namespace_is_terminating)?;
+        self.rest = self.rest.clone().or(rest);
+        Ok(())
+    }
+
+    /// A HelmRelease of ours that has no Plugin is never uninstalled: nothing says that it should be.
+    fn remove_stray(&mut self, stray: &HelmRelease) -> Flow<()> {
+        if self.departure.paused || self.ledger.record_stray(self.cx, self.departure.mode, stray) {
+            return Ok(());
+        }
+        self.waiting.push(format!("HelmRelease {}", stray.name()));
+        self.rest = self.rest.clone().or(release::let_go(self.cx, stray)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! What a teardown says while it lasts, in its report and on its cluster.
+
+use unmoor_api::Verdict;
+use unmoor_api::condition::{ClusterReason, REACHABLE};
+
+use super::Teardown;
+use crate::cluster::standing::Departure;
+use crate::conditions::{self, Conditions, Health};
+use crate::world::object::Meta;
+use crate::world::step::Flow;
+use crate::world::write::{Notice, Write};
+use crate::{residue, text};
+
+impl Teardown<'_> {
+    fn progress(&self) -> (Verdict, String) {
+        let Departure { mode, paused, deadline, give_up, .. } = self.departure;
+        let status = &self.ledger.status;
+        let message = if paused {
+            "The teardown waits because spec.suspend is set; clear that to go on".to_owned()
+        } else if let Some(step) = status.steps.last().filter(|_| self.held) {
+            let label = Some(format!("{}/{}", step.policy, step.name));
+            let left =
+                text::some_of(status.residue.iter().filter(|item| item.step == label).map(residue::title));
+            format!(
+                "Step {} of policy {} holds the teardown: {left}. The report says how to clear that. To go without \
+                 the remaining steps, set spec.deletionPolicy to Detach",
+                step.name, step.policy
+            )
+        } else if give_up.is_none() && deadline <= self.cx.now {
+            let cause = match (&self.work.stuck, self.waiting.is_empty()) {
+                (Some(cause), _) => cause.clone(),
+                (None, true) => "the cluster's Plugins".to_owned(),
+                (None, false) => text::some_of(&self.waiting),
+            };
+            format!(
+                "Offboard is past its deadline, waiting for {cause}. Mend what those Plugins report, or set \
+                 spec.deletionPolicy to Detach to leave their releases behind"
+            )
+        } else {
+            return (Verdict::Running, format!("The teardown ({mode}) is under way"));
+        };
+        (Verdict::Blocked, text::tidy(&message, text::MESSAGE_LIMIT))
+    }
+
+    pub(super) fn note_progress(&mut self) {
+        if self.has_whole_picture() || self.ledger.name().is_none() {
+            (self.ledger.status.verdict, self.ledger.status.message) = self.progress();
+        }
+    }
+
+    /// Returns once the cluster's status holds the clock and the plan's seal, and says what is happening.
+    pub(super) fn show(&self) -> Flow<()> {
+        let cluster = self.departure.cluster;
+        let old = cluster.status.clone().unwrap_or_default();
+        let mut status = old.clone();
+        status.teardown = self.departure.clock();
+        status.report = self.ledger.name().map(str::to_owned).or(status.report);
+        status.plan_seal = self.ledger.seal.clone().or(status.plan_seal);
+        if status == old && !self.has_whole_picture() {
+            return Ok(());
+        }
+        let (health, reason, message) = match (self.progress(), &self.work.stuck) {
+            ((_, message), _) if self.departure.paused => (Health::Paused, ClusterReason::Suspended, message),
+            ((Verdict::Blocked, message), _) => (Health::Stalled, ClusterReason::Blocked, message),
+            (_, Some(cause)) => (Health::Reconciling, ClusterReason::RequestFailed, cause.clone()),
+            ((_, message), None) => (Health::Reconciling, ClusterReason::TearingDown, message),
+        };
+        status.observed_generation = cluster.generation();
+        status.conditions = Conditions::after(&old.conditions, cluster.generation(), self.cx.now)
+            .health(health, &reason, &message)
+            .keep(REACHABLE)
+            .done();
+        if status == old {
+            return Ok(());
+        }
+        let notice = Notice::new(health == Health::Stalled, reason, &message);
+        let is_news = conditions::is_news(&old.conditions, &reason);
+        self.cx.apply(Write::status(cluster, &status).announcing(self.announce(notice).filter(|_| is_news)))
+    }
+}

@@ -1,0 +1,180 @@
+//! What the steps have left: each step's match, read once more. The route that led here does not count.
+
+use std::collections::BTreeSet;
+
+use unmoor_api::{Location, PlannedStep, Residue, ResidueState, Step, StepRecord};
+
+use super::matcher;
+use super::run::Run;
+use crate::residue::{self, EVERY, remedy};
+use crate::text;
+use crate::world::object::{Key, Meta, Object};
+use crate::world::step::{Batch, Context, Flow, catch};
+
+/// Past this many, a step's leftovers are counted and not listed.
+const MOST_NAMED: usize = 200;
+
+/// One step's match and gate, as they are now.
+pub(super) struct Reading<'a> {
+    pub objects: Result<Vec<&'a Object>, String>,
+    /// What keeps the gate shut, in words.
+    pub shut_by: Option<(String, String)>,
+}
+
+pub(super) fn label(planned: &PlannedStep) -> String {
+    format!("{}/{}", planned.policy, planned.step.name)
+}
+
+impl Run<'_> {
+    pub(super) fn read<'a>(&self, cx: &Context<'a>, step: &Step) -> Flow<Reading<'a>> {
+        let objects = catch(matcher::find(cx, self.namespace, &step.matches, step.suspend_first))?
+            .map(|found| found.objects);
+        for gate in
+            step.require_absent.iter().filter(|_| objects.as_ref().is_ok_and(|objects| !objects.is_empty()))
+        {
+            let keeper = matcher::find(cx, self.namespace, gate, false)
+                .and_then(|found| matcher::gatekeeper(&found, gate));
+            let named = |name: &str| format!("{} {}", gate.kind, Key::new(self.namespace, name));
+            let shut_by = match catch(keeper)? {
+                Ok(None) => continue,
+                Ok(Some(keeper)) => (named(keeper.name()), "still exists".to_owned()),
+                Err(cause) => {
+                    (named(gate.name.as_deref().unwrap_or(EVERY)), format!("could not be read: {cause}"))
+                }
+            };
+            return Ok(Reading { objects, shut_by: Some(shut_by) });
+        }
+        Ok(Reading { objects, shut_by: None })
+    }
+
+    /// The residue of the first `count` steps. Once the report is closed, `listed` is what it has named
+    /// so far: nothing younger is added to that, and what cannot be read stands as last seen.
+    pub fn leftovers(
+        &self,
+        cx: &Context,
+        count: usize,
+        records: &[StepRecord],
+        listed: Option<&[Residue]>,
+    ) -> Flow<Vec<Residue>> {
+        let steps = self.plan.steps.iter().take(count);
+        let readings = Batch::all(steps.clone().map(|planned| self.read(cx, &planned.step)))?;
+        let is_listed = |object: &Object| {
+            listed.is_none_or(|listed| listed.iter().any(|item| item.uid.as_deref() == Some(object.uid())))
+        };
+        let (mut left, mut seen) = (Vec::new(), BTreeSet::new());
+
+        for (index, (planned, reading)) in steps.zip(readings).enumerate() {
+            let (matches, label) = (&planned.step.matches, Some(label(planned)));
+            let items: Vec<Residue> = match &reading.objects {
+                Ok(objects) => {
+                    let counts =
+                        objects.iter().filter(|object| !self.is_too_young(object) || is_listed(object));
+                    counts.map(|object| self.present(planned, records.get(index), &reading, object)).collect()
+                }
+                Err(cause) => {
+                    let was_present =
+                        |item: &&Residue| item.step == label && item.state == ResidueState::Present;
+                    let last_seen: Vec<Residue> =
+                        listed.into_iter().flatten().filter(was_present).cloned().collect();
+                    if last_seen.is_empty() { vec![self.unread(planned, cause)] } else { last_seen }
+                }
+            };
+            let is_new = |item: &Residue| {
+                item.name == EVERY || seen.insert((&matches.api_group, &matches.kind, item.name.clone()))
+            };
+            let mut items: Vec<Residue> = items.into_iter().filter(is_new).collect();
+            let unnamed = items.split_off(MOST_NAMED.saturating_sub(left.len()).min(items.len()));
+            left.extend(items.into_iter().chain(counted(unnamed)));
+        }
+        left.extend(self.plan.refused.iter().map(|policy| Residue {
+            step: Some(policy.name.clone()),
+            ..residue::unlisted_in(
+                Location::Management,
+                &format!("policy {}", policy.name),
+                &format!("It did not run: {}", policy.reason),
+            )
+        }));
+        Ok(left)
+    }
+
+    fn present(
+        &self,
+        planned: &PlannedStep,
+        record: Option<&StepRecord>,
+        reading: &Reading,
+        object: &Object,
+    ) -> Residue {
+        let (step, key) = (&planned.step, object.key());
+        let target = remedy::Target { group: &step.matches.api_group, kind: &step.matches.kind, key: &key };
+        let is_stripped = |held: &String| {
+            step.after_timeout.as_ref().is_some_and(|after| after.remove_finalizers.contains(held))
+        };
+        let is_stuck =
+            object.is_terminating() || (!step.suspend_first && object.finalizers().iter().any(is_stripped));
+        let needs_suspending = step.suspend_first && object.json()["spec"]["suspend"] != true;
+        let command = target.clear(if is_stuck { object.finalizers() } else { &[] }, needs_suspending);
+        let mut held_by = residue::finalizer_names(object.finalizers());
+
+        let (reason, remedy) = match (&reading.shut_by, record) {
+            _ if self.is_too_young(object) => (
+                "It was created after the teardown started, so it was not touched".to_owned(),
+                format!("If it does not belong to a new cluster: {command}"),
+            ),
+            (Some((keeper, state)), _) => {
+                held_by.insert(0, keeper.clone());
+                (
+                    format!("Its step waits for {keeper}, which {state}"),
+                    format!("First see {keeper} gone. Then {command}"),
+                )
+            }
+            (None, None) => ("Its step did not run".to_owned(), format!("To clear it: {command}")),
+            (None, Some(record)) => {
+                let outlived = if object.is_terminating() {
+                    "It outlived its step's wait"
+                } else {
+                    "It was not deleted"
+                };
+                let cause = record.message.as_ref().map(|message| format!(": {message}")).unwrap_or_default();
+                (format!("{outlived}{cause}"), format!("To clear it: {command}"))
+            }
+        };
+        Residue {
+            uid: Some(object.uid().to_owned()),
+            state: ResidueState::Present,
+            held_by,
+            step: Some(label(planned)),
+            ..residue::unknown(Location::Management, target.group, target.kind, key.clone(), &reason, remedy)
+        }
+    }
+
+    pub(super) fn unread(&self, planned: &PlannedStep, cause: &str) -> Residue {
+        let matches = &planned.step.matches;
+        let key = Key::new(self.namespace, matches.name.as_deref().unwrap_or(EVERY));
+        let look =
+            remedy::Target { group: &matches.api_group, kind: &matches.kind, key: &key }.kubectl("get");
+        let remedy = format!("Mend that, or look by hand: {look}");
+        let item =
+            residue::unknown(Location::Management, &matches.api_group, &matches.kind, key, cause, remedy);
+        Residue { step: Some(label(planned)), ..item }
+    }
+}
+
+/// One entry that stands for all of these.
+fn counted(unnamed: Vec<Residue>) -> Option<Residue> {
+    let count = unnamed.iter().map(|item| item.count.unwrap_or(1)).fold(0, i32::saturating_add);
+    let first = unnamed.into_iter().next()?;
+    if first.state == ResidueState::Unknown {
+        return Some(first);
+    }
+    Some(Residue {
+        name: EVERY.to_owned(),
+        uid: None,
+        count: Some(count),
+        reason: text::tidy(
+            &format!("{count} more, of which the first is {}. {}", first.name, first.reason),
+            300,
+        ),
+        remedy: "Clear those that are listed, and the next ones are named".to_owned(),
+        ..first
+    })
+}

@@ -1,0 +1,186 @@
+//! Which objects a rendered match means.
+
+use std::collections::BTreeMap;
+
+use regex::{Regex, RegexBuilder};
+use serde_json::Value;
+use unmoor_api::{Match, Operator, Selector, refusal};
+
+use crate::world::object::{Meta, Object};
+use crate::world::resource::{GroupKind, Resource, Selection};
+use crate::world::step::{Context, Flow, Interrupt};
+
+/// What a live read of a match returned.
+pub(super) struct Found<'a> {
+    /// `None` if the server confirms that it does not serve the kind.
+    pub selection: Option<Selection>,
+    pub objects: Vec<&'a Object>,
+}
+
+pub(super) fn group_kind(matches: &Match) -> GroupKind {
+    GroupKind { group: matches.api_group.clone(), kind: matches.kind.clone() }
+}
+
+/// `None` means that the kind is not served.
+pub(super) fn resource<'a>(cx: &Context<'a>, matches: &Match) -> Flow<Option<&'a Resource>> {
+    match cx.facts.discover(group_kind(matches))? {
+        Some(resource) if !resource.namespaced => Err(Interrupt::Stuck(refusal::CLUSTER_SCOPED.to_owned())),
+        resource => Ok(resource),
+    }
+}
+
+/// `whole` asks for the objects' specs even if the match does not look at them.
+pub(super) fn find<'a>(cx: &Context<'a>, namespace: &str, matches: &Match, whole: bool) -> Flow<Found<'a>> {
+    let matcher = Matcher::new(matches).map_err(Interrupt::Stuck)?;
+    let Some(resource) = resource(cx, matches)? else {
+        return Ok(Found { selection: None, objects: Vec::new() });
+    };
+    let selection = Selection {
+        resource: resource.clone(),
+        namespace: namespace.to_owned(),
+        name: matches.name.clone(),
+        labels: matches.selector.as_ref().map(narrowing).unwrap_or_default(),
+        whole: whole || !matches.fields.is_empty(),
+    };
+    let objects = cx.facts.select(&selection)?.iter().filter(|object| matcher.matches(object)).collect();
+    Ok(Found { selection: Some(selection), objects })
+}
+
+/// The first object that keeps a step's gate shut. A kind that is not served is unknown here, so
+/// that a typo opens no gate.
+pub(super) fn gatekeeper<'a>(found: &Found<'a>, gate: &Match) -> Flow<Option<&'a Object>> {
+    match found.selection {
+        Some(_) => Ok(found.objects.first().copied()),
+        None => Err(Interrupt::Stuck(format!("the kind {} is not served", group_kind(gate)))),
+    }
+}
+
+pub(super) struct Matcher<'a> {
+    matches: &'a Match,
+    pattern: Option<Regex>,
+    fields: Vec<(String, &'a str)>,
+}
+
+impl<'a> Matcher<'a> {
+    /// Refuses a match that is malformed, or could mean too much.
+    pub fn new(matches: &'a Match) -> Result<Self, String> {
+        let Match { name, name_pattern, selector, fields, kind, api_group, .. } = matches;
+        if name.is_none() && name_pattern.is_none() && selector.is_none() && fields.is_empty() {
+            return Err(refusal::ONLY_A_KIND.to_owned());
+        }
+        if api_group.contains('/') || !kind.starts_with(|first: char| first.is_ascii_uppercase()) {
+            return Err("a match needs an apiGroup without a version, and a kind such as Secret".to_owned());
+        }
+        if let Some(name) =
+            name.as_ref().filter(|name| name.contains(['/', '%']) || matches!(&***name, "" | "." | ".."))
+        {
+            return Err(format!("{name:?} cannot be the name of an object"));
+        }
+        selector.as_ref().map_or(Ok(()), check_selector)?;
+        let fields = fields.iter().map(|(path, value)| Ok((pointer(path)?, &**value)));
+        Ok(Self {
+            matches,
+            pattern: name_pattern.as_deref().map(anchored).transpose()?,
+            fields: fields.collect::<Result<_, String>>()?,
+        })
+    }
+
+    fn matches(&self, object: &Object) -> bool {
+        let Match { name, selector, terminating, .. } = self.matches;
+        let has = |(pointer, wanted): &(String, &str)| match object.json().pointer(pointer) {
+            Some(Value::String(text)) => text == wanted,
+            Some(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string().as_str() == *wanted,
+            _ => false,
+        };
+        name.as_ref().is_none_or(|name| name == object.name())
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(object.name()))
+            && selector.as_ref().is_none_or(|selector| selects(selector, object))
+            && terminating.is_none_or(|terminating| terminating == object.is_terminating())
+            && self.fields.iter().all(has)
+    }
+}
+
+fn anchored(pattern: &str) -> Result<Regex, String> {
+    let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 20).build();
+    // By itself first: `a)|(b` is no pattern, but would break out of the anchors.
+    compile(pattern)
+        .and_then(|_| compile(&format!("^(?:{pattern})$")))
+        .map_err(|_| format!("namePattern {pattern:?} is not a regular expression, or is too large"))
+}
+
+/// Turns `spec.rules[0].host`, or `metadata.annotations['a.b/c']`, into a JSON pointer.
+fn pointer(path: &str) -> Result<String, String> {
+    let invalid = || format!("{path:?} is not a field path such as spec.rules[0].host");
+    let (dotted, mut pointer) = (format!(".{path}"), String::new());
+    let mut rest = dotted.as_str();
+    while !rest.is_empty() {
+        let segment;
+        (segment, rest) = if let Some(quoted) = rest.strip_prefix("['") {
+            quoted.split_once("']").ok_or_else(invalid)?
+        } else if let Some(index) = rest.strip_prefix('[') {
+            index.split_once(']').filter(|(index, _)| index.parse::<u32>().is_ok()).ok_or_else(invalid)?
+        } else {
+            let field = rest.strip_prefix('.').ok_or_else(invalid)?;
+            field.split_at(
+                field.find(|c: char| !c.is_alphanumeric() && !"_-/".contains(c)).unwrap_or(field.len()),
+            )
+        };
+        if segment.is_empty() {
+            return Err(invalid());
+        }
+        pointer = format!("{pointer}/{}", segment.replace('~', "~0").replace('/', "~1"));
+    }
+    Ok(pointer)
+}
+
+fn check_selector(selector: &Selector) -> Result<(), String> {
+    let Selector { match_labels, match_expressions, .. } = selector;
+    if match_labels.is_empty() && match_expressions.is_empty() {
+        return Err(refusal::EMPTY_SELECTOR.to_owned());
+    }
+    let needs_values = |operator| matches!(operator, Operator::In | Operator::NotIn);
+    if match_expressions.iter().any(|wanted| needs_values(wanted.operator) == wanted.values.is_empty()) {
+        return Err("In and NotIn need values, and the other operators take none".to_owned());
+    }
+    let mut keys = match_labels.keys().chain(match_expressions.iter().map(|wanted| &wanted.key));
+    keys.find(|key| !is_label_key(key))
+        .map_or(Ok(()), |key| Err(format!("{key:?} cannot be the key of a label")))
+}
+
+fn is_label_value(text: &str) -> bool {
+    let inner = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    text.len() <= 63 && text.chars().all(inner) && text.trim_matches(['-', '_', '.']) == text
+}
+
+fn is_label_key(key: &str) -> bool {
+    let (prefix, name) = key.rsplit_once('/').unwrap_or(("any", key));
+    prefix.split('.').chain([name]).all(|part| !part.is_empty() && is_label_value(part))
+}
+
+pub(crate) fn selects(selector: &Selector, object: &impl Meta) -> bool {
+    selector.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
+        && selector.match_expressions.iter().all(|wanted| {
+            let value = object.label(&wanted.key);
+            let is_listed = wanted.values.iter().any(|listed| Some(&**listed) == value);
+            match wanted.operator {
+                Operator::In => is_listed,
+                Operator::NotIn => !is_listed,
+                Operator::Exists => value.is_some(),
+                Operator::DoesNotExist => value.is_none(),
+            }
+        })
+}
+
+/// A selector for the server that only makes its answer smaller. [`selects`] has the last word, so a
+/// value with a comma in it is never read as selector syntax.
+fn narrowing(selector: &Selector) -> String {
+    let labels: &BTreeMap<String, String> = &selector.match_labels;
+    let equal = labels
+        .iter()
+        .map(|(key, value)| if is_label_value(value) { format!("{key}={value}") } else { key.clone() });
+    let present = selector
+        .match_expressions
+        .iter()
+        .filter(|wanted| matches!(wanted.operator, Operator::In | Operator::Exists));
+    equal.chain(present.map(|wanted| wanted.key.clone())).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,104 @@
+//! From policies to the rendered steps of one teardown.
+
+use serde_json::json;
+use unmoor_api::{
+    MOST_STEPS, Match, Plan, PlannedStep, RefusedPolicy, Step, TeardownPolicy, WorkloadCluster, refusal,
+};
+
+use super::matcher::{Matcher, selects};
+use super::template::Variables;
+use crate::text;
+use crate::world::object::{Key, Kind, Meta};
+use crate::world::query::Scope;
+use crate::world::step::{Context, Flow};
+
+/// With these, a report's steps, their progress and their residue fit in one object of etcd.
+const MOST_PLANNED_STEPS: usize = 256;
+const MOST_PLANNED_BYTES: usize = 256 << 10;
+
+/// The steps of every policy that selects the cluster. A policy that does not render is refused whole,
+/// since its later steps may rely on its earlier ones.
+pub(crate) fn for_cluster(cx: &Context, cluster: &WorkloadCluster) -> Flow<Plan> {
+    let (mut plan, variables) = (Plan::default(), Variables::of_cluster(cluster));
+    for object in cx.facts.list(Kind::Policy, &Scope::Everywhere)? {
+        let added = match object.typed::<TeardownPolicy>() {
+            Ok(policy) if !applies(cx, policy, cluster)? => continue,
+            Ok(policy) => add(&mut plan, policy, &variables),
+            Err(cause) => Err(cause),
+        };
+        if let Err(reason) = added {
+            plan.refused
+                .push(RefusedPolicy { name: object.name().to_owned(), reason: text::tidy(&reason, 300) });
+        }
+    }
+    Ok(plan)
+}
+
+fn applies(cx: &Context, policy: &TeardownPolicy, cluster: &WorkloadCluster) -> Flow<bool> {
+    if !policy.spec.cluster_selector.as_ref().is_some_and(|selector| selects(selector, cluster)) {
+        return Ok(false);
+    }
+    let selector = &policy.spec.namespace_selector;
+    Ok(*selector == Default::default()
+        || cx
+            .facts
+            .object(Kind::Namespace, &Key::global(cluster.namespace()))?
+            .is_some_and(|found| selects(selector, found)))
+}
+
+pub(super) fn add(plan: &mut Plan, policy: &TeardownPolicy, variables: &Variables) -> Result<(), String> {
+    let steps = &policy.spec.steps;
+    if !(1..=MOST_STEPS).contains(&steps.len()) {
+        return Err(format!("it has {} steps, and a policy has from 1 to {MOST_STEPS}", steps.len()));
+    }
+    let mut planned = plan.steps.clone();
+    for (index, step) in steps.iter().enumerate() {
+        let is_repeated = steps.iter().take(index).any(|earlier| earlier.name == step.name);
+        let rendered =
+            if is_repeated { Err("another step has this name".to_owned()) } else { render(step, variables) };
+        let step = rendered.map_err(|cause| format!("step {}: {cause}", step.name))?;
+        planned.push(PlannedStep { policy: policy.name().to_owned(), step });
+    }
+    if planned.len() > MOST_PLANNED_STEPS || json!(planned).to_string().len() > MOST_PLANNED_BYTES {
+        return Err(format!("one teardown has at most {MOST_PLANNED_STEPS} steps, of 256 KiB in all"));
+    }
+    plan.steps = planned;
+    Ok(())
+}
+
+fn render(step: &Step, variables: &Variables) -> Result<Step, String> {
+    if !text::is_dns_label(&step.name) {
+        return Err("its name must be at most 63 lower-case letters, digits and dashes".to_owned());
+    }
+    if step.after_timeout.is_some() && !step.suspend_first && step.require_absent.is_empty() {
+        return Err(refusal::NO_GATE.to_owned());
+    }
+    let mut step = step.clone();
+    for matches in step.require_absent.iter_mut().chain([&mut step.matches]) {
+        render_match(matches, variables)?;
+        Matcher::new(matches)?;
+    }
+    Ok(step)
+}
+
+fn render_match(matches: &mut Match, variables: &Variables) -> Result<(), String> {
+    let Match { name, name_pattern, selector, fields, .. } = matches;
+    if let Some(pattern) = name_pattern {
+        *pattern = variables.render_pattern(pattern)?;
+    }
+    let labels = selector.iter_mut().flat_map(|selector| {
+        let listed = selector.match_expressions.iter_mut().flat_map(|wanted| &mut wanted.values);
+        // An empty label value is an ordinary one, if it is written out.
+        selector.match_labels.values_mut().chain(listed).filter(|value| !value.is_empty())
+    });
+    for text in name.iter_mut().chain(fields.values_mut()).chain(labels) {
+        *text = variables.render(text)?;
+    }
+    Ok(())
+}
+
+/// Kept in the WorkloadCluster's status. Whoever may only write reports cannot make it match, and so
+/// cannot put steps into a teardown.
+pub(crate) fn seal(plan: &Plan) -> String {
+    text::digest(&json!(plan))
+}

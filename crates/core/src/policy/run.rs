@@ -1,0 +1,212 @@
+//! Running rendered steps. All progress is in their records, so a restart resumes where it was.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use unmoor_api::{OnFailure, Plan, PlannedStep, Step, StepRecord, TeardownReportSpec};
+
+use super::matcher::{self, Found};
+use crate::conditions::{later, stored};
+use crate::text;
+use crate::world::object::{Meta, Object};
+use crate::world::resource::Resource;
+use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
+use crate::world::write::Write;
+
+/// How long a step retries a request that fails, so that a missing verb does not use up a long timeout.
+const FAILURE_PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+
+/// One teardown's steps, and the bounds on them.
+pub(crate) struct Run<'a> {
+    pub namespace: &'a str,
+    pub plan: &'a Plan,
+    /// Objects created after this are never touched.
+    pub started: Timestamp,
+}
+
+/// What a `Hold` step does when it leaves something.
+#[derive(Clone, Copy)]
+pub(crate) enum Holding {
+    /// It is retried for ever. Afterwards the later steps get this much time.
+    Waits(SignedDuration),
+    /// It ends the run.
+    Stops,
+}
+
+pub(crate) enum State {
+    Done,
+    Waiting(Rest),
+    /// The last step that has a record is a `Hold` step, and has run out of time.
+    Held(Rest),
+}
+
+enum Attempt {
+    Gone,
+    Waiting(Rest),
+    Left(Rest),
+}
+
+impl<'a> Run<'a> {
+    pub fn of(spec: &'a TeardownReportSpec) -> Self {
+        Self { namespace: &spec.subject.namespace, plan: &spec.plan, started: spec.started.0 }
+    }
+
+    /// Past `deadline` each step gets one try, and no wait.
+    pub fn advance(
+        &self,
+        cx: &Context,
+        records: &mut Vec<StepRecord>,
+        mut deadline: Timestamp,
+        holding: Holding,
+    ) -> Flow<State> {
+        for (index, PlannedStep { policy, step }) in self.plan.steps.iter().enumerate() {
+            if records.len() <= index {
+                records.push(StepRecord::new(policy, &step.name, stored(cx.now)));
+            }
+            let Some(record) = records.get_mut(index) else { break };
+            let extension = match (step.on_failure, holding) {
+                (OnFailure::Hold, Holding::Waits(extension)) => Some(extension),
+                _ => None,
+            };
+            if record.finished.is_none() {
+                let limit = if extension.is_some() { Timestamp::MAX } else { deadline };
+                let attempt = Stepper { cx, run: self, index, step, record, limit }.attempt()?;
+                let is_late = matches!(attempt, Attempt::Left(_)) || deadline <= cx.now;
+                record.held |= extension.is_some() && is_late && !matches!(attempt, Attempt::Gone);
+                match attempt {
+                    Attempt::Waiting(rest) | Attempt::Left(rest) if record.held && extension.is_some() => {
+                        return Ok(State::Held(rest));
+                    }
+                    Attempt::Waiting(rest) => return Ok(State::Waiting(rest.or(cx.wake_at(deadline)))),
+                    Attempt::Left(_) => record.left_something = true,
+                    Attempt::Gone => record.message = None,
+                }
+                (record.finished, record.failing_since) = (Some(stored(cx.now)), None);
+            }
+            if record.left_something && step.on_failure == OnFailure::Hold {
+                break;
+            }
+            if let (true, Some(finished), Some(extension)) = (record.held, &record.finished, extension) {
+                deadline = deadline.max(later(finished.0, extension));
+            }
+        }
+        Ok(State::Done)
+    }
+
+    pub(super) fn is_too_young(&self, object: &Object) -> bool {
+        object.created_at().is_none_or(|created| created > self.started)
+    }
+}
+
+struct Stepper<'a> {
+    cx: &'a Context<'a>,
+    run: &'a Run<'a>,
+    index: usize,
+    step: &'a Step,
+    record: &'a mut StepRecord,
+    /// No wait goes past this.
+    limit: Timestamp,
+}
+
+impl Stepper<'_> {
+    fn attempt(&mut self) -> Flow<Attempt> {
+        self.note_removed_finalizers();
+        match catch(self.work())? {
+            Ok(attempt) => {
+                self.record.failing_since = None;
+                Ok(attempt)
+            }
+            Err(cause) => {
+                self.record.message = Some(text::tidy(&cause, 400));
+                let since = self.record.failing_since.get_or_insert(stored(self.cx.now)).0;
+                Ok(self.wait(later(since, FAILURE_PATIENCE.min(self.step.timeout.get())), Rest::RETRY))
+            }
+        }
+    }
+
+    fn work(&mut self) -> Flow<Attempt> {
+        let Self { cx, run, step, .. } = *self;
+        let timeout = step.timeout.get();
+        let Found { selection, objects } =
+            matcher::find(cx, run.namespace, &step.matches, step.suspend_first)?;
+        let Some(selection) = selection.filter(|_| !objects.is_empty()) else { return Ok(Attempt::Gone) };
+        let mut rest = Rest::watching(selection.clone());
+        for gate in &step.require_absent {
+            let found = matcher::find(cx, run.namespace, gate, false)?;
+            if let Some(keeper) = matcher::gatekeeper(&found, gate)? {
+                self.record.message = Some(format!("{} {} still exists", gate.kind, keeper.key()));
+                rest.watch.extend(found.selection);
+                return Ok(self.wait(later(self.record.started.0, timeout), rest));
+            }
+        }
+
+        let targets: Vec<&Object> = objects.into_iter().filter(|object| !run.is_too_young(object)).collect();
+        if targets.is_empty() {
+            self.record.message = None;
+            return Ok(Attempt::Left(rest));
+        }
+        let timeout_ends = later(self.record.deleting.get_or_insert(stored(cx.now)).0, timeout);
+        let removals = targets.iter().map(|object| self.remove(&selection.resource, object, timeout_ends));
+        let refusal = catch(Batch::all(removals))?.err();
+        match refusal {
+            // While others are on their way out, one that is refused does not cut their time short.
+            Some(cause) if cx.now < timeout_ends && targets.iter().any(|object| object.is_terminating()) => {
+                self.record.message = Some(text::tidy(&cause, 400));
+                rest.retry = true;
+            }
+            Some(cause) => return Err(Interrupt::Stuck(cause)),
+            None => self.record.message = None,
+        }
+        let end =
+            self.record.fell_back.as_ref().map_or(timeout_ends, |fell_back| later(fell_back.0, timeout));
+        Ok(self.wait(end, rest))
+    }
+
+    /// Returns once nothing more can be done to the object for now. The gate is open.
+    fn remove(&self, resource: &Resource, object: &Object, timeout_ends: Timestamp) -> Flow<()> {
+        let (cx, step) = (self.cx, self.step);
+        if step.suspend_first && object.json()["spec"]["suspend"] != true {
+            return cx.apply(Write::set_on(resource, object, "suspend", [("/spec/suspend", json!(true))]));
+        }
+        let Some(deleted) = object.deleted_at() else {
+            return cx.apply(Write::delete_from(resource, object));
+        };
+        // A deadline never shortens the time that a finalizer's own controller is given.
+        let has_had_its_time =
+            timeout_ends <= cx.now || (self.limit <= cx.now && later(deleted, step.timeout.get()) < cx.now);
+        let named = step.after_timeout.iter().flat_map(|fallback| &fallback.remove_finalizers);
+        let (removed, kept): (Vec<&String>, Vec<&String>) =
+            object.finalizers().iter().partition(|held| named.clone().any(|name| name == *held));
+        if !has_had_its_time || removed.is_empty() {
+            return Ok(());
+        }
+        let write = Write::set_on(
+            resource,
+            object,
+            "remove a finalizer from",
+            [("/metadata/finalizers", json!(kept))],
+        );
+        cx.apply(write.with_receipts(removed.into_iter().map(|finalizer| self.receipt(finalizer))))
+    }
+
+    fn receipt(&self, finalizer: &str) -> String {
+        format!("{} {finalizer}", self.index)
+    }
+
+    fn note_removed_finalizers(&mut self) {
+        for finalizer in self.step.after_timeout.iter().flat_map(|fallback| &fallback.remove_finalizers) {
+            if self.cx.facts.has_receipt(&self.receipt(finalizer))
+                && !self.record.removed_finalizers.contains(finalizer)
+            {
+                self.record.removed_finalizers.push(finalizer.clone());
+                self.record.fell_back.get_or_insert(stored(self.cx.now));
+            }
+        }
+    }
+
+    fn wait(&self, end: Timestamp, rest: Rest) -> Attempt {
+        match end.min(self.limit) {
+            end if self.cx.now < end => Attempt::Waiting(rest.or(Rest::until(end))),
+            _ => Attempt::Left(rest),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! A TeardownPolicy's status: what would go wrong, said before a teardown needs the policy.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+use unmoor_api::condition::PolicyReason as Reason;
+use unmoor_api::{Plan, TeardownPolicy};
+
+use super::template::Variables;
+use super::{grants, plan};
+use crate::conditions::{self, Conditions, Health, later};
+use crate::text;
+use crate::world::object::{Key, Meta};
+use crate::world::step::{Batch, Context, Flow, Rest, catch};
+use crate::world::write::{Notice, Write};
+
+/// Nothing that unmoor watches shows a change to its permissions.
+const RECHECK: SignedDuration = SignedDuration::from_mins(1);
+
+pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
+    let Some(policy) = cx.facts.get::<TeardownPolicy>(key)? else { return Ok(Rest::IDLE) };
+    let (reason, message) =
+        catch(examine(cx, policy))?.unwrap_or_else(|cause| (Reason::RequestFailed, cause));
+    let (health, rest) = match reason {
+        Reason::Valid => (Health::Ready, Rest::until(later(cx.now, RECHECK))),
+        Reason::InvalidStep => (Health::Stalled, Rest::IDLE),
+        Reason::RequestFailed => (Health::Reconciling, Rest::stuck(message.clone())),
+        _ => (Health::Stalled, Rest::RETRY),
+    };
+    let old = policy.status.clone().unwrap_or_default();
+    let mut status = old.clone();
+    status.observed_generation = policy.generation();
+    status.conditions = Conditions::after(&old.conditions, policy.generation(), cx.now)
+        .health(health, &reason, &message)
+        .done();
+    if status == old {
+        return Ok(rest);
+    }
+    let is_news = health == Health::Stalled && conditions::is_news(&old.conditions, &reason);
+    cx.apply(Write::status(policy, &status).announcing(is_news.then(|| Notice::new(true, reason, &message))))
+}
+
+fn examine(cx: &Context, policy: &TeardownPolicy) -> Flow<(Reason, String)> {
+    let mut plan = Plan::default();
+    if let Err(cause) = plan::add(&mut plan, policy, &Variables::of_any_cluster()) {
+        return Ok((Reason::InvalidStep, format!("The policy will not run: {cause}")));
+    }
+    let needs = grants::needs(cx, &plan)?;
+    if let Some(refusal) = needs.refusal {
+        return Ok((Reason::InvalidStep, refusal));
+    }
+    let wanted: BTreeSet<_> = needs.grants.iter().map(|grant| (grant.resource, grant.verb)).collect();
+    let allowed = Batch::all(wanted.iter().map(|(resource, verb)| cx.facts.is_allowed(resource, verb)))?;
+    let lacking = wanted.iter().zip(allowed).filter(|(_, allowed)| !allowed).map(|(grant, _)| grant);
+    let (watches, others): (Vec<_>, Vec<_>) = lacking.partition(|(_, verb)| *verb == "watch");
+    let words = |grants: Vec<&(_, _)>| {
+        text::some_of(grants.iter().map(|(resource, verb)| format!("{verb} {resource}")))
+    };
+
+    let mut findings = Vec::new();
+    if !others.is_empty() {
+        findings.push((
+            Reason::MissingPermission,
+            format!("The controller may not, in every namespace: {}", words(others)),
+        ));
+    }
+    if !needs.unserved.is_empty() {
+        let kinds = text::some_of(&needs.unserved);
+        findings.push((
+            Reason::KindNotServed,
+            format!("Not served, so absent in match and unknown in requireAbsent: {kinds}"),
+        ));
+    }
+    if !watches.is_empty() {
+        findings.push((
+            Reason::Valid,
+            format!("Waits will poll, because the controller may not: {}", words(watches)),
+        ));
+    }
+    let reason = findings.first().map_or(Reason::Valid, |(reason, _)| *reason);
+    let messages: Vec<String> = findings.into_iter().map(|(_, message)| message).collect();
+    Ok((reason, if messages.is_empty() { "Every step can run".to_owned() } else { messages.join(". ") }))
+}

@@ -1,0 +1,54 @@
+//! Commands that clear a leftover.
+
+use serde_json::json;
+use unmoor_api::Location;
+
+use super::EVERY;
+use crate::text::{self, quoted};
+use crate::world::object::Key;
+
+pub(crate) fn place(location: Location) -> &'static str {
+    match location {
+        Location::Management => "management",
+        Location::Workload => "workload",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
+    pub key: &'a Key,
+}
+
+impl Target<'_> {
+    pub fn kubectl(self, verb: &str) -> String {
+        let Key { namespace, name } = self.key;
+        let namespace =
+            if namespace.is_empty() { String::new() } else { format!(" -n {}", quoted(namespace)) };
+        let resource = [self.kind.to_lowercase(), self.group.to_owned()].join(".");
+        let name = if name == EVERY { String::new() } else { format!("/{name}") };
+        format!("kubectl{namespace} {verb} {}", quoted(&format!("{}{name}", resource.trim_end_matches('.'))))
+    }
+
+    /// Words that end in the command which removes the object. It takes off `finalizers`, and fails
+    /// if the object has any others by then.
+    pub fn clear(self, finalizers: &[String], suspend_first: bool) -> String {
+        let suspend =
+            format!(r#"{} --type=merge -p '{{"spec":{{"suspend":true}}}}' && "#, self.kubectl("patch"));
+        let delete = format!("{}{}", if suspend_first { &suspend } else { "" }, self.kubectl("delete"));
+        if finalizers.is_empty() || finalizers.len() > 8 {
+            return format!("run: {delete}");
+        }
+        let patch = json!([
+            { "op": "test", "path": "/metadata/finalizers", "value": finalizers },
+            { "op": "remove", "path": "/metadata/finalizers" },
+        ]);
+        format!(
+            "mend the controller behind {}, or skip its clean-up with: {delete} --wait=false && {} --type=json -p {}",
+            text::tidy(&finalizers.join(", "), 200),
+            self.kubectl("patch"),
+            quoted(&patch.to_string())
+        )
+    }
+}

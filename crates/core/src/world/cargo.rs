@@ -1,0 +1,114 @@
+//! What a drain reads of a workload cluster: the objects behind which a cloud bills for something.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::object::{Key, Meta};
+use super::write::Guard;
+
+/// A kind of the core group that a drain lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "`CargoKind::plural` spells each one out")]
+pub enum CargoKind {
+    Service,
+    Claim,
+    Volume,
+    Pod,
+}
+
+/// The little that is kept of one object.
+#[derive(Clone, Debug)]
+pub struct Cargo {
+    pub(crate) metadata: ObjectMeta,
+    pub(crate) detail: Detail,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Detail {
+    LoadBalancer { addresses: Vec<String> },
+    Claim,
+    Volume { claim_uid: String, handle: Option<String>, goes_with_claim: bool },
+    Pod { claims: Vec<String>, is_scheduled: bool },
+}
+
+/// The deletion of one object on a workload cluster. Only a drain can make one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Jettison {
+    /// Its kind.
+    pub kind: CargoKind,
+    /// Its namespace and name.
+    pub key: Key,
+    /// The read that justifies it.
+    pub guard: Guard,
+}
+
+impl Meta for Cargo {
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+}
+
+impl Cargo {
+    pub(crate) fn jettison(&self, kind: CargoKind) -> Jettison {
+        Jettison { kind, key: self.key(), guard: Guard::of(self) }
+    }
+
+    pub(crate) fn is_older_than(&self, time: Timestamp) -> bool {
+        self.created_at().is_some_and(|created| created <= time)
+    }
+}
+
+impl CargoKind {
+    /// The resource as it stands in a URL.
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Service => "services",
+            Self::Claim => "persistentvolumeclaims",
+            Self::Volume => "persistentvolumes",
+            Self::Pod => "pods",
+        }
+    }
+
+    /// `None` for an object that is no concern of a drain.
+    pub fn decode(self, object: &Value) -> Option<Cargo> {
+        let text = |value: &Value| value.as_str().map(str::to_owned);
+        let each = |value: &'_ Value| value.as_array().cloned().unwrap_or_default().into_iter();
+        let (spec, name) = (&object["spec"], object["metadata"]["name"].as_str()?);
+        let detail = match self {
+            Self::Service if spec["type"] != "LoadBalancer" => return None,
+            Self::Service => {
+                let ingress = each(&object["status"]["loadBalancer"]["ingress"]);
+                Detail::LoadBalancer {
+                    addresses: ingress.filter_map(|at| text(&at["hostname"]).or(text(&at["ip"]))).collect(),
+                }
+            }
+            Self::Claim => Detail::Claim,
+            Self::Volume => {
+                let sources = || spec.as_object().into_iter().flat_map(|fields| fields.values());
+                let fields = ["volumeHandle", "volumeID", "pdName", "diskURI", "volumePath", "path"];
+                Detail::Volume {
+                    claim_uid: text(&spec["claimRef"]["uid"])?,
+                    handle: fields.iter().find_map(|field| sources().find_map(|source| text(&source[field]))),
+                    goes_with_claim: spec["persistentVolumeReclaimPolicy"] == "Delete",
+                }
+            }
+            Self::Pod => {
+                let claim = |volume: Value| match volume.get("ephemeral") {
+                    Some(_) => Some(format!("{name}-{}", volume["name"].as_str()?)),
+                    None => text(&volume["persistentVolumeClaim"]["claimName"]),
+                };
+                let claims: Vec<String> = each(&spec["volumes"]).filter_map(claim).collect();
+                (!claims.is_empty())
+                    .then(|| Detail::Pod { claims, is_scheduled: spec["nodeName"].is_string() })?
+            }
+        };
+        let metadata = ObjectMeta::deserialize(&object["metadata"]).ok()?;
+        Some(Cargo {
+            metadata: ObjectMeta { labels: None, annotations: None, managed_fields: None, ..metadata },
+            detail,
+        })
+    }
+}

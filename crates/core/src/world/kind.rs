@@ -1,0 +1,126 @@
+//! The kinds that unmoor knows by heart, and the keys of objects.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::resource::Resource;
+
+/// A kind of the management cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[expect(missing_docs, reason = "`Kind::name` spells each one out")]
+pub enum Kind {
+    Cluster,
+    Plugin,
+    Policy,
+    Report,
+    Release,
+    Chart,
+    Repository,
+    Secret,
+    ServiceAccount,
+    Namespace,
+    Crd,
+    /// Any kind that a policy names. Its [`Resource`] says which.
+    Discovered,
+}
+
+impl Kind {
+    /// The kinds whose CRDs are unmoor's.
+    pub const OURS: [Self; 4] = [Self::Cluster, Self::Plugin, Self::Policy, Self::Report];
+
+    fn names(self) -> [&'static str; 4] {
+        match self {
+            Self::Cluster => ["unmoor.dev", "v1alpha1", "WorkloadCluster", "workloadclusters"],
+            Self::Plugin => ["unmoor.dev", "v1alpha1", "Plugin", "plugins"],
+            Self::Policy => ["unmoor.dev", "v1alpha1", "TeardownPolicy", "teardownpolicies"],
+            Self::Report => ["unmoor.dev", "v1alpha1", "TeardownReport", "teardownreports"],
+            Self::Release => ["helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"],
+            Self::Chart => ["source.toolkit.fluxcd.io", "v1", "HelmChart", "helmcharts"],
+            Self::Repository => ["source.toolkit.fluxcd.io", "v1", "HelmRepository", "helmrepositories"],
+            Self::Secret => ["", "v1", "Secret", "secrets"],
+            Self::ServiceAccount => ["", "v1", "ServiceAccount", "serviceaccounts"],
+            Self::Discovered => ["", "", "object", "objects"],
+            Self::Namespace => ["", "v1", "Namespace", "namespaces"],
+            Self::Crd => {
+                ["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"]
+            }
+        }
+    }
+
+    /// The API group, which is empty for the core group.
+    pub fn group(self) -> &'static str {
+        self.names()[0]
+    }
+
+    /// The version that unmoor speaks.
+    pub fn version(self) -> &'static str {
+        self.names()[1]
+    }
+
+    /// The kind as the API server spells it.
+    pub fn name(self) -> &'static str {
+        self.names()[2]
+    }
+
+    /// The resource as it stands in a URL.
+    pub fn plural(self) -> &'static str {
+        self.names()[3]
+    }
+
+    /// Where its objects are kept.
+    pub fn resource(self) -> Resource {
+        let [group, version, kind, plural] = self.names().map(str::to_owned);
+        let namespaced = !matches!(self, Self::Policy | Self::Report | Self::Namespace | Self::Crd);
+        Resource { group, version, kind, plural, namespaced }
+    }
+
+    /// Whether a watch keeps its objects in memory. The others are always read live.
+    pub fn is_cached(self) -> bool {
+        self.crd().is_some() || self == Self::Namespace
+    }
+
+    /// The CRD that serves it, unless it is built in.
+    pub fn crd(self) -> Option<Key> {
+        let built_in = matches!(
+            self,
+            Self::Secret | Self::ServiceAccount | Self::Namespace | Self::Crd | Self::Discovered
+        );
+        (!built_in).then(|| Key::global(format!("{}.{}", self.plural(), self.group())))
+    }
+}
+
+/// An object's namespace and name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// Empty for a cluster-scoped object.
+    pub namespace: String,
+    /// The object's name.
+    pub name: String,
+}
+
+impl Key {
+    /// The key of a namespaced object.
+    pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+
+    /// The key of a cluster-scoped object.
+    pub fn global(name: impl Into<String>) -> Self {
+        Self::new("", name)
+    }
+
+    /// The key of the object with this metadata.
+    pub fn of(meta: &ObjectMeta) -> Self {
+        Self::new(meta.namespace.clone().unwrap_or_default(), meta.name.clone().unwrap_or_default())
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "{}", self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads of the management cluster, and their answers.
+
+use super::object::{Key, Kind, Meta, Object};
+use super::resource::{GroupKind, Resource, Selection};
+use crate::contact::{RemoteObject, Sighting};
+
+/// The result of a read. Unknown is never absent.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Read<T> {
+    /// The server returned it.
+    Present(T),
+    /// The server said that it does not exist.
+    Absent,
+    /// The read failed, for this reason.
+    Unknown(String),
+}
+
+/// Where the facts of a pass come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Freshness {
+    /// Watch caches, which may lag.
+    #[default]
+    Cached,
+    /// The API server.
+    Live,
+}
+
+/// A read of the management cluster.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Query {
+    /// One object.
+    Get(Kind, Key),
+    /// Every object of a kind in a scope.
+    List(Kind, Scope),
+    /// Where a kind is served.
+    Discover(GroupKind),
+    /// Objects of a discovered kind.
+    Select(Selection),
+    /// Whether the controller may use this verb in every namespace.
+    MayUse(Resource, &'static str),
+    /// Whether something exists, as far as this ServiceAccount can see.
+    InspectAs(Key, RemoteObject),
+}
+
+impl Query {
+    pub(crate) fn is_cached(&self) -> bool {
+        matches!(self, Self::Get(kind, _) | Self::List(kind, _) if kind.is_cached())
+    }
+}
+
+/// A query, with its answer.
+#[expect(missing_docs, reason = "each is named after its query")]
+pub enum Answer {
+    Get(Kind, Key, Read<Object>),
+    List(Kind, Scope, Result<Vec<Object>, String>),
+    Discover(GroupKind, Read<Resource>),
+    Select(Selection, Result<Vec<Object>, String>),
+    MayUse(Resource, &'static str, Result<bool, String>),
+    InspectAs(Key, RemoteObject, Read<Sighting>),
+}
+
+/// What a list covers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    /// The objects that belong to this WorkloadCluster.
+    Cluster(Key),
+    /// The objects in this namespace.
+    Namespace(String),
+    /// The Plugins of every namespace whose releases go to the management cluster.
+    Management,
+    /// All objects.
+    Everywhere,
+}
+
+impl Scope {
+    /// The namespace that the list is made in, which is empty for all.
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::Cluster(cluster) => &cluster.namespace,
+            Self::Namespace(namespace) => namespace,
+            Self::Management | Self::Everywhere => "",
+        }
+    }
+
+    pub(super) fn covers(&self, object: &Object) -> bool {
+        match self {
+            Self::Cluster(cluster) => object.cluster().as_ref() == Some(cluster),
+            Self::Namespace(namespace) => object.namespace() == namespace,
+            Self::Management => object.targets_management(),
+            Self::Everywhere => true,
+        }
+    }
+}

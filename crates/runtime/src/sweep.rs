@@ -1,0 +1,138 @@
+//! Driving a [`Sweep`] against the management cluster, with no controller.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
+use unmoor_api::StepRecord;
+use unmoor_core::{Facts, Freshness, Key, Kind, Step, Sweep};
+
+use crate::management::Management;
+use crate::management::follow::Following;
+use crate::retry::{self, Schedule};
+use crate::startup::{self, Error, Signals};
+
+/// After SIGTERM these two must fit in a Pod's ten seconds of grace.
+const LAST_READ: Duration = Duration::from_secs(4);
+const RECORDING: Duration = Duration::from_secs(3);
+
+/// A connection, and the clock of one sweep.
+pub struct Sweeper {
+    management: Management,
+    signals: Signals,
+    end: Instant,
+    /// The last three of these are kept for late steps, for the last read, and for recording.
+    reserve: Duration,
+}
+
+/// Why a question got no answer.
+#[derive(Debug, thiserror::Error)]
+#[error("stopped before the management cluster had answered")]
+pub struct Interrupted;
+
+impl Sweeper {
+    /// Everything ends within `limit` from now.
+    pub async fn connect(kubeconfig: Option<&Path>, limit: Duration) -> Result<Self, Error> {
+        let (end, signals) = (Instant::now() + limit, Signals::catch()?);
+        let management = Management::new(startup::connect(kubeconfig).await?);
+        Ok(Self { management, signals, end, reserve: (limit / 9).min(Duration::from_secs(5)) })
+    }
+
+    /// Answers one of the questions of a [`Sweep`].
+    pub async fn ask<T>(
+        &mut self,
+        question: impl FnMut(&Facts, Timestamp) -> Result<T, Step>,
+    ) -> Result<T, Interrupted> {
+        let Self { management, signals, end, reserve } = self;
+        signals
+            .unless(timeout_at(*end - *reserve * 2, drive(management, question)))
+            .await
+            .and_then(Result::ok)
+            .ok_or(Interrupted)
+    }
+
+    /// Runs the steps until they are done, the time is up or a signal comes. `finished` is told of each step's end.
+    pub async fn run(
+        &mut self,
+        sweep: &mut Sweep,
+        mut finished: impl FnMut(&StepRecord),
+    ) -> Result<(), Interrupted> {
+        let waits = (self.end - self.reserve * 3).saturating_duration_since(Instant::now());
+        let deadline = Timestamp::now().saturating_add(waits).unwrap_or(Timestamp::MAX);
+        let (mut following, mut retries, mut told) =
+            (Following::default(), Schedule::for_passes(Kind::Cluster), 0);
+        let changes = Arc::new(Notify::new());
+        let notifier = Arc::clone(&changes);
+        let changed: Arc<dyn Fn() + Send + Sync> = Arc::new(move || notifier.notify_one());
+        loop {
+            let rest = self.ask(|facts, now| sweep.advance(facts, now, deadline)).await;
+            for record in sweep.records().iter().skip(told).take_while(|record| record.finished.is_some()) {
+                finished(record);
+                told += 1;
+            }
+            let Some(rest) = rest? else { return Ok(()) };
+            following.set(&self.management, &rest.watch, &changed);
+            let retry =
+                if rest.retry { retries.next_delay().min(Duration::from_secs(1)) } else { Duration::MAX };
+            let pause = retry::until(rest.until.unwrap_or(deadline)).min(retry);
+            self.signals.unless(timeout(pause, changes.notified())).await.map(drop).ok_or(Interrupted)?;
+        }
+    }
+
+    /// Gives the verdict from what can be read in the time that is left.
+    pub async fn conclude(&mut self, sweep: &mut Sweep) {
+        let left = (self.end - self.reserve).saturating_duration_since(Instant::now());
+        let (hurried, patience) = (self.management.hurried(left.min(LAST_READ) / 2), left.min(LAST_READ));
+        // With time to spare, a list of thousands may take as long as it needs.
+        let unhurried =
+            left > LAST_READ * 2 && self.ask(|facts, now| sweep.conclude(facts, now)).await.is_ok();
+        if !unhurried
+            && timeout(patience, drive(&hurried, |facts, now| sweep.conclude(facts, now))).await.is_err()
+        {
+            sweep.give_up(Timestamp::now());
+        }
+    }
+
+    /// Publishes the Event and stores the TeardownReport. Returns what could not be recorded, and why.
+    pub async fn record(&self, sweep: &Sweep, cluster: &Key) -> Vec<String> {
+        let management =
+            self.management.hurried(RECORDING.min(self.end.saturating_duration_since(Instant::now())));
+        let (about, notice, report) = (Kind::Cluster.resource(), sweep.notice(), sweep.report());
+        let (event, stored) = tokio::join!(
+            management.publish(&about, cluster, &Value::Null, &notice),
+            management.write(&report)
+        );
+        let stored = stored.map_err(|failure| match failure.code() {
+            Some(404) => "no TeardownReport was written: its CRD is not installed".to_owned(),
+            _ => format!("no TeardownReport was written: {failure}"),
+        });
+        event
+            .err()
+            .map(|failure| format!("no Event was published: {failure}"))
+            .into_iter()
+            .chain(stored.err())
+            .collect()
+    }
+}
+
+/// Takes steps until the question has its answer.
+async fn drive<T>(
+    management: &Management,
+    mut question: impl FnMut(&Facts, Timestamp) -> Result<T, Step>,
+) -> T {
+    let mut facts = Facts::default();
+    facts.start_over(Freshness::Live);
+    loop {
+        match question(&facts, Timestamp::now()) {
+            Ok(answer) => return answer,
+            Err(Step::Observe(queries)) => management.observe(queries, &mut facts).await,
+            Err(Step::Apply(writes)) => management.apply(writes, &mut facts).await,
+            // A sweep has no caches and no workload cluster. Its caller's deadline ends this.
+            Err(Step::Confirm | Step::Contact(_) | Step::Rest(_)) => std::future::pending().await,
+        }
+    }
+}

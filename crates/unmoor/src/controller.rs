@@ -1,0 +1,91 @@
+//! `unmoor controller`.
+
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use unmoor_api::Duration;
+use unmoor_core::Settings;
+use unmoor_runtime::{LogEncoding, LogLevel, Options};
+
+#[derive(Args)]
+pub struct Flags {
+    /// The management cluster's kubeconfig [default: $KUBECONFIG, else in-cluster]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Where to serve /metrics; :PORT is every interface
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = address)]
+    metrics_addr: SocketAddr,
+    /// Where to serve /healthz and /readyz; :PORT is every interface
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9440", value_parser = address)]
+    health_addr: SocketAddr,
+    /// How many objects to reconcile at once; waiting for a workload cluster does not count
+    #[arg(long, value_name = "N", default_value = "8")]
+    concurrent: NonZeroU16,
+    /// The least severe level to log
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+    /// How to write log lines
+    #[arg(long, value_name = "ENCODING", default_value = "json")]
+    log_encoding: Encoding,
+    /// How long to keep a TeardownReport once it is Clean
+    #[arg(long, value_name = "DURATION", default_value = "720h", value_parser = crate::duration)]
+    report_ttl: Duration,
+    /// Let a Plugin's chartRef name a source in another namespace
+    #[arg(long)]
+    allow_cross_namespace_refs: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Level {
+    Trace,
+    Debug,
+    Info,
+    Error,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Encoding {
+    Json,
+    Console,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    text.parse().or(Err("expected IP:PORT or :PORT, such as 127.0.0.1:8080"))
+}
+
+impl From<Flags> for Options {
+    fn from(flags: Flags) -> Self {
+        Self {
+            kubeconfig: flags.kubeconfig,
+            metrics_addr: flags.metrics_addr,
+            health_addr: flags.health_addr,
+            concurrent: flags.concurrent,
+            log_level: match flags.log_level {
+                Level::Trace => LogLevel::TRACE,
+                Level::Debug => LogLevel::DEBUG,
+                Level::Info => LogLevel::INFO,
+                Level::Error => LogLevel::ERROR,
+            },
+            log_encoding: match flags.log_encoding {
+                Encoding::Json => LogEncoding::Json,
+                Encoding::Console => LogEncoding::Console,
+            },
+            settings: Settings {
+                report_ttl: flags.report_ttl.get(),
+                allow_cross_namespace_refs: flags.allow_cross_namespace_refs,
+            },
+        }
+    }
+}
+
+pub async fn run(flags: Flags) -> ExitCode {
+    unmoor_runtime::run(flags.into()).await.map_or_else(|error| crate::fail(1, error), |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,83 @@
+//! What a sweep prints. A closed pipe stops no sweep, so failures to print are ignored.
+
+use std::io::{Write, stderr, stdout};
+
+use serde_json::{Value, json};
+use unmoor_api::{StepRecord, TeardownReportStatus};
+use unmoor_core::Preview;
+
+pub struct Printer {
+    pub json: bool,
+}
+
+pub fn verdict(status: &TeardownReportStatus) -> String {
+    format!("{}: {}", status.verdict, status.message)
+}
+
+impl Printer {
+    /// One line for a person. Nothing in it can steer a terminal.
+    pub fn say(&self, line: &str) {
+        let line = line.replace(char::is_control, " ");
+        _ = if self.json { writeln!(stderr(), "{line}") } else { writeln!(stdout(), "{line}") };
+    }
+
+    fn data(&self, value: &Value) {
+        if self.json {
+            _ = writeln!(stdout(), "{value:#}");
+        }
+    }
+
+    pub fn step(&self, step: &StepRecord) {
+        let StepRecord { policy, name, started, finished, removed_finalizers, message, .. } = step;
+        let took =
+            finished.as_ref().map_or(0.0, |finished| finished.0.duration_since(started.0).as_secs_f64());
+        let mut line = match (step.left_something, &step.deleting) {
+            (true, _) => format!("{policy}/{name}: not finished after {took:.1}s"),
+            (false, Some(_)) => format!("{policy}/{name}: gone after {took:.1}s"),
+            (false, None) => format!("{policy}/{name}: nothing to remove"),
+        };
+        if !removed_finalizers.is_empty() {
+            line = format!("{line}; removed {}", removed_finalizers.join(", "));
+        }
+        self.say(&message.as_ref().map_or(line.clone(), |message| format!("{line}; {message}")));
+    }
+
+    /// The verdict is the last line.
+    pub fn end(&self, report: &Value, status: &TeardownReportStatus, unrecorded: &[String]) {
+        for item in &status.residue {
+            self.say(&format!(
+                "{:?}: {} {}/{}. {}",
+                item.state, item.kind, item.namespace, item.name, item.reason
+            ));
+            self.say(&format!("  {}", item.remedy));
+        }
+        unrecorded.iter().for_each(|failure| self.say(&format!("Note: {failure}")));
+        self.data(report);
+        self.say(&verdict(status));
+    }
+
+    pub fn preview(&self, steps: &[Preview]) {
+        for Preview { step, matches, note } in steps {
+            let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+            self.say(&format!("{step}: {} to delete{note}", matches.len()));
+            matches.iter().for_each(|object| self.say(&format!("  {object}")));
+        }
+        self.data(&json!({ "steps": steps }));
+        self.say("Dry run: nothing was changed.");
+    }
+
+    pub fn role(&self, role: &Value, unserved: &[String]) -> Result<(), Box<dyn std::error::Error>> {
+        for kind in unserved {
+            _ = writeln!(
+                stderr(),
+                "Note: the Role has no rule for {}, which is not served.",
+                kind.replace(char::is_control, " ")
+            );
+        }
+        self.data(role);
+        if !self.json {
+            _ = write!(stdout(), "{}", serde_saphyr::to_string(role)?);
+        }
+        Ok(())
+    }
+}
