@@ -22,6 +22,7 @@ pub struct Kind(pub &'static str, pub &'static str, pub &'static str);
 
 pub const CLUSTER: Kind = Kind("unmoor.dev/v1alpha1", "WorkloadCluster", "workloadclusters");
 pub const PLUGIN: Kind = Kind("unmoor.dev/v1alpha1", "Plugin", "plugins");
+pub const POLICY: Kind = Kind("unmoor.dev/v1alpha1", "TeardownPolicy", "teardownpolicies");
 pub const REPORT: Kind = Kind("unmoor.dev/v1alpha1", "TeardownReport", "teardownreports");
 pub const RELEASE: Kind = Kind("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases");
 pub const CHART: Kind = Kind("source.toolkit.fluxcd.io/v1", "HelmChart", "helmcharts");
@@ -29,10 +30,12 @@ pub const REPOSITORY: Kind = Kind("source.toolkit.fluxcd.io/v1", "HelmRepository
 pub const CRD: Kind =
     Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const CLUSTER_ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+pub const CLAIM: Kind = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
 pub const EVENT: Kind = Kind("v1", "Event", "events");
 pub const NAMESPACE: Kind = Kind("v1", "Namespace", "namespaces");
 pub const SECRET: Kind = Kind("v1", "Secret", "secrets");
+pub const SERVICE: Kind = Kind("v1", "Service", "services");
 pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts");
 
 pub async fn connect(kubeconfig: &Path) -> Result<Client> {

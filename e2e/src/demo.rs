@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::api::{self, name_of};
-use crate::fleet::{Cluster, Fleet, outcomes};
+use crate::fleet::{Cluster, Fleet, follow, outcomes, tenant};
 use crate::sandbox::{Sandbox, flux};
 
 pub const NAMESPACE: &str = "fleet";
@@ -100,7 +100,35 @@ pub async fn tell(fleet: &Fleet) -> Result<()> {
         after.1 - before.1
     );
     ensure!(skipped == DOOMED_PLUGINS && after == before, "the teardown was not as told");
-    Ok(())
+    tell_of_residue(fleet).await
+}
+
+async fn tell_of_residue(fleet: &Fleet) -> Result<()> {
+    say("5. A TeardownPolicy says what else must go with a cluster: here edge-3's control plane, and then");
+    println!(
+        "   its datastore Secret. The control plane is stuck, so the Secret is kept, and the report says why."
+    );
+    fleet.tenant("edge-3").await?;
+    fleet.objects(tenant::CONTROL_PLANE).set_finalizers("edge-3", &[tenant::KAMAJI_FINALIZER]).await?;
+    fleet.let_controller_clean(&[]).await?;
+    fleet.apply_policy(tenant::with_timeouts(tenant::shipped("kamaji-kubevirt-tenant")?, "2s")).await?;
+    fleet.register("edge-3", json!({ "deletionPolicy": "Destroy" })).await?;
+    fleet.clusters.until_condition("edge-3", "Ready", false, "KubeConfigMissing").await?;
+    kubectl(fleet, &["delete", "workloadcluster", "edge-3"]).await?;
+    let report = fleet.torn_down("edge-3", "Residue").await?;
+    let residue = api::items(&report["status"]["residue"]);
+    ensure!(residue.len() == 2, "the residue was not as told");
+    for item in residue {
+        let [kind, name, reason, remedy] =
+            ["kind", "name", "reason", "remedy"].map(|field| api::text(&item[field]));
+        println!("  Residue: {kind} {name}. {reason}.\n    {remedy}");
+    }
+    say("   A person runs those two commands, and the report turns Clean by itself.");
+    for item in residue {
+        follow(&item["remedy"], fleet.sandbox.management.kubeconfig("admin")?).await?;
+    }
+    fleet.report("edge-3", "Clean").await?;
+    kubectl(fleet, &["get", "teardownreport", name_of(&report), "-o", "wide"]).await
 }
 
 /// Leaves the demo's fleet running until the process is told to stop.

@@ -5,3 +5,5 @@ failingHook: false
 stuck: false
 # Marks the ServiceAccount to be kept by an uninstall.
 keep: false
+# Leaves out the ClusterRole.
+namespaced: false

@@ -34,6 +34,10 @@ impl Fleet {
         for kind in [api::CHART, api::REPOSITORY] {
             self.objects(kind).until_none("unmoor.dev/source").await?;
         }
+        let policies = self.sandbox.management.objects(api::POLICY, "");
+        if policies.exists(&self.namespace).await? {
+            policies.delete(&self.namespace).await?;
+        }
         self.witness.check().await?;
         self.check_what_was_said(clusters).await?;
         for cluster in self.borrowed.lock().await.drain(..) {

@@ -2,6 +2,8 @@
 
 mod cluster;
 mod epilogue;
+mod report;
+pub mod tenant;
 mod witness;
 
 use std::sync::Arc;
@@ -13,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 pub use self::cluster::Cluster;
+pub use self::report::{follow, outcomes, residue};
 use self::witness::Witness;
 use crate::api::{self, Kind, Objects, condition, items, merged, name_of, text};
 use crate::sandbox::{Sandbox, Wire};
@@ -96,6 +99,13 @@ impl Fleet {
         self.set_kubeconfig(name, self.kubeconfig(&cluster, "fleet")).await?;
         self.register(name, spec).await?;
         self.connected(name).await?;
+        Ok(cluster)
+    }
+
+    /// The same, for a scenario that leaves things outside its namespace. No other gets it afterwards.
+    pub async fn disposable_cluster(&self, name: &str, spec: Value) -> Result<Arc<Cluster>> {
+        let cluster = self.cluster(name, spec).await?;
+        self.borrowed.lock().await.retain(|borrowed| !Arc::ptr_eq(borrowed, &cluster));
         Ok(cluster)
     }
 
@@ -268,12 +278,4 @@ impl Fleet {
             .filter_map(|state| condition(state, "UninstallFailed")["reason"].as_str().map(Into::into))
             .collect()
     }
-}
-
-/// A report's Plugins with their outcomes, as `name=Outcome` in order of name.
-pub fn outcomes(report: &Value) -> Vec<String> {
-    let entry = |plugin: &Value| format!("{}={}", text(&plugin["name"]), text(&plugin["outcome"]));
-    let mut entries: Vec<String> = items(&report["status"]["plugins"]).iter().map(entry).collect();
-    entries.sort();
-    entries
 }

@@ -19,6 +19,7 @@ kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
 rules:
 - {level: Metadata, users: [unmoor, flux, fleet, fleet-renewed]}
+- {level: Metadata, userGroups: ['system:serviceaccounts']}
 ";
 
 /// What every control plane stands on.
@@ -154,7 +155,7 @@ impl ControlPlane {
         process::output(command.current_dir(process::repository()), input.as_bytes()).await
     }
 
-    /// Every request that unmoor or Flux has made, oldest first.
+    /// Every request that unmoor, Flux or a ServiceAccount has made, oldest first.
     pub fn audit(&self) -> Result<Vec<Value>> {
         let log = fs::read_to_string(self.ground.group.directory.join(format!("{}-audit.log", self.name)))?;
         // The last line may still be being written.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::process::{self, Group, Process, built, free_port, http_get, isolated, tool};
 
@@ -23,13 +23,12 @@ pub fn describe() -> String {
     HALVES.map(half).join(" and ")
 }
 
-/// Flux's CRDs, as one document for `kubectl apply`.
-pub async fn crds() -> Result<String> {
+pub async fn crds() -> Result<Vec<Value>> {
     let export = ["install", "--export", "--components=source-controller,helm-controller"];
     let manifests = process::output(tool("flux")?.args(export), &[]).await?;
     let mut objects: Vec<Value> = serde_saphyr::from_multiple(&manifests)?;
     objects.retain(|object| object["kind"] == "CustomResourceDefinition");
-    Ok(json!({ "apiVersion": "v1", "kind": "List", "items": objects }).to_string())
+    Ok(objects)
 }
 
 /// With `skip_helm`, the stand-in takes the place of helm-controller and installs nothing.

@@ -62,7 +62,7 @@ impl Sandbox {
         Ok(Arc::new(sandbox))
     }
 
-    /// Applies Flux's CRDs, and unmoor's CRDs and role.
+    /// Applies Flux's CRDs, those of a tenant's other tools, and unmoor's CRDs and role.
     pub async fn install(&self) -> Result<()> {
         let apply = [
             "apply",
@@ -75,7 +75,12 @@ impl Sandbox {
             "-f",
             "config/rbac",
         ];
-        self.kubectl(&apply, &flux::crds().await?).await?;
+        let crds = [flux::crds().await?, crate::fleet::tenant::crds()].concat();
+        self.kubectl(
+            &apply,
+            &serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": crds }).to_string(),
+        )
+        .await?;
         self.kubectl(&["wait", "--for=condition=Established", "crd", "--all", "--timeout=90s"], "")
             .await
             .map(drop)

@@ -11,18 +11,19 @@ use crate::sandbox::process::{output, tool};
 
 pub struct Helm<'a> {
     spec: &'a Value,
+    impersonate: Option<String>,
     /// `None` when Helm is skipped.
     home: Option<TempDir>,
 }
 
 impl<'a> Helm<'a> {
-    pub fn new(spec: &'a Value, kubeconfig: &[u8], skip: bool) -> Result<Self> {
+    pub fn new(spec: &'a Value, kubeconfig: &[u8], impersonate: Option<String>, skip: bool) -> Result<Self> {
         let kubeconfig = sanitised(kubeconfig)?;
         let home = (!skip).then(tempfile::tempdir).transpose()?;
         if let Some(home) = &home {
             fs::write(home.path().join("kubeconfig"), kubeconfig.to_string())?;
         }
-        Ok(Self { spec, home })
+        Ok(Self { spec, impersonate, home })
     }
 
     async fn run(&self, home: &TempDir, args: &[String]) -> Result<String> {
@@ -32,6 +33,7 @@ impl<'a> Helm<'a> {
             "--namespace",
             text(&self.spec["targetNamespace"]),
         ]);
+        command.args(self.impersonate.iter().map(|user| format!("--kube-as-user={user}")));
         output(command.env("HOME", home.path()).current_dir(home), &[]).await
     }
 

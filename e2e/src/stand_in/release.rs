@@ -107,13 +107,21 @@ impl Release {
         }
     }
 
-    /// `None` means that the Secret does not exist.
+    /// `None` means that the Secret, or the ServiceAccount, does not exist.
     async fn helm<'a>(&self, spec: &'a Value) -> Result<Option<Helm<'a>>> {
         let reference = &spec["kubeConfig"]["secretRef"];
-        ensure!(reference.is_object(), "the stand-in installs only through spec.kubeConfig.secretRef");
+        if spec["kubeConfig"].is_null() {
+            ensure!(spec["serviceAccountName"].is_string(), "the stand-in does not lend its own rights");
+            let is_missing = self.find(api::SERVICE_ACCOUNT, &spec["serviceAccountName"]).await?.is_none();
+            let user =
+                format!("system:serviceaccount:{}:{}", self.namespace, text(&spec["serviceAccountName"]));
+            let own = std::fs::read(std::env::var("KUBECONFIG")?)?;
+            let skips = is_missing && is_terminating(&self.object);
+            return (!skips).then(|| Helm::new(spec, &own, Some(user), self.skip_helm)).transpose();
+        }
         let Some(secret) = self.find(api::SECRET, &reference["name"]).await? else { return Ok(None) };
         let kubeconfig = secret_value(&secret, reference["key"].as_str().unwrap_or("value"));
-        Helm::new(spec, &kubeconfig.context("the Secret has no such key")?, self.skip_helm).map(Some)
+        Helm::new(spec, &kubeconfig.context("the Secret has no such key")?, None, self.skip_helm).map(Some)
     }
 
     async fn install(&mut self) -> Pass {

@@ -97,7 +97,7 @@ async fn another_cluster_is_parked_until_its_owner_accepts_it(fleet: &Fleet) -> 
     fleet.not_ready("dns", "Parked").await?;
     second.lacks("dns").await?;
 
-    crate::leftovers::follow(&json!(message), fleet.sandbox.management.kubeconfig("admin")?).await?;
+    unmoor_e2e::fleet::follow(&json!(message), fleet.sandbox.management.kubeconfig("admin")?).await?;
     fleet.installed("dns").await?;
     second.has("dns").await?;
     first.has("dns").await

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use unmoor_e2e::api::{self, eventually};
-use unmoor_e2e::fleet::{Fleet, outcomes};
+use unmoor_e2e::fleet::{Fleet, follow, outcomes, residue};
 use unmoor_e2e::sandbox::process::http_get;
 
-use crate::leftovers::{follow, residue};
 use crate::mentions;
 
 crate::scenarios! {

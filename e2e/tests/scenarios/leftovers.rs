@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, items, text};
-use unmoor_e2e::fleet::{Fleet, outcomes};
-use unmoor_e2e::sandbox::process::{isolated, output, repository};
+use unmoor_e2e::api;
+use unmoor_e2e::fleet::{Fleet, follow, outcomes, residue};
 
 use crate::mentions;
 
@@ -17,25 +16,6 @@ crate::scenarios! {
         a_secret_lost_during_the_uninstall_is_unverified,
     ],
     alone: [a_release_that_flux_forgot_is_incomplete]
-}
-
-/// Runs a remedy as a person would, against the cluster in `kubeconfig`.
-pub async fn follow(remedy: &Value, kubeconfig: std::path::PathBuf) -> Result<()> {
-    let remedy = text(remedy);
-    let command = &remedy[remedy.find(": kubectl").or(remedy.find(": helm")).expect("a command") + 2..];
-    let mut shell = isolated("/bin/sh".into());
-    shell
-        .env("PATH", repository().join(".tools/bin"))
-        .env("HOME", kubeconfig.parent().unwrap())
-        .env("KUBECONFIG", &kubeconfig);
-    output(shell.args(["-c", command]), &[]).await.map(drop)
-}
-
-/// A report's residue, as `Kind/name=State`.
-pub fn residue(report: &Value) -> Vec<String> {
-    let entry =
-        |item: &Value| format!("{}/{}={}", text(&item["kind"]), text(&item["name"]), text(&item["state"]));
-    items(&report["status"]["residue"]).iter().map(entry).collect()
 }
 
 async fn case_17_an_object_with_a_stuck_finalizer_is_named(fleet: &Fleet) -> Result<()> {

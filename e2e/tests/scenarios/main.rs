@@ -1,14 +1,21 @@
 //! Scenarios: the built `unmoor` against real control planes. They share one sandbox, and each has
 //! its own namespace and its own workload clusters.
 
+mod app_hooks;
 mod clusters;
 mod controller;
+mod drain;
+mod hook;
 mod install;
 mod leftovers;
+mod management;
 mod ownership;
+mod policies;
 mod removal;
 mod schema;
+mod sweep;
 mod teardown;
+mod tenant_hook;
 mod upheaval;
 
 use std::process::ExitCode;
@@ -63,6 +70,12 @@ fn main() -> Result<ExitCode> {
         leftovers::all,
         clusters::all,
         teardown::all,
+        drain::all,
+        management::all,
+        policies::all,
+        sweep::all,
+        tenant_hook::all,
+        app_hooks::all,
         schema::all,
         controller::all,
         upheaval::all,

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use unmoor_e2e::api::{self, is_terminating};
-use unmoor_e2e::fleet::{Fleet, outcomes};
+use unmoor_e2e::fleet::{Fleet, outcomes, residue};
 use unmoor_e2e::sandbox::process::{built, output};
 
-use crate::leftovers::residue;
 use crate::mentions;
 
 crate::scenarios! {
@@ -34,7 +33,7 @@ async fn case_07_deleting_our_crds_leaves_every_addon_running(fleet: &Fleet) -> 
     let cluster = fleet.cluster("edge", json!({ "deletionPolicy": "Offboard" })).await?;
     let addons = fleet.install_many("edge", 3).await?;
     let before = fleet.settle(&cluster).await?;
-    delete_crds(fleet, &[PLUGINS, REPORTS, CLUSTERS]).await?;
+    delete_crds(fleet, &[PLUGINS, "teardownpolicies.unmoor.dev", REPORTS, CLUSTERS]).await?;
     assert_eq!(fleet.releases.list("").await?, Vec::<Value>::new());
     fleet.objects(api::REPOSITORY).until_none("").await?;
     assert_eq!(cluster.contacts()?, before);

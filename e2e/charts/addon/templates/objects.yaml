@@ -17,6 +17,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
   {{- end }}
+{{- if not .Values.namespaced }}
 ---
 # Cluster-scoped, and with a colon in its name, which Flux's inventory encodes.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -24,6 +25,7 @@ kind: ClusterRole
 metadata:
   name: "{{ .Release.Namespace }}:{{ .Release.Name }}"
 rules: []
+{{- end }}
 {{- if .Values.failingHook }}
 ---
 apiVersion: v1

@@ -1,0 +1,31 @@
+# What cert-manager leaves of a release's ingress host. For a post-delete hook:
+#   unmoor sweep -f cert-manager-host.yaml --cluster RELEASE -n NAMESPACE --var host=HOST
+apiVersion: unmoor.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: cert-manager-host
+spec:
+  steps:
+    - name: certificate
+      match:
+        apiGroup: cert-manager.io
+        kind: Certificate
+        name: "{{ cluster.name }}-ingress-tls"
+      timeout: 30s
+    - name: challenges
+      match:
+        apiGroup: acme.cert-manager.io
+        kind: Challenge
+        fields:
+          spec.dnsName: "{{ vars.host }}"
+      timeout: 1m
+    - name: solvers
+      match:
+        apiGroup: networking.k8s.io
+        kind: Ingress
+        selector:
+          matchLabels:
+            acme.cert-manager.io/http01-solver: "true"
+        fields:
+          spec.rules[0].host: "{{ vars.host }}"
+      timeout: 30s

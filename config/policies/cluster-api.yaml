@@ -1,0 +1,18 @@
+# Deletes the Cluster API Cluster of the same name. Give the WorkloadCluster `deletionPolicy: Destroy`
+# and a `drain`, and delete it instead of the Cluster: the drain then runs while the workers still do.
+apiVersion: unmoor.dev/v1alpha1
+kind: TeardownPolicy
+metadata:
+  name: cluster-api
+spec:
+  clusterSelector:
+    matchLabels:
+      unmoor.dev/teardown: cluster-api
+  steps:
+    # A Cluster that takes longer is residue, and the report turns Clean when it has gone.
+    - name: cluster
+      match:
+        apiGroup: cluster.x-k8s.io
+        kind: Cluster
+        name: "{{ cluster.name }}"
+      timeout: 2m
