@@ -134,6 +134,80 @@ spec:
                     message:
                       description: The latest failure.
                       type: string
+                    others:
+                      description: >-
+                        What has appeared since, or was past the limit. It is not deleted, and ends as
+                        residue.
+                      items:
+                        description: Something that is, or may be, left.
+                        properties:
+                          apiGroup:
+                            description: >-
+                              Its API group, which is empty for the core group. The group helm.sh stands for
+                              Helm's record of a release, and the kind Unlisted for things that could not be
+                              named one by one.
+                            type: string
+                          count:
+                            description: How many objects the entry stands for, if they are counted and not listed.
+                            format: int32
+                            type: integer
+                          externalId:
+                            description: The hostname of a load balancer, or the handle of a volume.
+                            type: string
+                          heldBy:
+                            description: >-
+                              The finalizers that hold it, after the object that keeps its step's gate shut
+                              if there is one.
+                            items:
+                              type: string
+                            type: array
+                          kind:
+                            description: Its kind.
+                            type: string
+                          location:
+                            description: "The cluster that it is on: Management or Workload."
+                            enum:
+                            - Management
+                            - Workload
+                            type: string
+                          name:
+                            description: Its name, or * for several objects of this kind.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                          reason:
+                            description: Why it is left.
+                            type: string
+                          remedy:
+                            description: How to clear it.
+                            type: string
+                          serviceAccount:
+                            description: >-
+                              The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                              target Management.
+                            type: string
+                          state:
+                            description: Present, or Unknown if it could not be read.
+                            enum:
+                            - Present
+                            - Unknown
+                            type: string
+                          step:
+                            description: The policy step that matches it, as policy/step.
+                            type: string
+                          uid:
+                            description: Its UID, if that was read.
+                            type: string
+                        required:
+                        - kind
+                        - location
+                        - name
+                        - reason
+                        - remedy
+                        - state
+                        type: object
+                      type: array
                     started:
                       description: When it began.
                       format: date-time

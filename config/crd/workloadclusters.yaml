@@ -235,6 +235,9 @@ spec:
               teardown:
                 description: The teardown, while its clock runs.
                 properties:
+                  held:
+                    description: True while a Hold step keeps the teardown past its deadline.
+                    type: boolean
                   mode:
                     description: How the cluster is leaving.
                     enum:

@@ -22,7 +22,7 @@ rules:
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [helmcharts, helmrepositories]
     verbs: [get, list, watch, create, delete]
-  # Of Secrets, only metadata is listed and watched, and only kubeconfigs are read.
+  # Of Secrets, only metadata is watched. Only kubeconfigs, and what a step matches by fields, are read whole.
   - apiGroups: [""]
     resources: [namespaces, secrets]
     verbs: [get, list, watch]

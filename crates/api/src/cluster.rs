@@ -168,4 +168,7 @@ pub struct Teardown {
     pub mode: Mode,
     /// When this mode began. The deadline is teardownTimeout later.
     pub since: MicroTime,
+    /// True while a Hold step keeps the teardown past its deadline.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
 }

@@ -151,6 +151,9 @@ pub struct DrainRecord {
     /// What has yet to go. It is written before anything is deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub targets: Option<Vec<Residue>>,
+    /// What has appeared since, or was past the limit. It is not deleted, and ends as residue.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Residue>,
     /// The latest failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -159,7 +162,7 @@ pub struct DrainRecord {
 impl DrainRecord {
     /// A drain that begins now.
     pub fn new(drain: Drain, started: MicroTime) -> Self {
-        Self { drain, started, finished: None, targets: None, message: None }
+        Self { drain, started, finished: None, targets: None, others: Vec::new(), message: None }
     }
 }
 

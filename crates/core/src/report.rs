@@ -90,7 +90,7 @@ pub(crate) fn leftovers(
     is_closed: bool,
 ) -> Flow<Vec<Residue>> {
     let count = if status.mode == Some(Mode::Destroy) { usize::MAX } else { status.steps.len() };
-    Run::of(spec).leftovers(cx, count, &status.steps, is_closed.then_some(&*status.residue))
+    Run::of(spec).leftovers(cx, count, &status.steps, is_closed.then_some(status))
 }
 
 /// An object that is named already, such as a HelmRelease of ours that a step also matches, is not named twice.

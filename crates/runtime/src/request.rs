@@ -28,6 +28,8 @@ pub(crate) enum Failure {
     Refused { code: u16, message: String },
     #[error("no answer in time")]
     Timeout,
+    #[error("the time ran out before it was sent")]
+    TooLate,
     #[error("the answer is not JSON, or is too large")]
     Garbled,
     #[error("{0}")]
@@ -39,7 +41,7 @@ impl Failure {
         match self {
             Self::NotFound { .. } => Some(404),
             Self::Refused { code, .. } => Some(*code),
-            Self::Timeout | Self::Garbled | Self::Transport(_) => None,
+            Self::Timeout | Self::TooLate | Self::Garbled | Self::Transport(_) => None,
         }
     }
 

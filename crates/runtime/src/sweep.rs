@@ -85,16 +85,21 @@ impl Sweeper {
 
     /// Gives the verdict from what can be read in the time that is left.
     pub async fn conclude(&mut self, sweep: &mut Sweep) {
-        let left = (self.end - self.reserve).saturating_duration_since(Instant::now());
-        let (hurried, patience) = (self.management.hurried(left.min(LAST_READ) / 2), left.min(LAST_READ));
         // With time to spare, a list of thousands may take as long as it needs.
-        let unhurried =
-            left > LAST_READ * 2 && self.ask(|facts, now| sweep.conclude(facts, now)).await.is_ok();
-        if !unhurried
-            && timeout(patience, drive(&hurried, |facts, now| sweep.conclude(facts, now))).await.is_err()
+        if self.time_to_read() > LAST_READ * 2
+            && self.ask(|facts, now| sweep.conclude(facts, now)).await.is_ok()
         {
+            return;
+        }
+        let patience = self.time_to_read().min(LAST_READ);
+        let hurried = self.management.hurried(patience / 2);
+        if timeout(patience, drive(&hurried, |facts, now| sweep.conclude(facts, now))).await.is_err() {
             sweep.give_up(Timestamp::now());
         }
+    }
+
+    fn time_to_read(&self) -> Duration {
+        (self.end - self.reserve).saturating_duration_since(Instant::now())
     }
 
     /// Publishes the Event and stores the TeardownReport. Returns what could not be recorded, and why.

@@ -120,20 +120,27 @@ async fn case_18_what_does_not_go_is_named_with_hostname_and_handle(fleet: &Flee
     load(fleet, &cluster).await?;
     fleet.clusters.delete("edge").await?;
     cluster.objects(CLAIM).until_gone("data").await?;
+    claim(&cluster, "late").await?;
+    let has_seen_it = |report: &Value| report["status"]["drains"].to_string().contains("late");
+    fleet
+        .reports()
+        .until(api::name_of(&fleet.report("edge", "Running").await?), "note the claim", has_seen_it)
+        .await?;
     // The cluster dies in the middle, and the time runs out. Only the record is left to name things from.
     cluster.wire.set(Traffic::Cut);
     fleet.edit_cluster("edge", json!({ "teardownTimeout": "1s" })).await?;
 
     fleet.clusters.until_gone("edge").await?;
-    let is_settled =
-        |report: &Value| residue(report) == ["Service/public=Present", "PersistentVolume/data=Present"];
+    let left =
+        ["Service/public=Present", "PersistentVolume/data=Present", "PersistentVolumeClaim/late=Present"];
+    let report = fleet.report("edge", "Residue").await?;
     let report = fleet
         .reports()
-        .until(api::name_of(&fleet.report("edge", "Residue").await?), "name both", is_settled)
+        .until(api::name_of(&report), "name all three", |report| residue(report) == left)
         .await?;
     let ids: Vec<&Value> =
         items(&report["status"]["residue"]).iter().map(|item| &item["externalId"]).collect();
-    assert_eq!(ids, ["lb-7.example.org", "vol-data"]);
+    assert_eq!(ids[..2], ["lb-7.example.org", "vol-data"]);
     Ok(())
 }
 

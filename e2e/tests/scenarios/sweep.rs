@@ -178,7 +178,7 @@ async fn the_timeout_cuts_waits_short_and_later_steps_still_try(fleet: &Fleet) -
         "slow",
         json!({ "requireAbsent": gate, "afterTimeout": { "removeFinalizers": ["example.org/slow"] } }),
     );
-    let hook = Hook::new(fleet, "edge", &policy(json!([slow, maps("later", json!({}))])), &["--timeout=14s"])
+    let hook = Hook::new(fleet, "edge", &policy(json!([slow, maps("later", json!({}))])), &["--timeout=36s"])
         .await?;
     // The finalizer's own controller has not had its hour, so the finalizer stays.
     hook.run(&[]).await?.ended(0, "Residue", &["ConfigMap/slow=Present"]);
@@ -246,7 +246,7 @@ async fn the_manuals_hook_renders_and_is_accepted(fleet: &Fleet) -> Result<()> {
         .await?;
     assert_eq!(fleet.objects(CONFIG_MAP).get("harbor-sweep").await?["data"]["policy.yaml"], policy);
     let job = fleet.objects(api::Kind("batch/v1", "Job", "jobs")).get("harbor-sweep").await?;
-    assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "pre-delete");
+    assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "post-delete");
     Ok(())
 }
 

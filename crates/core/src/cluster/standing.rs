@@ -1,6 +1,6 @@
 //! Whether a cluster is staying or leaving, and how it leaves.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use unmoor_api::{Mode, Teardown, WorkloadCluster, keys};
 
 use crate::conditions::{later, stored};
@@ -57,6 +57,8 @@ pub(crate) struct Departure<'a> {
     pub deadline: Timestamp,
     /// When uninstalls are abandoned. A teardown that has no such time does not end at its deadline.
     pub give_up: Option<Timestamp>,
+    /// The last pass that could tell found a `Hold` step in the way.
+    pub was_held: bool,
     pub namespace_is_terminating: bool,
     /// Its Secret is gone from a terminating namespace, where it cannot be created again.
     pub is_out_of_reach: bool,
@@ -64,7 +66,7 @@ pub(crate) struct Departure<'a> {
 
 impl<'a> Departure<'a> {
     /// A read that is unknown leaves the owner's policy in force, so that the deadline still holds.
-    /// It starts no uninstall, because each one makes the same reads again and needs their answers.
+    /// It starts no uninstall, drain or step, because each makes the same read again and needs its answer.
     pub fn read(cx: &Context<'a>, cluster: &'a WorkloadCluster) -> Flow<Self> {
         let mut batch = Batch::default();
         let namespace_is_terminating =
@@ -79,7 +81,8 @@ impl<'a> Departure<'a> {
             (cluster.spec.deletion_policy, cluster.spec.suspend && !namespace_is_terminating)
         };
         let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
-        let since = match (clock.filter(|clock| clock.mode == mode), cluster.deleted_at()) {
+        let clock = clock.filter(|clock| clock.mode == mode);
+        let since = match (clock, cluster.deleted_at()) {
             (Some(clock), _) => clock.since.0,
             // A clock that cannot be saved must not start again on each pass.
             (None, Some(deleted)) if cx.facts.has_refused(&Write::status(cluster, &())) => deleted,
@@ -96,13 +99,22 @@ impl<'a> Departure<'a> {
             since,
             deadline: later(since, timeout),
             give_up: is_bounded.then(|| later(since, timeout / 2)),
+            was_held: !namespace_is_terminating && clock.is_some_and(|clock| clock.held),
             namespace_is_terminating,
             is_out_of_reach: namespace_is_terminating && matches!(secret()?, Ok(None)),
         })
     }
 
-    pub fn clock(&self) -> Option<Teardown> {
-        (!self.paused).then(|| Teardown { mode: self.mode, since: stored(self.since) })
+    /// When uninstalls on the management cluster are abandoned. They may be what a drain needs, so they
+    /// follow it, and a drain of a dead cluster takes all of the first half.
+    pub fn management_give_up(&self) -> Option<Timestamp> {
+        let drains = self.mode == Mode::Destroy && !self.cluster.spec.drain.is_empty();
+        let extra = if drains { self.cluster.spec.teardown_timeout.get() / 4 } else { SignedDuration::ZERO };
+        self.give_up.map(|give_up| later(give_up, extra))
+    }
+
+    pub fn clock(&self, held: bool) -> Option<Teardown> {
+        (!self.paused).then(|| Teardown { mode: self.mode, since: stored(self.since), held })
     }
 }
 

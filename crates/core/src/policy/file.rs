@@ -18,10 +18,8 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<TeardownPolicy>, String> {
         Some(items) => items.as_slice(),
         None => std::slice::from_ref(document),
     });
-    let mut policies: Vec<TeardownPolicy> = objects
-        .filter(|object| object["kind"] == Kind::Policy.name())
-        .map(decode)
-        .collect::<Result<_, _>>()?;
+    let mut policies: Vec<TeardownPolicy> =
+        objects.filter(|object| is_meant_as_policy(object)).map(decode).collect::<Result<_, _>>()?;
     policies.sort_by(|a, b| a.name().cmp(b.name()));
     match policies.windows(2).find(|pair| pair[0].name() == pair[1].name()) {
         Some(pair) => Err(format!("two policies are named {}", pair[0].name())),
@@ -30,13 +28,16 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<TeardownPolicy>, String> {
     }
 }
 
+/// A policy with a misspelt kind is an error, and not one more document to pass over.
+fn is_meant_as_policy(object: &Value) -> bool {
+    object["kind"] == Kind::Policy.name() || object["spec"]["steps"].is_array()
+}
+
 fn decode(object: &Value) -> Result<TeardownPolicy, String> {
     let name = object["metadata"]["name"].as_str().ok_or("a policy has no metadata.name")?;
-    if object["apiVersion"] != Kind::Policy.resource().api_version() {
-        return Err(format!(
-            "policy {name}: its apiVersion must be {}",
-            Kind::Policy.resource().api_version()
-        ));
+    let (api_version, kind) = (Kind::Policy.resource().api_version(), Kind::Policy.name());
+    if object["apiVersion"] != api_version || object["kind"] != kind {
+        return Err(format!("policy {name}: it needs apiVersion {api_version} and kind {kind}"));
     }
     serde_path_to_error::deserialize(object).map_err(|error| {
         let index = error.path().iter().find_map(|segment| match segment {

@@ -7,7 +7,7 @@ use unmoor_api::{Match, Plan, refusal};
 
 use super::matcher::group_kind;
 use crate::world::resource::Resource;
-use crate::world::step::{Batch, Context, Flow};
+use crate::world::step::{Batch, Context, Flow, catch};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Grant<'a> {
@@ -54,6 +54,11 @@ pub(super) fn needs<'a>(cx: &Context<'a>, plan: &'a Plan) -> Flow<Needs<'a>> {
         }
     }
     Ok(needs)
+}
+
+/// Why the plan must not run. A failed discovery is no reason: the step concerned will find its kind unknown.
+pub(super) fn refusal(cx: &Context, plan: &Plan) -> Flow<Option<String>> {
+    Ok(catch(needs(cx, plan))?.ok().and_then(|needs| needs.refusal))
 }
 
 impl Needs<'_> {

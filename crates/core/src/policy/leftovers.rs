@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use unmoor_api::{Location, PlannedStep, Residue, ResidueState, Step, StepRecord};
+use unmoor_api::{Location, PlannedStep, Residue, ResidueState, Step, StepRecord, TeardownReportStatus};
 
 use super::matcher;
 use super::run::Run;
 use crate::residue::{self, EVERY, remedy};
-use crate::text;
 use crate::world::object::{Key, Meta, Object};
 use crate::world::step::{Batch, Context, Flow, catch};
 
@@ -27,13 +26,13 @@ pub(super) fn label(planned: &PlannedStep) -> String {
 
 impl Run<'_> {
     pub(super) fn read<'a>(&self, cx: &Context<'a>, step: &Step) -> Flow<Reading<'a>> {
-        let objects = catch(matcher::find(cx, self.namespace, &step.matches, step.suspend_first))?
-            .map(|found| found.objects);
+        let objects =
+            catch(matcher::find(cx, self, &step.matches, step.suspend_first))?.map(|found| found.objects);
         for gate in
             step.require_absent.iter().filter(|_| objects.as_ref().is_ok_and(|objects| !objects.is_empty()))
         {
-            let keeper = matcher::find(cx, self.namespace, gate, false)
-                .and_then(|found| matcher::gatekeeper(&found, gate));
+            let keeper =
+                matcher::find(cx, self, gate, false).and_then(|found| matcher::gatekeeper(&found, gate));
             let named = |name: &str| format!("{} {}", gate.kind, Key::new(self.namespace, name));
             let shut_by = match catch(keeper)? {
                 Ok(None) => continue,
@@ -47,44 +46,42 @@ impl Run<'_> {
         Ok(Reading { objects, shut_by: None })
     }
 
-    /// The residue of the first `count` steps. Once the report is closed, `listed` is what it has named
-    /// so far: nothing younger is added to that, and what cannot be read stands as last seen.
+    /// The residue of the first `count` steps. A report that is `closed` takes in nothing younger than
+    /// itself, and what cannot be read then stands as last seen.
     pub fn leftovers(
         &self,
         cx: &Context,
         count: usize,
         records: &[StepRecord],
-        listed: Option<&[Residue]>,
+        closed: Option<&TeardownReportStatus>,
     ) -> Flow<Vec<Residue>> {
         let steps = self.plan.steps.iter().take(count);
         let readings = Batch::all(steps.clone().map(|planned| self.read(cx, &planned.step)))?;
-        let is_listed = |object: &Object| {
-            listed.is_none_or(|listed| listed.iter().any(|item| item.uid.as_deref() == Some(object.uid())))
-        };
+        let finished = closed.and_then(|closed| closed.finished.as_ref());
+        let counts =
+            |object: &&&Object| finished.is_none_or(|finished| object.created_at() <= Some(finished.0));
         let (mut left, mut seen) = (Vec::new(), BTreeSet::new());
 
         for (index, (planned, reading)) in steps.zip(readings).enumerate() {
             let (matches, label) = (&planned.step.matches, Some(label(planned)));
             let items: Vec<Residue> = match &reading.objects {
-                Ok(objects) => {
-                    let counts =
-                        objects.iter().filter(|object| !self.is_too_young(object) || is_listed(object));
-                    counts.map(|object| self.present(planned, records.get(index), &reading, object)).collect()
-                }
-                Err(cause) => {
-                    let was_present =
-                        |item: &&Residue| item.step == label && item.state == ResidueState::Present;
-                    let last_seen: Vec<Residue> =
-                        listed.into_iter().flatten().filter(was_present).cloned().collect();
-                    if last_seen.is_empty() { vec![self.unread(planned, cause)] } else { last_seen }
-                }
+                Ok(objects) => objects
+                    .iter()
+                    .filter(counts)
+                    .map(|object| self.present(planned, records.get(index), &reading, object))
+                    .collect(),
+                Err(cause) => closed.map_or_else(
+                    || vec![self.unread(planned, cause)],
+                    |closed| closed.residue.iter().filter(|item| item.step == label).cloned().collect(),
+                ),
             };
             let is_new = |item: &Residue| {
                 item.name == EVERY || seen.insert((&matches.api_group, &matches.kind, item.name.clone()))
             };
-            let mut items: Vec<Residue> = items.into_iter().filter(is_new).collect();
-            let unnamed = items.split_off(MOST_NAMED.saturating_sub(left.len()).min(items.len()));
-            left.extend(items.into_iter().chain(counted(unnamed)));
+            left.extend(residue::at_most(
+                MOST_NAMED.saturating_sub(left.len()),
+                items.into_iter().filter(is_new).collect(),
+            ));
         }
         left.extend(self.plan.refused.iter().map(|policy| Residue {
             step: Some(policy.name.clone()),
@@ -157,24 +154,4 @@ impl Run<'_> {
             residue::unknown(Location::Management, &matches.api_group, &matches.kind, key, cause, remedy);
         Residue { step: Some(label(planned)), ..item }
     }
-}
-
-/// One entry that stands for all of these.
-fn counted(unnamed: Vec<Residue>) -> Option<Residue> {
-    let count = unnamed.iter().map(|item| item.count.unwrap_or(1)).fold(0, i32::saturating_add);
-    let first = unnamed.into_iter().next()?;
-    if first.state == ResidueState::Unknown {
-        return Some(first);
-    }
-    Some(Residue {
-        name: EVERY.to_owned(),
-        uid: None,
-        count: Some(count),
-        reason: text::tidy(
-            &format!("{count} more, of which the first is {}. {}", first.name, first.reason),
-            300,
-        ),
-        remedy: "Clear those that are listed, and the next ones are named".to_owned(),
-        ..first
-    })
 }

@@ -6,6 +6,7 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 use unmoor_api::{Match, Operator, Selector, refusal};
 
+use super::run::Run;
 use crate::world::object::{Meta, Object};
 use crate::world::resource::{GroupKind, Resource, Selection};
 use crate::world::step::{Context, Flow, Interrupt};
@@ -30,19 +31,19 @@ pub(super) fn resource<'a>(cx: &Context<'a>, matches: &Match) -> Flow<Option<&'a
 }
 
 /// `whole` asks for the objects' specs even if the match does not look at them.
-pub(super) fn find<'a>(cx: &Context<'a>, namespace: &str, matches: &Match, whole: bool) -> Flow<Found<'a>> {
+pub(super) fn find<'a>(cx: &Context<'a>, run: &Run, matches: &Match, whole: bool) -> Flow<Found<'a>> {
     let matcher = Matcher::new(matches).map_err(Interrupt::Stuck)?;
     let Some(resource) = resource(cx, matches)? else {
         return Ok(Found { selection: None, objects: Vec::new() });
     };
     let selection = Selection {
         resource: resource.clone(),
-        namespace: namespace.to_owned(),
+        namespace: run.namespace.to_owned(),
         name: matches.name.clone(),
         labels: matches.selector.as_ref().map(narrowing).unwrap_or_default(),
         whole: whole || !matches.fields.is_empty(),
     };
-    let objects = cx.facts.select(&selection)?.iter().filter(|object| matcher.matches(object)).collect();
+    let objects = cx.facts.select(&selection)?.iter().filter(|object| matcher.matches(object, run)).collect();
     Ok(Found { selection: Some(selection), objects })
 }
 
@@ -77,6 +78,9 @@ impl<'a> Matcher<'a> {
             return Err(format!("{name:?} cannot be the name of an object"));
         }
         selector.as_ref().map_or(Ok(()), check_selector)?;
+        if api_group.is_empty() && kind == "Secret" && fields.keys().any(|path| !is_safe_in_a_secret(path)) {
+            return Err("fields may not look into a Secret's data; use its type, name or labels".to_owned());
+        }
         let fields = fields.iter().map(|(path, value)| Ok((pointer(path)?, &**value)));
         Ok(Self {
             matches,
@@ -85,19 +89,29 @@ impl<'a> Matcher<'a> {
         })
     }
 
-    fn matches(&self, object: &Object) -> bool {
+    fn matches(&self, object: &Object, run: &Run) -> bool {
         let Match { name, selector, terminating, .. } = self.matches;
         let has = |(pointer, wanted): &(String, &str)| match object.json().pointer(pointer) {
             Some(Value::String(text)) => text == wanted,
             Some(scalar @ (Value::Number(_) | Value::Bool(_))) => scalar.to_string().as_str() == *wanted,
             _ => false,
         };
+        // A step's own deletion must not make an object stop matching while it is still there.
+        let was_terminating =
+            object.deleted_at().is_some_and(|deleted| deleted.as_second() < run.started.as_second());
         name.as_ref().is_none_or(|name| name == object.name())
             && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(object.name()))
             && selector.as_ref().is_none_or(|selector| selects(selector, object))
-            && terminating.is_none_or(|terminating| terminating == object.is_terminating())
+            && terminating
+                .is_none_or(|wanted| if wanted { object.is_terminating() } else { !was_terminating })
             && self.fields.iter().all(has)
     }
+}
+
+/// A match is copied into reports, and what it finds would confirm a guess. kubectl copies a Secret's
+/// data into an annotation.
+fn is_safe_in_a_secret(path: &str) -> bool {
+    path == "type" || (path.starts_with("metadata") && !path.contains("last-applied-configuration"))
 }
 
 fn anchored(pattern: &str) -> Result<Regex, String> {

@@ -5,6 +5,7 @@ use unmoor_api::{
     MOST_STEPS, Match, Plan, PlannedStep, RefusedPolicy, Step, TeardownPolicy, WorkloadCluster, refusal,
 };
 
+use super::grants;
 use super::matcher::{Matcher, selects};
 use super::template::Variables;
 use crate::text;
@@ -23,7 +24,9 @@ pub(crate) fn for_cluster(cx: &Context, cluster: &WorkloadCluster) -> Flow<Plan>
     for object in cx.facts.list(Kind::Policy, &Scope::Everywhere)? {
         let added = match object.typed::<TeardownPolicy>() {
             Ok(policy) if !applies(cx, policy, cluster)? => continue,
-            Ok(policy) => add(&mut plan, policy, &variables),
+            Ok(policy) => {
+                vet(cx, policy, &variables)?.map_or_else(|| add(&mut plan, policy, &variables), Err)
+            }
             Err(cause) => Err(cause),
         };
         if let Err(reason) = added {
@@ -32,6 +35,15 @@ pub(crate) fn for_cluster(cx: &Context, cluster: &WorkloadCluster) -> Flow<Plan>
         }
     }
     Ok(plan)
+}
+
+/// Why discovery refuses the policy.
+fn vet(cx: &Context, policy: &TeardownPolicy, variables: &Variables) -> Flow<Option<String>> {
+    let mut own = Plan::default();
+    match add(&mut own, policy, variables) {
+        Ok(()) => grants::refusal(cx, &own),
+        Err(cause) => Ok(Some(cause)),
+    }
 }
 
 fn applies(cx: &Context, policy: &TeardownPolicy, cluster: &WorkloadCluster) -> Flow<bool> {

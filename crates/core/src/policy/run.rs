@@ -15,6 +15,9 @@ use crate::world::write::Write;
 /// How long a step retries a request that fails, so that a missing verb does not use up a long timeout.
 const FAILURE_PATIENCE: SignedDuration = SignedDuration::from_secs(5);
 
+/// How long a step goes on sending writes once its time is up.
+const LATE_TRY: SignedDuration = SignedDuration::from_secs(5);
+
 /// One teardown's steps, and the bounds on them.
 pub(crate) struct Run<'a> {
     pub namespace: &'a str,
@@ -126,12 +129,11 @@ impl Stepper<'_> {
     fn work(&mut self) -> Flow<Attempt> {
         let Self { cx, run, step, .. } = *self;
         let timeout = step.timeout.get();
-        let Found { selection, objects } =
-            matcher::find(cx, run.namespace, &step.matches, step.suspend_first)?;
+        let Found { selection, objects } = matcher::find(cx, run, &step.matches, step.suspend_first)?;
         let Some(selection) = selection.filter(|_| !objects.is_empty()) else { return Ok(Attempt::Gone) };
         let mut rest = Rest::watching(selection.clone());
         for gate in &step.require_absent {
-            let found = matcher::find(cx, run.namespace, gate, false)?;
+            let found = matcher::find(cx, run, gate, false)?;
             if let Some(keeper) = matcher::gatekeeper(&found, gate)? {
                 self.record.message = Some(format!("{} {} still exists", gate.kind, keeper.key()));
                 rest.watch.extend(found.selection);
@@ -156,23 +158,32 @@ impl Stepper<'_> {
             Some(cause) => return Err(Interrupt::Stuck(cause)),
             None => self.record.message = None,
         }
-        let end =
-            self.record.fell_back.as_ref().map_or(timeout_ends, |fell_back| later(fell_back.0, timeout));
-        Ok(self.wait(end, rest))
+        // An object that was deleted late gets its whole timeout too.
+        let starts = targets
+            .iter()
+            .filter_map(|object| object.deleted_at())
+            .chain(self.record.fell_back.as_ref().map(|time| time.0));
+        let ends = starts.map(|start| later(start, timeout)).chain([timeout_ends]);
+        let next = ends.clone().filter(|end| cx.now < *end).min().map_or(Rest::IDLE, Rest::until);
+        Ok(match self.wait(ends.max().unwrap_or(timeout_ends), rest) {
+            Attempt::Waiting(rest) => Attempt::Waiting(rest.or(next)),
+            over => over,
+        })
     }
 
     /// Returns once nothing more can be done to the object for now. The gate is open.
     fn remove(&self, resource: &Resource, object: &Object, timeout_ends: Timestamp) -> Flow<()> {
         let (cx, step) = (self.cx, self.step);
+        let apply =
+            |write: Write| cx.apply(write.not_after(later(self.limit.max(self.record.started.0), LATE_TRY)));
         if step.suspend_first && object.json()["spec"]["suspend"] != true {
-            return cx.apply(Write::set_on(resource, object, "suspend", [("/spec/suspend", json!(true))]));
+            return apply(Write::set_on(resource, object, "suspend", [("/spec/suspend", json!(true))]));
         }
         let Some(deleted) = object.deleted_at() else {
-            return cx.apply(Write::delete_from(resource, object));
+            return apply(Write::delete_from(resource, object));
         };
         // A deadline never shortens the time that a finalizer's own controller is given.
-        let has_had_its_time =
-            timeout_ends <= cx.now || (self.limit <= cx.now && later(deleted, step.timeout.get()) < cx.now);
+        let has_had_its_time = later(deleted, step.timeout.get()).max(timeout_ends.min(self.limit)) <= cx.now;
         let named = step.after_timeout.iter().flat_map(|fallback| &fallback.remove_finalizers);
         let (removed, kept): (Vec<&String>, Vec<&String>) =
             object.finalizers().iter().partition(|held| named.clone().any(|name| name == *held));
@@ -185,7 +196,7 @@ impl Stepper<'_> {
             "remove a finalizer from",
             [("/metadata/finalizers", json!(kept))],
         );
-        cx.apply(write.with_receipts(removed.into_iter().map(|finalizer| self.receipt(finalizer))))
+        apply(write.with_receipts(removed.into_iter().map(|finalizer| self.receipt(finalizer))))
     }
 
     fn receipt(&self, finalizer: &str) -> String {

@@ -61,7 +61,7 @@ fn examine(cx: &Context, policy: &TeardownPolicy) -> Flow<(Reason, String)> {
     if !others.is_empty() {
         findings.push((
             Reason::MissingPermission,
-            format!("The controller may not, in every namespace: {}", words(others)),
+            format!("The controller lacks these in some or all namespaces: {}", words(others)),
         ));
     }
     if !needs.unserved.is_empty() {

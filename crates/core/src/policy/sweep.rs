@@ -98,12 +98,9 @@ impl Sweep {
         Ok(Self { spec, status, is_held: false })
     }
 
-    /// Why the policy must not run, if discovery shows a reason. A failed discovery is none: the step
-    /// concerned will find its kind unknown.
+    /// Why the policy must not run, if discovery shows a reason.
     pub fn vet(&self, facts: &Facts, now: Timestamp) -> Result<Option<String>, Step> {
-        ask(facts, now, |cx| {
-            Ok(catch(grants::needs(cx, &self.spec.plan))?.ok().and_then(|needs| needs.refusal))
-        })
+        ask(facts, now, |cx| grants::refusal(cx, &self.spec.plan))
     }
 
     /// The least Role for this sweep, and the kinds that it leaves out because they are not served.
@@ -165,11 +162,13 @@ impl Sweep {
         let left = ask(facts, now, |cx| run.leftovers(cx, usize::MAX, &self.status.steps, None))?;
         let holds = run.plan.steps.iter().filter(|planned| planned.step.on_failure == OnFailure::Hold);
         let readings = ask(facts, now, |cx| Batch::all(holds.map(|planned| run.read(cx, &planned.step))))?;
-        self.close(
-            now,
-            left,
-            readings.iter().any(|reading| !reading.objects.as_ref().is_ok_and(Vec::is_empty)),
-        );
+        let has_left = readings.iter().any(|reading| !reading.objects.as_ref().is_ok_and(Vec::is_empty));
+        // Its own objects may have gone since, but the steps that it stopped have not run.
+        let mut begun = run.plan.steps.iter().zip(&self.status.steps);
+        let has_stopped = begun
+            .any(|(planned, record)| planned.step.on_failure == OnFailure::Hold && record.left_something);
+        let is_held = has_left || (has_stopped && !left.is_empty());
+        self.close(now, left, is_held);
         Ok(())
     }
 
@@ -200,7 +199,7 @@ impl Sweep {
         &self.status
     }
 
-    /// Whether something that a `Hold` step matches is left, or unknown.
+    /// Whether a `Hold` step has left something, or kept later steps from removing something.
     pub fn is_held(&self) -> bool {
         self.is_held
     }

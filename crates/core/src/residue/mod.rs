@@ -48,6 +48,28 @@ pub(crate) fn extend(list: &mut Vec<Residue>, items: impl IntoIterator<Item = Re
     }
 }
 
+/// The first `limit` items, and one more entry that counts the rest.
+pub(crate) fn at_most(limit: usize, mut items: Vec<Residue>) -> Vec<Residue> {
+    let unnamed = items.split_off(limit.min(items.len()));
+    let count = unnamed.iter().map(|item| item.count.unwrap_or(1)).fold(0, i32::saturating_add);
+    items.extend(unnamed.into_iter().next().map(|first| match first.state {
+        ResidueState::Unknown => first,
+        ResidueState::Present => Residue {
+            name: EVERY.to_owned(),
+            uid: None,
+            external_id: None,
+            count: Some(count),
+            reason: text::tidy(
+                &format!("{count} more, of which the first is {}. {}", first.name, first.reason),
+                REASON_LIMIT,
+            ),
+            remedy: "Clear them like those that are listed".to_owned(),
+            ..first
+        },
+    }));
+    items
+}
+
 /// An entry for something that has not been read.
 pub(crate) fn unknown(
     location: Location,

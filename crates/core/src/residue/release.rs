@@ -4,7 +4,7 @@ use unmoor_api::flux::InventoryEntry;
 use unmoor_api::{Location, Residue, ResidueState};
 
 use super::remedy::{Target, place};
-use super::{REASON_LIMIT, can_be_read, finalizer_names, unknown, unlisted_in};
+use super::{EVERY, REASON_LIMIT, can_be_read, finalizer_names, unknown, unlisted_in};
 use crate::contact::{RemoteObject, Sighting, Vantage};
 use crate::flux::render::ReleaseId;
 use crate::text::{self, quoted};
@@ -76,7 +76,7 @@ fn remedy(location: Location, target: Target, finalizers: &[String]) -> String {
 
 /// Drops an item that is gone, and brings another up to date. One that cannot be read stands as last seen.
 pub(crate) fn reread_one(cx: &Context, vantage: &Vantage, mut item: Residue) -> Flow<Option<Residue>> {
-    if !can_be_read(&item) {
+    if !can_be_read(&item) || item.name == EVERY {
         return Ok(Some(item));
     }
     let (key, is_record) = (Key::new(&item.namespace, &item.name), item.api_group == HELM);

@@ -191,7 +191,8 @@ impl World {
     fn flux(&mut self, release: &Value) {
         let (name, helm_name) =
             (release["metadata"]["name"].as_str().unwrap(), release["spec"]["releaseName"].as_str().unwrap());
-        let has_secret = self.get(Kind::Secret, "kubeconfig").is_some();
+        let has_secret =
+            release["spec"]["kubeConfig"].is_null() || self.get(Kind::Secret, "kubeconfig").is_some();
         let acts = release["spec"]["suspend"] != true && has_secret;
         let mut held = finalizers(release);
         held.retain(|finalizer| finalizer != FLUX);

@@ -200,10 +200,72 @@ fn a_policy_is_for_the_clusters_that_it_selects() {
 fn a_closed_report_takes_in_no_object_of_a_rebuilt_cluster() {
     let mut world = destroyed(vec![step("a", json!({}))], &[("a", held())]);
     world.wait(10);
+    world.wait(1);
     world.edit(Kind::Discovered, "a", json!({ "metadata": { "finalizers": [] } }));
     world.create(Kind::Discovered, "a", json!({}));
     world.settle();
     assert_eq!((verdict(&world), widgets(&world).len()), (json!("Clean"), 1));
+}
+
+#[test]
+fn no_step_and_no_drain_runs_while_it_is_unknown_why_the_cluster_was_deleted() {
+    let mut world = destroyed(vec![step("a", json!({}))], &[("a", json!({}))]);
+    world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "drain": ["Volumes"] } }));
+    (world.unreadable, world.contacts) = ([Kind::Crd].into(), 0);
+    world.wait(100);
+    assert_eq!(
+        (verdict(&world), world.all(Kind::Cluster).len(), widgets(&world).len(), world.contacts),
+        (json!("Residue"), 0, 1, 0)
+    );
+}
+
+#[test]
+fn an_unreadable_report_neither_breaks_a_hold_nor_lets_an_edit_in() {
+    let mut world =
+        destroyed(vec![step("a", json!({ "onFailure": "Hold" }))], &[("a", held()), ("b", json!({}))]);
+    world.wait(1000);
+    world.edit(Kind::Policy, "policy", json!({ "spec": { "steps": [step("b", json!({}))] } }));
+    for unreadable in [vec![Kind::Report], vec![Kind::Crd], vec![]] {
+        world.unreadable = unreadable.into_iter().collect();
+        world.wait(10);
+        assert_eq!((world.all(Kind::Cluster).len(), widgets(&world).len()), (1, 2));
+    }
+}
+
+#[test]
+fn an_object_that_is_deleted_late_gets_its_whole_timeout() {
+    let mut holding = stripping("absent");
+    holding["onFailure"] = json!("Hold");
+    let mut world = destroyed(vec![step("a", holding)], &[("a", held())]);
+    world.unwritable = [Kind::Discovered].into();
+    world.wait(60);
+    world.unwritable.clear();
+    world.wait(9);
+    assert_eq!(widgets(&world), ["a"]);
+    world.wait(1);
+    assert_eq!(verdict(&world), "Clean");
+}
+
+#[test]
+fn a_steps_own_deletion_does_not_hide_an_object_from_it() {
+    let mut world =
+        destroyed(vec![step("a", json!({ "match": { "terminating": false } }))], &[("a", held())]);
+    world.wait(10);
+    assert_eq!(verdict(&world), "Residue");
+}
+
+#[test]
+fn a_drain_of_a_dead_cluster_leaves_time_for_the_management_side() {
+    let cluster = json!({ "deletionPolicy": "Destroy", "teardownTimeout": "100s", "drain": ["Volumes"] });
+    let mut world = World::with(
+        cluster,
+        &[("dns", json!({ "target": "Management", "serviceAccountName": "installer" }))],
+    );
+    world.create(Kind::ServiceAccount, "installer", json!({}));
+    world.delete(Kind::Secret, "kubeconfig");
+    world.delete(Kind::Cluster, CLUSTER);
+    world.wait(50);
+    assert_eq!((world.outcome("dns"), verdict(&world)), ("Uninstalled".into(), json!("Unknown")));
 }
 
 fn refusal(file: &[u8]) -> Option<String> {
@@ -238,6 +300,7 @@ fn a_bad_step_is_refused_by_name() {
             matching("selector", json!({ "matchExpressions": [{ "key": "a", "operator": "NotIn" }] })),
             "need values",
         ),
+        (json!({ "match": { "kind": "Secret", "fields": { "data.password": "a" } } }), "Secret's data"),
         (matching("apiGroup", json!("apps/v1")), "without a version"),
         (matching("labels", json!({})), "unknown field `labels`"),
         (json!({ "timeout": "5" }), "not a positive duration"),
@@ -249,9 +312,11 @@ fn a_bad_step_is_refused_by_name() {
 }
 
 #[test]
-fn a_file_has_limits() {
+fn a_file_is_refused_past_its_limits_or_with_a_misspelt_policy() {
     let steps = |count: usize| file((0..count).map(|index| step(&format!("s{index}"), json!({}))).collect());
     assert_eq!(refusal(steps(64).as_bytes()), None);
+    let misspelt = format!("{}\n---\n{}", steps(1), steps(1).replace("TeardownPolicy", "Teardownpolicy"));
+    assert!(refusal(misspelt.as_bytes()).unwrap().contains("kind TeardownPolicy"));
     assert!(refusal(steps(65).as_bytes()).unwrap().contains("65 steps"));
     assert!(
         refusal(format!("{}{}", steps(1), " ".repeat(1 << 20)).as_bytes()).unwrap().contains("over 1 MiB")

@@ -7,7 +7,7 @@ use super::object::{Key, Kind, Meta, Object, OfKind};
 use super::query::{Answer, Freshness, Query, Read, Scope};
 use super::resource::{GroupKind, Resource, Selection};
 use super::step::{Contact, Flow, Interrupt};
-use super::write::{Write, WriteId};
+use super::write::{Change, Write, WriteId};
 use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting, Vantage};
 use crate::flux::glimpse::Glimpse;
 
@@ -42,6 +42,7 @@ pub struct Facts {
     permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
     sightings: HashMap<(Key, RemoteObject), Read<Sighting>>,
     receipts: HashSet<String>,
+    tries: HashMap<WriteId, u8>,
     refusals: HashMap<WriteId, String>,
     remote: Remote,
     /// What is remembered of the subject's cluster.
@@ -96,6 +97,9 @@ impl Facts {
             let cause = "the API server dropped the change; look for a field that its schema lacks, or a mutating webhook";
             return self.refused(write, cause);
         }
+        if matches!(write.change(), Change::Delete(_)) {
+            self.count_try(write, "it does not take effect");
+        }
         self.receipts.extend(write.receipts.iter().cloned());
         match result {
             // A gate is read back live, and so is everything else that the write may have touched.
@@ -106,6 +110,22 @@ impl Facts {
                 self.objects.remove(&(write.kind, write.key.clone()));
                 self.lists.retain(|(kind, _), _| *kind != write.kind);
             }
+        }
+    }
+
+    /// Records a write whose object was no longer as it had been read.
+    pub fn conflicted(&mut self, write: &Write) {
+        self.count_try(write, "the object keeps changing");
+        self.start_over(Freshness::Live);
+    }
+
+    /// A write that never takes must not keep its pass from reaching a deadline.
+    fn count_try(&mut self, write: &Write, cause: &str) {
+        const MOST_TRIES: u8 = 10;
+        let tries = self.tries.entry(write.id()).or_default();
+        *tries = tries.saturating_add(1);
+        if *tries >= MOST_TRIES {
+            self.refused(write, cause);
         }
     }
 

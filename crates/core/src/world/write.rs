@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -21,6 +22,7 @@ pub struct Write {
     change: Change,
     purpose: &'static str,
     notice: Option<Notice>,
+    expires: Option<Timestamp>,
 }
 
 pub(crate) type WriteId = (Resource, Key, &'static str);
@@ -94,13 +96,27 @@ impl Write {
         &self.change
     }
 
+    /// When it is too late to send, which matters for one of many slow writes.
+    pub fn expires(&self) -> Option<Timestamp> {
+        self.expires
+    }
+
     /// The Event that follows.
     pub fn notice(&self) -> Option<&Notice> {
         self.notice.as_ref()
     }
 
     fn new(kind: Kind, key: Key, purpose: &'static str, change: Change) -> Self {
-        Self { kind, resource: kind.resource(), key, receipts: Vec::new(), change, purpose, notice: None }
+        Self {
+            kind,
+            resource: kind.resource(),
+            key,
+            receipts: Vec::new(),
+            change,
+            purpose,
+            notice: None,
+            expires: None,
+        }
     }
 
     pub(crate) fn create(kind: Kind, key: Key, mut object: Value) -> Self {
@@ -150,6 +166,10 @@ impl Write {
     ) -> Self {
         let change = Change::Set(Guard::of(object), values.into_iter().collect());
         Self { resource: resource.clone(), ..Self::new(Kind::Discovered, object.key(), purpose, change) }
+    }
+
+    pub(crate) fn not_after(self, time: Timestamp) -> Self {
+        Self { expires: Some(time), ..self }
     }
 
     pub(crate) fn with_receipts(self, receipts: impl Iterator<Item = String>) -> Self {

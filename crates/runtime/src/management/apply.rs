@@ -7,7 +7,7 @@ use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
-use unmoor_core::{Change, Facts, Freshness, Guard, Key, Notice, Object, Resource, Write};
+use unmoor_core::{Change, Facts, Guard, Key, Notice, Object, Resource, Write};
 
 use super::{AT_ONCE, Management};
 use crate::request::{Failure, collection, encode, member, preconditions};
@@ -19,24 +19,25 @@ impl Management {
     pub async fn apply(&self, writes: Vec<Write>, facts: &mut Facts) {
         let send = |write| async move { (self.write(&write).await, write) };
         let mut results = stream::iter(writes).map(send).buffer_unordered(AT_ONCE);
-        let mut is_stale = false;
+        let mut stale = Vec::new();
         while let Some((result, write)) = results.next().await {
             match result {
                 Ok(object) => facts.wrote(&write, object),
                 // The object is no longer as it was read.
                 Err(failure) if failure.code() == Some(409) || failure.is_absence_of(&write.key().name) => {
-                    is_stale = true
+                    stale.push(write)
                 }
                 Err(failure) => facts.refused(&write, &failure.to_string()),
             }
         }
-        if is_stale {
-            facts.start_over(Freshness::Live);
-        }
+        stale.iter().for_each(|write| facts.conflicted(write));
     }
 
     /// Returns the object as the server has it, unless it is gone.
     pub async fn write(&self, write: &Write) -> Result<Option<Object>, Failure> {
+        if write.expires().is_some_and(|expiry| expiry <= Timestamp::now()) {
+            return Err(Failure::TooLate);
+        }
         let (resource, key) = (write.resource(), write.key());
         let path = member(resource, key);
         let (method, path, body) = match write.change() {

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use unmoor_api::{Drain, DrainRecord, Location, Residue, ResidueState};
 
+use crate::cluster::standing::unmoor_is_leaving;
 use crate::conditions::{later, stored};
 use crate::contact::{Approachable, LAST_LOOK, Permit};
 use crate::world::cargo::{Cargo, CargoKind, Detail};
@@ -36,10 +37,9 @@ pub(super) fn advance(
     if cx.now < until {
         let outcome = catch(work(cx, cluster, record))?;
         record.message = outcome.as_ref().err().map(|cause| text::tidy(cause, 400));
-        let Ok(Some(newcomers)) = outcome else {
+        if outcome != Ok(true) {
             return Ok(Some(Rest::RETRY.or(cx.wake_at(later(until, -LAST_LOOK))).or(Rest::until(until))));
-        };
-        residue::extend(left, newcomers);
+        }
     } else {
         let cause = record.message.as_deref().unwrap_or("there was no time");
         let unlisted = || {
@@ -56,12 +56,15 @@ pub(super) fn advance(
         }
         residue::extend(left, stuck);
     }
+    residue::extend(left, std::mem::take(&mut record.others));
     (record.finished, record.targets) = (Some(stored(cx.now)), None);
     Ok(None)
 }
 
-/// Returns what has appeared meanwhile, once every recorded target is gone.
-fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<Option<Vec<Residue>>> {
+/// Whether every recorded target is gone.
+fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<bool> {
+    // Without an answer to this, the deletion may be only that of a CRD.
+    unmoor_is_leaving(cx)?;
     let permit = cluster.confirm(cx)?.map_err(|trouble| Interrupt::Stuck(trouble.message))?;
     let present = match record.drain {
         Drain::LoadBalancers => load_balancers(cx, &permit)?,
@@ -69,8 +72,10 @@ fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<O
     };
     let Some(recorded) = &record.targets else {
         // Nothing is deleted until this is stored: a hostname or a handle cannot be read afterwards.
-        record.targets = Some(present.into_iter().take(MOST_TARGETS).map(|target| target.named).collect());
-        return Ok(None);
+        let mut targets: Vec<Residue> = present.into_iter().map(|target| target.named).collect();
+        record.others = others(targets.split_off(MOST_TARGETS.min(targets.len())));
+        record.targets = Some(targets);
+        return Ok(false);
     };
     let recorded: BTreeSet<&str> = recorded.iter().filter_map(|item| item.uid.as_deref()).collect();
     let (waiting, newcomers): (Vec<Target>, Vec<Target>) = present.into_iter().partition(|target| {
@@ -79,11 +84,9 @@ fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<O
         uids.any(|uid| recorded.contains(uid))
     });
     record.targets = Some(waiting.iter().map(|target| target.named.clone()).collect());
+    record.others = others(newcomers.into_iter().map(|target| target.named).collect());
     if waiting.is_empty() {
-        let reason = "It appeared during the drain, or was past its limit of 400".to_owned();
-        return Ok(Some(
-            newcomers.into_iter().map(|target| Residue { reason: reason.clone(), ..target.named }).collect(),
-        ));
+        return Ok(true);
     }
 
     let levers: Vec<(CargoKind, &Cargo)> = waiting.iter().filter_map(|target| target.lever).collect();
@@ -109,7 +112,14 @@ fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<O
         let pods = cx.facts.cargo(&permit, CargoKind::Pod)?.iter().filter(is_in_the_way);
         Batch::all(pods.map(|pod| delete(&(CargoKind::Pod, pod))))?;
     }
-    deleted.map(|_| None).map_err(Interrupt::Stuck)
+    deleted.map(|_| false).map_err(Interrupt::Stuck)
+}
+
+fn others(mut items: Vec<Residue>) -> Vec<Residue> {
+    for item in &mut items {
+        item.reason = format!("It appeared during the drain, or was past its limit of {MOST_TARGETS}");
+    }
+    residue::at_most(50, items)
 }
 
 fn load_balancers<'a>(cx: &Context<'a>, permit: &Permit) -> Flow<Vec<Target<'a>>> {

@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 use unmoor_api::{DrainRecord, Location, Mode, Residue, Verdict, WorkloadCluster, keys};
 
 use self::ledger::Ledger;
-use super::standing::Departure;
+use super::standing::{Departure, unmoor_is_leaving};
 use crate::conditions::{later, stored};
 use crate::contact::Approachable;
 use crate::policy::run::{Holding, Run, State};
@@ -31,7 +31,8 @@ pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster) -> Flow<Rest> {
     let mut work = Batch::default();
     let (roster, ledger) = (work.add(Roster::read(cx, &cluster.key())), Ledger::open(cx, cluster));
     work.flush()?;
-    Teardown { cx, departure, ledger: ledger?, work, rest: Rest::IDLE, waiting: Vec::new(), held: false }
+    let held = departure.was_held;
+    Teardown { cx, departure, ledger: ledger?, work, rest: Rest::IDLE, waiting: Vec::new(), held }
         .run(roster.as_ref())
 }
 
@@ -71,10 +72,10 @@ impl<'a> Teardown<'a> {
         self.work.flush()?;
 
         if !self.departure.paused {
-            self.departure
-                .give_up
+            let Departure { give_up, deadline, .. } = self.departure;
+            [give_up, self.departure.management_give_up(), Some(deadline)]
                 .into_iter()
-                .chain([self.departure.deadline])
+                .flatten()
                 .for_each(|time| self.wake_at(time));
         }
         Ok(self.rest.clone().or(self.work.stuck.clone().or(shown.err()).map_or(Rest::IDLE, Rest::stuck)))
@@ -84,7 +85,7 @@ impl<'a> Teardown<'a> {
         let Departure { cluster, mode, paused, .. } = self.departure;
         let destroys = mode == Mode::Destroy && !paused;
         self.ledger.status.mode = Some(mode);
-        if destroys {
+        if destroys && self.ledger.is_readable() {
             let planned = self.ledger.plan(self.cx, cluster);
             self.work.add(planned);
             self.work.flush()?;
@@ -138,14 +139,18 @@ impl<'a> Teardown<'a> {
 
     /// Whether the steps are over.
     fn run_steps(&mut self, plugins_are_gone: bool) -> Flow<bool> {
-        let Departure { cluster, deadline, give_up, namespace_is_terminating, .. } = self.departure;
-        let latest_start = give_up.map_or(deadline, |give_up| later(give_up, STRAGGLERS).min(deadline));
+        let Departure { cluster, deadline, namespace_is_terminating, .. } = self.departure;
+        let latest_start = self
+            .departure
+            .management_give_up()
+            .map_or(deadline, |give_up| later(give_up, STRAGGLERS).min(deadline));
         if !plugins_are_gone && self.ledger.status.steps.is_empty() && self.cx.now < latest_start {
             self.wake_at(latest_start);
             return Ok(false);
         }
-        if self.ledger.seal.is_none() {
-            return Ok(self.is_out_of_time());
+        let is_meant = self.work.add(unmoor_is_leaving(self.cx)) == Some(false);
+        if !is_meant || self.ledger.seal.is_none() {
+            return Ok(self.is_out_of_time() && !self.held);
         }
         let holding = if namespace_is_terminating {
             Holding::Stops
@@ -156,12 +161,12 @@ impl<'a> Teardown<'a> {
         let run = Run::of(spec);
         let state = self.work.add(run.advance(self.cx, &mut status.steps, deadline, holding));
         self.work.flush_reads()?;
+        self.held = state.as_ref().map_or(self.held, |state| matches!(state, State::Held(_)));
         let (rest, left) = match state {
             None => return Ok(false),
             Some(State::Done) => return Ok(true),
             Some(State::Waiting(rest)) => (rest, Vec::new()),
             Some(State::Held(rest)) => {
-                self.held = true;
                 (rest, run.leftovers(self.cx, status.steps.len(), &status.steps, None)?)
             }
         };

@@ -53,7 +53,7 @@ impl Teardown<'_> {
         let cluster = self.departure.cluster;
         let old = cluster.status.clone().unwrap_or_default();
         let mut status = old.clone();
-        status.teardown = self.departure.clock();
+        status.teardown = self.departure.clock(self.held);
         status.report = self.ledger.name().map(str::to_owned).or(status.report);
         status.plan_seal = self.ledger.seal.clone().or(status.plan_seal);
         if status == old && !self.has_whole_picture() {

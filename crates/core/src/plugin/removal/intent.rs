@@ -60,6 +60,8 @@ impl<'a> Intent<'a> {
 
     pub fn in_teardown(cx: &Context, departure: &Departure<'a>, plugin: &Plugin) -> Self {
         let Departure { cluster, mode, give_up, is_incidental, is_out_of_reach, .. } = *departure;
+        let give_up =
+            if plugin.spec.target == Target::Management { departure.management_give_up() } else { give_up };
         Self::Leave(match (plugin.spec.target, mode, plugin.spec.on_cluster_destroy) {
             _ if standing::is_moving(plugin) => Leave::Moving,
             _ if is_successor(cluster, plugin) => Leave::ClusterAbsent,
