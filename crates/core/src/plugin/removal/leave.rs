@@ -34,7 +34,6 @@ impl Removal<'_, '_> {
         if let Some(release) = release {
             release::suspend(self.cx, release, Hold::Leaving)?;
         }
-        let id = self.release_id();
         let exposure = self.exposure(release);
         if exposure == Exposure::Pending && (release.is_none() || self.record.is_none()) {
             let message =
@@ -44,64 +43,59 @@ impl Removal<'_, '_> {
                 Wait::pending(PendingReason::WaitingForFlux, message).resting(rest),
             ));
         }
-        let failure = self.record.as_ref().and_then(|record| record.failure.as_deref());
-        let given_up = match (&self.record, why) {
+        let was_wanted = match (&self.record, why) {
             (_, Leave::Skip) | (None, Leave::Retain) => false,
-            (Some(_), Leave::Retain) => failure.is_some() || exposure != Exposure::Untouched,
+            (Some(record), Leave::Retain) => record.failure.is_some() || exposure != Exposure::Untouched,
             (record, _) => record.is_some() || why == Leave::OutOfTime,
         };
-        if given_up {
-            let listed =
-                release.and_then(|release| release.status.inventory.as_ref()).map(|list| &*list.entries);
-            let inventory = listed.or(self.record.as_ref().and_then(|record| record.inventory.as_deref()));
-            let after = failure.map(|failure| format!(". The last failure: {failure}")).unwrap_or_default();
-            let unchecked = release.is_none()
-                && exposure != Exposure::Untouched
-                && (failure.is_none() || self.is_verifying());
-            return Ok(if unchecked {
-                let reason = format!(
-                    "The HelmRelease is gone, and the check of release {id} was given up, because {why}"
-                );
-                settled(
-                    Outcome::Unverified,
-                    &format!("{reason}{after}"),
-                    residue::release::suspects(&id, inventory, &reason),
-                )
-            } else {
-                let reason = format!("The uninstall of release {id} was given up, because {why}");
-                settled(
-                    Outcome::Abandoned,
-                    &format!("{reason}{after}"),
-                    residue::release::abandoned(&id, inventory, &reason),
-                )
-            });
-        }
-
-        let race = match exposure {
-            Exposure::Untouched => {
-                let outcome = if why == Leave::Skip { Outcome::Skipped } else { Outcome::Retained };
-                return Ok(settled(
-                    outcome,
-                    &format!("Release {id} was left as it was, because {why}"),
-                    Vec::new(),
-                ));
-            }
-            Exposure::Uninstalled => "Flux uninstalled it",
-            Exposure::Pending | Exposure::Unknown => "Flux may have uninstalled it",
-        };
-        let message = format!(
-            "Release {id} was to be left, because {why}, but its HelmRelease was deleted before unmoor could \
-             suspend it, and {race}"
-        );
-        Ok(match why {
-            // It goes with its cluster either way.
-            Leave::Skip => settled(Outcome::Skipped, &message, Vec::new()),
-            _ => settled(Outcome::Unverified, &message, vec![residue::release::unnamed(&id, &message)]),
+        Ok(if was_wanted {
+            self.given_up(release, why, exposure)
+        } else {
+            self.left_by_design(why, exposure)
         })
     }
 
-    fn is_verifying(&self) -> bool {
-        self.record.as_ref().is_some_and(|record| record.verifying_since.is_some())
+    /// The ending of an uninstall that was wanted.
+    fn given_up(&self, release: Option<&HelmRelease>, why: Leave, exposure: Exposure) -> Progress {
+        let (id, record) = (self.release_id(), self.record.clone().unwrap_or_default());
+        let listed = release.and_then(|release| release.status.inventory.as_ref()).map(|list| &*list.entries);
+        let inventory = listed.or(record.inventory.as_deref());
+        let may_have_worked = release.is_none()
+            && exposure != Exposure::Untouched
+            && (record.failure.is_none() || record.verifying_since.is_some());
+        let (outcome, reason, left) = if may_have_worked {
+            let reason =
+                format!("The HelmRelease is gone, and the check of release {id} was given up, because {why}");
+            (Outcome::Unverified, reason.clone(), residue::release::suspects(&id, inventory, &reason))
+        } else {
+            let reason = format!("The uninstall of release {id} was given up, because {why}");
+            (Outcome::Abandoned, reason.clone(), residue::release::abandoned(&id, inventory, &reason))
+        };
+        let after =
+            record.failure.map(|failure| format!(". The last failure: {failure}")).unwrap_or_default();
+        settled(outcome, &format!("{reason}{after}"), left)
+    }
+
+    /// The ending of a release that was meant to stay.
+    fn left_by_design(&self, why: Leave, exposure: Exposure) -> Progress {
+        let id = self.release_id();
+        let lost = |what_flux_did: &str| {
+            format!(
+                "Release {id} was to be left, because {why}, but its HelmRelease was deleted before unmoor could \
+                 suspend it, and Flux {what_flux_did}"
+            )
+        };
+        let message = match exposure {
+            Exposure::Untouched => format!("Release {id} was left as it was, because {why}"),
+            Exposure::Uninstalled => lost("uninstalled it"),
+            Exposure::Pending | Exposure::Unknown => lost("may have uninstalled it"),
+        };
+        match (why, exposure) {
+            // It goes with its cluster either way.
+            (Leave::Skip, _) => settled(Outcome::Skipped, &message, Vec::new()),
+            (_, Exposure::Untouched) => settled(Outcome::Retained, &message, Vec::new()),
+            _ => settled(Outcome::Unverified, &message, vec![residue::release::unnamed(&id, &message)]),
+        }
     }
 
     fn exposure(&self, release: Option<&HelmRelease>) -> Exposure {
