@@ -63,13 +63,14 @@ async fn load(fleet: &Fleet, cluster: &Cluster) -> Result<()> {
         });
         cluster.plane.objects(VOLUME, "").create(name, json!({ "spec": spec })).await?;
         let volumes = json!([{ "name": "disk", "persistentVolumeClaim": { "claimName": name } }]);
-        cluster
-            .objects(POD)
-            .create(
-                name,
-                json!({ "spec": { "containers": [{ "name": "app", "image": "app" }], "volumes": volumes } }),
-            )
-            .await?;
+        // On a node it holds its claim. With no grace period it goes without a kubelet.
+        let pod = json!({
+            "nodeName": "worker",
+            "terminationGracePeriodSeconds": 0,
+            "containers": [{ "name": "app", "image": "app" }],
+            "volumes": volumes,
+        });
+        cluster.objects(POD).create(name, json!({ "spec": pod })).await?;
     }
     Ok(())
 }

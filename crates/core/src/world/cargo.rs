@@ -1,6 +1,5 @@
 //! What a drain reads of a workload cluster: the objects behind which a cloud bills for something.
 
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -30,7 +29,7 @@ pub(crate) enum Detail {
     LoadBalancer { addresses: Vec<String> },
     Claim,
     Volume { claim_uid: String, handle: Option<String>, goes_with_claim: bool },
-    Pod { claims: Vec<String>, is_scheduled: bool },
+    Pod { claims: Vec<String> },
 }
 
 /// The deletion of one object on a workload cluster. Only a drain can make one.
@@ -54,10 +53,6 @@ impl Meta for Cargo {
 impl Cargo {
     pub(crate) fn jettison(&self, kind: CargoKind) -> Jettison {
         Jettison { kind, key: self.key(), guard: Guard::of(self) }
-    }
-
-    pub(crate) fn is_older_than(&self, time: Timestamp) -> bool {
-        self.created_at().is_some_and(|created| created <= time)
     }
 }
 
@@ -101,8 +96,8 @@ impl CargoKind {
                     None => text(&volume["persistentVolumeClaim"]["claimName"]),
                 };
                 let claims: Vec<String> = each(&spec["volumes"]).filter_map(claim).collect();
-                (!claims.is_empty())
-                    .then(|| Detail::Pod { claims, is_scheduled: spec["nodeName"].is_string() })?
+                // A Pod that has no node mounts nothing, and holds no claim.
+                (!claims.is_empty() && spec["nodeName"].is_string()).then_some(Detail::Pod { claims })?
             }
         };
         let metadata = ObjectMeta::deserialize(&object["metadata"]).ok()?;

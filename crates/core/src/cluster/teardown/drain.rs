@@ -100,12 +100,11 @@ fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<b
         levers.iter().filter(|(kind, _)| *kind == CargoKind::Claim).map(|(_, claim)| *claim).collect();
     if !claims.is_empty() {
         let is_in_the_way = |pod: &&Cargo| match &pod.detail {
-            Detail::Pod { claims: mounted, is_scheduled } => {
+            Detail::Pod { claims: mounted } => {
                 let mounts = |claim: &&Cargo| {
                     claim.namespace() == pod.namespace() && mounted.iter().any(|name| name == claim.name())
                 };
-                (*is_scheduled || pod.is_older_than(record.started.0))
-                    && claims.iter().filter(|claim| claim.is_terminating()).any(mounts)
+                claims.iter().filter(|claim| claim.is_terminating()).any(mounts)
             }
             _ => false,
         };
