@@ -107,7 +107,11 @@ fn wake_related(shared: &Shared, old: Option<&Object>, object: &Object, is_major
             shared.wake(Kind::Release, &key);
             in_cluster(&[Kind::Cluster]);
             if is_major || old.map(plugin_outline) != Some(plugin_outline(object)) {
-                in_cluster(&[Kind::Plugin]);
+                // A teardown drives its Plugins itself.
+                let cluster = object.cluster().and_then(|cluster| shared.cache.get(Kind::Cluster, &cluster));
+                if cluster.is_none_or(|cluster| cluster.metadata().deletion_timestamp.is_none()) {
+                    in_cluster(&[Kind::Plugin]);
+                }
                 if object.targets_management() {
                     wake_all(&[Kind::Plugin], &Scope::Management);
                 }

@@ -100,6 +100,11 @@ impl Facts {
         if matches!(write.change(), Change::Delete(_)) {
             self.count_try(write, "it does not take effect");
         }
+        if write.kind == Kind::Report {
+            // Deletions follow a recorded outcome. By now Flux has answered their suspension with a status
+            // of its own, and one list is cheaper than a conflict for each.
+            self.lists.retain(|(kind, _), _| *kind != Kind::Release);
+        }
         self.receipts.extend(write.receipts.iter().cloned());
         match result {
             // A gate is read back live, and so is everything else that the write may have touched.
