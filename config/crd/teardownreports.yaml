@@ -55,6 +55,36 @@ spec:
               clusterName:
                 description: The WorkloadCluster concerned, in the subject's namespace.
                 type: string
+              dismissed:
+                description: >-
+                  The object that the cluster was discovered from, if a person deleted the
+                  WorkloadCluster. While this report exists that object is not discovered again, and
+                  while that object lives this report does not expire.
+                properties:
+                  apiGroup:
+                    description: "Its API group: cluster.x-k8s.io, kamaji.clastix.io, lib.projectsveltos.io or greenhouse.sap."
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  kind:
+                    description: "Its kind: Cluster, TenantControlPlane or SveltosCluster."
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  uid:
+                    description: Its UID. A later object of the same name is discovered.
+                    type: string
+                required:
+                - apiGroup
+                - kind
+                - name
+                - uid
+                type: object
               refusedPolicies:
                 description: The policies that could not be rendered for this cluster, and so do not run.
                 items:
@@ -112,6 +142,17 @@ spec:
           status:
             description: How the removal went, and what is left.
             properties:
+              cause:
+                description: Why a cluster leaves.
+                enum:
+                - Moved
+                - CrdRemoved
+                - ClusterRefDestroyed
+                - ClusterRefDeregistered
+                - ClusterRefAbsent
+                - ClusterRefUnselected
+                - Deleted
+                type: string
               cleanSince:
                 description: When the verdict became Clean. The report expires some time after this.
                 format: date-time

@@ -55,6 +55,32 @@ spec:
           spec:
             description: How to reach the cluster, and what deleting this object means.
             properties:
+              clusterRef:
+                description: >-
+                  The object of Cluster API, Kamaji, Sveltos or Greenhouse that stands for this
+                  cluster. While that is paused the cluster waits, and when it is deleted the
+                  cluster leaves.
+                properties:
+                  apiGroup:
+                    description: "Its API group: cluster.x-k8s.io, kamaji.clastix.io, lib.projectsveltos.io or greenhouse.sap."
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  kind:
+                    description: "Its kind: Cluster, TenantControlPlane or SveltosCluster."
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                required:
+                - apiGroup
+                - kind
+                - name
+                type: object
               deletionPolicy:
                 default: Detach
                 description: >-
@@ -140,6 +166,28 @@ spec:
               observedGeneration: -1
             description: What unmoor last saw of the cluster.
             properties:
+              clusterRef:
+                description: What was last seen of the clusterRef.
+                properties:
+                  cause:
+                    description: Why a cluster leaves.
+                    enum:
+                    - Moved
+                    - CrdRemoved
+                    - ClusterRefDestroyed
+                    - ClusterRefDeregistered
+                    - ClusterRefAbsent
+                    - ClusterRefUnselected
+                    - Deleted
+                    type: string
+                  lostSince:
+                    description: Since when it has been absent, or outside the discovery's selector.
+                    format: date-time
+                    type: string
+                  uid:
+                    description: Its UID. Once the cluster is leaving, an object with another UID is a successor.
+                    type: string
+                type: object
               conditions:
                 description: Ready and Reachable, with Reconciling or Stalled as in kstatus.
                 items:
@@ -263,6 +311,8 @@ spec:
         x-kubernetes-validations:
         - message: metadata.name must be at most 63 characters, so that it fits in a label value
           rule: size(self.metadata.name) <= 63
+    selectableFields:
+    - jsonPath: .spec.clusterRef.name
     served: true
     storage: true
     subresources:

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use crate::Duration;
 use crate::schema::{self, DATA_KEY, DNS_NAME, is_default};
+use crate::{ClusterRef, ClusterRefStatus, Duration};
 
 /// How to reach the cluster, and what deleting this object means.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -21,6 +21,7 @@ use crate::schema::{self, DATA_KEY, DNS_NAME, is_default};
     status = "WorkloadClusterStatus",
     shortname = "wlc",
     category = "unmoor",
+    selectable = ".spec.clusterRef.name",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
@@ -56,6 +57,10 @@ pub struct WorkloadClusterSpec {
     /// Stops all contact with the cluster: probes, installs, removals and the teardown wait.
     #[serde(default)]
     pub suspend: bool,
+    /// The object of Cluster API, Kamaji, Sveltos or Greenhouse that stands for this cluster. While
+    /// that is paused the cluster waits, and when it is deleted the cluster leaves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_ref: Option<ClusterRef>,
 }
 
 fn default_teardown_timeout() -> Duration {
@@ -141,6 +146,9 @@ pub struct WorkloadClusterStatus {
     /// The Plugins that name this cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plugins: Option<PluginCounts>,
+    /// What was last seen of the clusterRef.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_ref: Option<ClusterRefStatus>,
     /// The teardown, while its clock runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teardown: Option<Teardown>,

@@ -44,6 +44,12 @@ pub enum ClusterReason {
     IdentityChanged,
     /// `spec.suspend` is set.
     Suspended,
+    /// Its clusterRef is paused.
+    ClusterRefPaused,
+    /// Its clusterRef is not ready, and the cluster has never been contacted.
+    ClusterRefNotReady,
+    /// Its clusterRef is of a kind that unmoor does not know.
+    ClusterRefUnsupported,
     /// The teardown is under way.
     TearingDown,
     /// An Offboard is past its deadline, or a `Hold` step has left something.
@@ -70,7 +76,7 @@ pub enum PluginReason {
     ClusterNotFound,
     /// The WorkloadCluster is not reachable yet, or no longer.
     ClusterNotReady,
-    /// The WorkloadCluster is suspended.
+    /// The WorkloadCluster is suspended, or its clusterRef is paused.
     ClusterPaused,
     /// The WorkloadCluster or the namespace is being deleted.
     ClusterLeaving,
@@ -104,7 +110,7 @@ pub enum PendingReason {
     WaitingForFinalizer,
     /// The HelmRelease is gone, and the workload cluster is being checked.
     Verifying,
-    /// The WorkloadCluster is suspended.
+    /// The WorkloadCluster is suspended, or its clusterRef is paused.
     ClusterPaused,
 }
 
@@ -144,4 +150,32 @@ pub enum PolicyReason {
     RequestFailed,
     /// The object does not decode.
     Unreadable,
+}
+
+/// Reasons of a PluginPreset's conditions and failures, besides those that it repeats from its Plugins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantNames)]
+#[non_exhaustive]
+pub enum PresetReason {
+    /// Every matching cluster has the current Plugin, and it is Ready.
+    Installed,
+    /// Some Plugins are not current or not Ready yet.
+    Progressing,
+    /// Removals wait for approval.
+    RemovalHeld,
+    /// A change has failed on one cluster, and reaches no other.
+    RolloutHalted,
+    /// A template does not render for a cluster.
+    RenderFailed,
+    /// The template differs from a Plugin in a field that cannot change.
+    ImmutableField,
+    /// The name of a Plugin is taken.
+    Conflict,
+    /// A Plugin is failing.
+    PluginFailed,
+    /// `namespaceSelector` is set outside unmoor's own namespace.
+    AccessDenied,
+    /// Another preset is to take a release over, and has no Plugin for it yet.
+    WaitingForHeir,
+    /// A request to the management cluster failed.
+    RequestFailed,
 }

@@ -3,13 +3,14 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{Plugin, TeardownPolicy, TeardownReport, WorkloadCluster};
+use crate::{Plugin, PluginPreset, TeardownPolicy, TeardownReport, WorkloadCluster};
 
 /// Every CustomResourceDefinition of unmoor, as JSON.
 pub fn crds() -> Vec<Value> {
     let mut crds = vec![
         reconciled(json!(WorkloadCluster::crd())),
         reconciled(json!(Plugin::crd())),
+        reconciled(json!(PluginPreset::crd())),
         reconciled(json!(TeardownPolicy::crd())),
         record(json!(TeardownReport::crd())),
     ];

@@ -19,6 +19,20 @@ impl Duration {
         Self { text: text.to_owned(), length: SignedDuration::from_secs(seconds) }
     }
 
+    /// Whether the API server accepts it, by the rule in this type's schema.
+    pub fn is_storable(&self) -> bool {
+        let is_plain = |number: &str| {
+            let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
+            whole.len() <= 6
+                && [whole, fraction]
+                    .iter()
+                    .all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()))
+        };
+        self.text.len() <= 32
+            && self.text.replace("ms", "s").split_terminator(['h', 'm', 's']).all(is_plain)
+            && (SignedDuration::from_secs(1)..=SignedDuration::from_hours(8760)).contains(&self.length)
+    }
+
     /// How long it is.
     pub fn get(&self) -> SignedDuration {
         self.length

@@ -11,6 +11,10 @@ pub const PLUGIN: &str = "unmoor.dev/plugin";
 pub const NAMESPACE: &str = "unmoor.dev/namespace";
 /// Label: the preset that a Plugin comes from, which `dependsOn[].preset` matches.
 pub const PRESET: &str = "unmoor.dev/preset";
+/// Label: the namespace of that preset. A preset owns the Plugins that have both labels.
+pub const PRESET_NAMESPACE: &str = "unmoor.dev/preset-namespace";
+/// Label: the API that a WorkloadCluster was discovered from. One without it is never written by discovery.
+pub const DISCOVERED: &str = "unmoor.dev/discovered";
 /// Label: marks a HelmChart or a HelmRepository as unmoor's.
 pub const SOURCE: &str = "unmoor.dev/source";
 
@@ -18,3 +22,16 @@ pub const SOURCE: &str = "unmoor.dev/source";
 pub const IDENTITY: &str = "unmoor.dev/identity";
 /// Annotation that `clusterctl move` sets before it deletes an object that it has copied.
 pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+/// Annotation that makes `clusterctl move` wait. A WorkloadCluster has it during its teardown.
+pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
+/// Annotation on a PluginPreset: the digest of the held removals that may go ahead.
+pub const APPROVE_REMOVAL: &str = "unmoor.dev/approve-removal";
+
+/// Annotation on a discovered object: the WorkloadCluster's `deletionPolicy`.
+pub const DELETION_POLICY: &str = "unmoor.dev/deletion-policy";
+/// Annotation on a discovered object: the WorkloadCluster's `teardownTimeout`.
+pub const TEARDOWN_TIMEOUT: &str = "unmoor.dev/teardown-timeout";
+/// Annotation on a discovered object: the WorkloadCluster's `drain`, separated by commas.
+pub const DRAIN: &str = "unmoor.dev/drain";
+/// Annotation on a discovered object: the key of the kubeconfig in its Secret.
+pub const KUBECONFIG_KEY: &str = "unmoor.dev/kubeconfig-key";

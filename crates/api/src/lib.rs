@@ -3,6 +3,7 @@
 //! The doc comments on the kinds are the descriptions that `kubectl explain` prints.
 
 mod cluster;
+mod cluster_ref;
 pub mod condition;
 mod crds;
 mod duration;
@@ -11,12 +12,17 @@ pub mod helm;
 pub mod keys;
 mod plugin;
 mod policy;
+mod preset;
 mod report;
 mod schema;
+mod selector;
 
 pub use cluster::*;
+pub use cluster_ref::*;
 pub use crds::crds;
 pub use duration::Duration;
 pub use plugin::*;
 pub use policy::*;
+pub use preset::*;
 pub use report::*;
+pub use selector::*;

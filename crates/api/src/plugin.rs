@@ -133,21 +133,48 @@ fn spec_rules() -> Value {
     let same_if_set = |field: &str, value: &str| {
         format!("{} && (!has(self.{field}) || {})", same(&format!("has(self.{field})")), same(value))
     };
-    serde_json::json!([
-        { "rule": "has(self.chart) != has(self.chartRef)", "message": "set exactly one of chart and chartRef" },
-        {
-            "rule": "(self.target == 'Management') == has(self.serviceAccountName)",
-            "fieldPath": ".serviceAccountName",
-            "message": "is needed for the target Management, and not allowed for Workload",
-        },
+    let immutables = [
         immutable("target", same("self.target")),
         immutable("clusterName", same("self.clusterName")),
         immutable("chart.name", same_if_set("chart", "self.chart.name")),
         immutable("chartRef", same_if_set("chartRef", "self.chartRef")),
         immutable("releaseName", same_if_set("releaseName", "self.releaseName")),
         immutable("targetNamespace", same("self.targetNamespace")),
-        immutable("storageNamespace", same("(has(self.storageNamespace) ? self.storageNamespace : self.targetNamespace)")),
-    ])
+        immutable(
+            "storageNamespace",
+            same("(has(self.storageNamespace) ? self.storageNamespace : self.targetNamespace)"),
+        ),
+    ];
+    consistency_rules().into_iter().chain(immutables).collect()
+}
+
+/// The rules that also hold for a preset's template.
+pub(crate) fn consistency_rules() -> [Value; 2] {
+    [
+        serde_json::json!({ "rule": "has(self.chart) != has(self.chartRef)", "message": "set exactly one of chart and chartRef" }),
+        serde_json::json!({
+            "rule": "(self.target == 'Management') == has(self.serviceAccountName)",
+            "fieldPath": ".serviceAccountName", "message": "is needed for the target Management, and not allowed for Workload",
+        }),
+    ]
+}
+
+impl PluginSpec {
+    /// The first immutable field in which `other` differs.
+    pub fn immutable_difference(&self, other: &Self) -> Option<&'static str> {
+        let chart = |spec: &Self| spec.chart.as_ref().map(|chart| chart.name.clone());
+        let storage = |spec: &Self| spec.storage_namespace.as_ref().unwrap_or(&spec.target_namespace).clone();
+        let differences = [
+            ("target", self.target != other.target),
+            ("clusterName", self.cluster_name != other.cluster_name),
+            ("chart.name", chart(self) != chart(other)),
+            ("chartRef", self.chart_ref != other.chart_ref),
+            ("releaseName", self.release_name != other.release_name),
+            ("targetNamespace", self.target_namespace != other.target_namespace),
+            ("storageNamespace", storage(self) != storage(other)),
+        ];
+        differences.into_iter().find_map(|(field, differs)| differs.then_some(field))
+    }
 }
 
 /// A chart in a Helm repository.

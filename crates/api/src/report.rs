@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantNames};
 
 use crate::schema::{self, is_default};
-use crate::{Drain, Mode, Step};
+use crate::{Cause, ClusterRef, Drain, Mode, Step};
 
 /// What was removed, and when that began.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -35,11 +35,26 @@ pub struct TeardownReportSpec {
     /// The UID of that cluster's kube-system namespace. Residue is re-read on no other cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_identity: Option<String>,
+    /// The object that the cluster was discovered from, if a person deleted the WorkloadCluster.
+    /// While this report exists that object is not discovered again, and while that object lives
+    /// this report does not expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dismissed: Option<Dismissed>,
     /// When the subject was deleted.
     pub started: MicroTime,
     /// The policy steps.
     #[serde(flatten)]
     pub plan: Plan,
+}
+
+/// An object that is not to be discovered again.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Dismissed {
+    /// The object.
+    #[serde(flatten)]
+    pub reference: ClusterRef,
+    /// Its UID. A later object of the same name is discovered.
+    pub uid: String,
 }
 
 /// The policy steps of one teardown.
@@ -95,6 +110,9 @@ pub struct TeardownReportStatus {
     /// How the cluster left. A Plugin's report has no mode.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mode: Option<Mode>,
+    /// Why the cluster left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// Running or Blocked while the teardown lasts. Then Clean if nothing is left, Residue if
     /// something is, and Unknown if that could not be read.
     pub verdict: Verdict,
@@ -203,7 +221,23 @@ pub struct StepRecord {
     pub message: Option<String>,
 }
 
+impl PlannedStep {
+    /// What residue calls the step.
+    pub fn label(&self) -> String {
+        step_label(&self.policy, &self.step.name)
+    }
+}
+
+fn step_label(policy: &str, step: &str) -> String {
+    format!("{policy}/{step}")
+}
+
 impl StepRecord {
+    /// What residue calls the step.
+    pub fn label(&self) -> String {
+        step_label(&self.policy, &self.name)
+    }
+
     /// A step that begins now.
     pub fn new(policy: &str, name: &str, started: MicroTime) -> Self {
         Self {

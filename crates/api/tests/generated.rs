@@ -43,17 +43,21 @@ fn every_field_is_described() {
 #[test]
 fn the_manual_explains_every_reason_and_outcome() {
     use strum::VariantNames;
-    use unmoor_api::condition::{ClusterReason, FailedReason, PendingReason, PluginReason, PolicyReason};
+    use unmoor_api::condition::{
+        ClusterReason, FailedReason, PendingReason, PluginReason, PolicyReason, PresetReason,
+    };
     let reasons = [
         ClusterReason::VARIANTS,
         PluginReason::VARIANTS,
         PendingReason::VARIANTS,
         FailedReason::VARIANTS,
         PolicyReason::VARIANTS,
+        PresetReason::VARIANTS,
     ];
-    for (page, words) in
-        [("conditions", reasons.concat()), ("teardownreport", unmoor_api::Outcome::VARIANTS.into())]
-    {
+    for (page, words) in [
+        ("conditions", reasons.concat()),
+        ("teardownreport", [unmoor_api::Outcome::VARIANTS, unmoor_api::Cause::VARIANTS].concat()),
+    ] {
         let manual = fs::read_to_string(repository().join(format!("docs/{page}.md"))).unwrap();
         for word in words {
             assert!(manual.contains(&format!("| `{word}` |")), "docs/{page}.md has no row for {word}");

@@ -12,12 +12,17 @@ mod cluster;
 mod conditions;
 mod contact;
 mod flux;
+mod inherit;
 mod kubeconfig;
+mod origin;
 mod plugin;
 mod policy;
+mod preset;
 mod report;
 mod residue;
 mod roster;
+mod selector;
+mod template;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -25,11 +30,14 @@ mod unreadable;
 mod world;
 
 use jiff::{SignedDuration, Timestamp};
+use unmoor_api::Selector;
 
 pub use contact::{Permit, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting};
 pub use flux::glimpse::Glimpse;
 pub use kubeconfig::Credentials;
+pub use origin::ClusterApi;
 pub use policy::sweep::{Preview, Sweep, SweepTarget};
+pub use selector::parse_selector;
 pub use text::FILE_LIMIT;
 pub use world::cargo::{Cargo, CargoKind, Jettison};
 pub use world::facts::{Facts, Memory};
@@ -42,17 +50,31 @@ pub use world::step::{Contact, Rest, Step};
 pub use world::write::{Change, Guard, Notice, Write};
 
 /// The controller's flags that bear on a decision.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// How long a Clean report is kept.
     pub report_ttl: SignedDuration,
     /// Whether a Plugin's `chartRef` may name another namespace.
     pub allow_cross_namespace_refs: bool,
+    /// unmoor's own namespace. Only a preset there reaches other namespaces.
+    pub namespace: String,
+    /// The APIs whose clusters get a WorkloadCluster.
+    pub discover: Vec<ClusterApi>,
+    /// Which of their objects do.
+    pub discover_selector: Selector,
 }
 
-/// The kinds that [`decide`] has work for.
-pub const RECONCILED: [Kind; 7] =
-    [Kind::Cluster, Kind::Plugin, Kind::Policy, Kind::Report, Kind::Release, Kind::Chart, Kind::Repository];
+/// The kinds that [`decide`] has work for, besides those in [`Settings::discover`].
+pub const RECONCILED: [Kind; 8] = [
+    Kind::Cluster,
+    Kind::Plugin,
+    Kind::Preset,
+    Kind::Policy,
+    Kind::Report,
+    Kind::Release,
+    Kind::Chart,
+    Kind::Repository,
+];
 
 /// What to do next about one object.
 pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Timestamp) -> Step {
@@ -61,6 +83,8 @@ pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Ti
         Kind::Cluster => unreadable::flag(cx, kind, key).and_then(|()| cluster::decide(cx, key)),
         Kind::Plugin => unreadable::flag(cx, kind, key).and_then(|()| plugin::decide(cx, key)),
         Kind::Policy => unreadable::flag(cx, kind, key).and_then(|()| policy::status::decide(cx, key)),
+        Kind::Preset => unreadable::flag(cx, kind, key).and_then(|()| preset::decide(cx, key)),
+        Kind::Origin(api) => origin::discovery::decide(cx, api, key),
         Kind::Report => report::decide(cx, key),
         Kind::Release => flux::orphan::decide(cx, key),
         Kind::Chart | Kind::Repository => flux::source::decide(cx, kind, key),

@@ -14,7 +14,7 @@ use crate::policy::run::Run;
 use crate::world::object::{Key, Kind, Meta, OfKind};
 use crate::world::step::{Batch, Context, Flow, Rest};
 use crate::world::write::{Notice, Write};
-use crate::{residue, text};
+use crate::{origin, residue, text};
 
 /// The UID in the name makes a cluster that is rebuilt under its old name a new cluster.
 pub(crate) fn key_for(subject: &Subject) -> Key {
@@ -37,6 +37,7 @@ pub(crate) fn spec<T: OfKind>(
         },
         cluster_name: cluster_name.to_owned(),
         cluster_identity: cluster_identity.map(str::to_owned),
+        dismissed: None,
         started: stored(subject.deleted_at().unwrap_or(cx.now)),
         plan: Default::default(),
     }
@@ -128,7 +129,7 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
 
     if let Some(since) = status.clean_since.as_ref().filter(|_| status.verdict == Verdict::Clean) {
         let expiry = later(since.0, cx.settings.report_ttl);
-        return if cx.now < expiry || is_being_written(cx, &spec.subject)? {
+        return if cx.now < expiry || is_being_written(cx, &spec.subject)? || still_dismisses(cx, spec)? {
             Ok(cx.wake_at(expiry))
         } else {
             cx.apply(Write::delete(Kind::Report, report))
@@ -167,6 +168,15 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     let may_change =
         |item: &Residue| residue::can_be_read(item) && (is_tracked || item.location == Location::Management);
     Ok(if status.residue.iter().any(may_change) { Rest::RETRY } else { Rest::IDLE })
+}
+
+/// Whether the report is what keeps an object from being discovered again.
+fn still_dismisses(cx: &Context, spec: &TeardownReportSpec) -> Flow<bool> {
+    let Some(dismissed) = &spec.dismissed else { return Ok(false) };
+    let Some((kind, key)) = origin::locate(&spec.subject.namespace, &dismissed.reference) else {
+        return Ok(true);
+    };
+    Ok(cx.facts.object(kind, &key)?.is_some_and(|found| found.uid() == dismissed.uid))
 }
 
 /// Whether the report's subject is still there, and so may still write to it.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
 use unmoor_core::{Answer, Facts, Freshness, Glimpse, Key, Kind, Object, Query, Read, Scope};
 
 #[derive(Default)]
@@ -11,6 +11,10 @@ pub(crate) struct Cache {
     tables: RwLock<Tables>,
     /// By cluster, then by the HelmRelease's name.
     glimpses: DashMap<Key, BTreeMap<String, Glimpse>>,
+    /// By cluster, the origin that was seen to go.
+    pub deleted_origins: DashMap<Key, Object>,
+    /// The kinds of origins whose watch has listed them. The others are read live.
+    pub listed_origins: DashSet<Kind>,
 }
 
 #[derive(Default)]
@@ -27,6 +31,9 @@ impl Cache {
     pub fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
         for query in queries {
             match query {
+                Query::Get(kind @ Kind::Origin(_), _) if !self.listed_origins.contains(&kind) => {
+                    return facts.start_over(Freshness::Live);
+                }
                 Query::Get(kind, key) => {
                     facts.learn(Answer::Get(
                         kind,
@@ -47,30 +54,28 @@ impl Cache {
     }
 
     pub fn all(&self, kind: Kind) -> Vec<Object> {
-        self.range(kind, Key::default(), |_| true)
+        self.range(kind, "", |_| true)
     }
 
     pub fn list(&self, kind: Kind, scope: &Scope) -> Vec<Object> {
         match scope {
-            Scope::Namespace(namespace) => {
-                self.range(kind, Key::new(namespace, ""), |key| key.namespace == *namespace)
-            }
-            Scope::Everywhere => self.all(kind),
-            Scope::Management => self.all(kind).into_iter().filter(Object::targets_management).collect(),
             Scope::Cluster(cluster) => {
                 let tables = self.tables();
                 let members = tables.by_cluster.range((kind, cluster.clone(), Key::default())..);
                 let members = members.take_while(|(of, owner, _)| *of == kind && owner == cluster);
                 members.filter_map(|(_, _, key)| tables.objects.get(&(kind, key.clone())).cloned()).collect()
             }
+            _ => self.range(kind, scope.namespace(), |object| scope.covers(object)),
         }
     }
 
-    fn range(&self, kind: Kind, from: Key, within: impl Fn(&Key) -> bool) -> Vec<Object> {
+    /// An empty namespace is all of them.
+    fn range(&self, kind: Kind, namespace: &str, wanted: impl Fn(&Object) -> bool) -> Vec<Object> {
         let tables = self.tables();
-        let entries =
-            tables.objects.range((kind, from)..).take_while(|((of, key), _)| *of == kind && within(key));
-        entries.map(|(_, object)| object.clone()).collect()
+        let entries = tables.objects.range((kind, Key::new(namespace, ""))..);
+        let entries = entries
+            .take_while(|((of, key), _)| *of == kind && (namespace.is_empty() || key.namespace == namespace));
+        entries.map(|(_, object)| object).filter(|object| wanted(object)).cloned().collect()
     }
 
     /// Stores or removes an object, and returns the one that it replaces.

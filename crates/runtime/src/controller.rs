@@ -1,6 +1,6 @@
 //! `unmoor controller`: the watches, one kube-runtime Controller for each kind, and the endpoints.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
@@ -20,11 +20,12 @@ use kube_runtime::watcher::Event;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use unmoor_core::{Key, Kind, RECONCILED, Rest, Settings};
+use unmoor_core::{ClusterApi, Key, Kind, RECONCILED, Rest, Settings};
 
 use crate::cache::Cache;
 use crate::management::Management;
 use crate::management::follow::Following;
+use crate::origins::{self, Origins};
 use crate::pass::{self, Turns};
 use crate::retry::{self, Schedule};
 use crate::startup::{self, Error, Signals};
@@ -34,6 +35,9 @@ use crate::{serve, watch};
 
 /// The longest that an object goes without a pass, in case a wake-up was missed.
 const RESYNC: Duration = Duration::from_mins(10);
+
+/// Each change to any of its Plugins wakes a preset. Those within this time share one pass.
+const PRESET_PAUSE: Duration = Duration::from_millis(250);
 
 /// How the controller runs.
 #[derive(Debug)]
@@ -50,7 +54,7 @@ pub struct Options {
     pub log_level: tracing::Level,
     /// How log lines are written.
     pub log_encoding: LogEncoding,
-    /// What bears on decisions.
+    /// What bears on decisions. An empty namespace stands for that of the kubeconfig's context.
     pub settings: Settings,
 }
 
@@ -59,6 +63,7 @@ pub(crate) struct Shared {
     pub management: Management,
     pub workloads: Workloads,
     pub cache: Arc<Cache>,
+    pub origins: Origins,
     pub turns: Turns,
     pub settings: Settings,
     pub metrics: Metrics,
@@ -84,16 +89,21 @@ pub async fn run(options: Options) -> Result<(), Error> {
     Ok(())
 }
 
-async fn work(options: Options) -> Result<Infallible, Error> {
+async fn work(mut options: Options) -> Result<Infallible, Error> {
     let health = serve::listen("--health-addr", options.health_addr).await?;
     let metrics = serve::listen("--metrics-addr", options.metrics_addr).await?;
     let management = Management::new(startup::connect(options.kubeconfig.as_deref()).await?);
     let unserved = startup::check_crds(&management).await?;
 
+    if options.settings.namespace.is_empty() {
+        management.server.client.default_namespace().clone_into(&mut options.settings.namespace);
+    }
+    let discovered: BTreeSet<Kind> = options.settings.discover.iter().copied().map(Kind::Origin).collect();
+
     let (mut queues, mut controllers) = (BTreeMap::new(), Vec::new());
-    for kind in RECONCILED {
+    for kind in RECONCILED.into_iter().chain(discovered.iter().copied()) {
         let (wake, woken) = mpsc::unbounded();
-        let mut names = Writer::new(watch::resource(kind));
+        let mut names = Writer::new(watch::api_resource(kind.resource()));
         names.apply_watcher_event(&Event::InitDone);
         controllers.push((kind, controller(kind, &names, woken)));
         queues.insert(kind, Queue { names: Mutex::new(names), wake });
@@ -104,6 +114,7 @@ async fn work(options: Options) -> Result<Infallible, Error> {
         workloads: Workloads::default(),
         metrics: Metrics::new(Arc::clone(&cache))?,
         cache,
+        origins: Origins::new(),
         turns: Turns::new(options.concurrent.get().into()),
         settings: options.settings,
         queues,
@@ -119,7 +130,13 @@ async fn work(options: Options) -> Result<Infallible, Error> {
     for kind in RECONCILED.into_iter().chain([Kind::Namespace, Kind::Secret, Kind::Crd]) {
         let (shared, listed) = (Arc::clone(&shared), CancellationToken::new());
         first_lists.extend((!unserved.contains(&kind)).then(|| listed.clone().cancelled_owned()));
-        tasks.spawn(async move { watch::run(&shared, kind, || listed.cancel()).await });
+        tasks.spawn(async move { watch::run(&shared, kind, &kind.resource(), || listed.cancel()).await });
+    }
+    // Readiness does not wait for these: another project's API must not keep the rest from being served.
+    discovered.into_iter().for_each(|kind| shared.origins.need(kind));
+    for api in ClusterApi::all() {
+        let shared = Arc::clone(&shared);
+        tasks.spawn(async move { origins::follow(&shared, Kind::Origin(api)).await });
     }
     futures::future::join_all(first_lists).await;
     shared.ready.store(true, Ordering::SeqCst);
@@ -140,7 +157,7 @@ fn controller(
     names: &Writer<DynamicObject>,
     woken: UnboundedReceiver<ObjectRef<DynamicObject>>,
 ) -> Controller<DynamicObject> {
-    Controller::for_stream_with(stream::pending(), names.as_reader(), watch::resource(kind))
+    Controller::for_stream_with(stream::pending(), names.as_reader(), watch::api_resource(kind.resource()))
         .reconcile_on(woken)
 }
 
@@ -153,6 +170,9 @@ async fn reconcile(kind: Kind, name: Arc<DynamicObject>, shared: Arc<Shared>) ->
         span.in_scope(|| tracing::error!("{failure}"));
     }
     shared.follow(kind, &key, &rest);
+    if kind == Kind::Preset {
+        tokio::time::sleep(PRESET_PAUSE.min(rest.until.map_or(PRESET_PAUSE, retry::until))).await;
+    }
     Ok(Action::requeue(shared.delay(kind, key, &rest)))
 }
 
@@ -166,9 +186,10 @@ impl Shared {
     pub fn wake(&self, kind: Kind, key: &Key) {
         if let Some(queue) = self.queues.get(&kind) {
             // It fails only while the process stops.
-            _ = queue
-                .wake
-                .unbounded_send(ObjectRef::from_obj_with(&name_only(kind, key), watch::resource(kind)));
+            _ = queue.wake.unbounded_send(ObjectRef::from_obj_with(
+                &name_only(kind, key),
+                watch::api_resource(kind.resource()),
+            ));
         }
     }
 
@@ -217,7 +238,7 @@ impl Shared {
 }
 
 fn name_only(kind: Kind, key: &Key) -> DynamicObject {
-    let mut object = DynamicObject::new(&key.name, &watch::resource(kind));
+    let mut object = DynamicObject::new(&key.name, &watch::api_resource(kind.resource()));
     object.metadata.namespace = (!key.namespace.is_empty()).then(|| key.namespace.clone());
     object
 }

@@ -7,6 +7,7 @@ mod controller;
 mod discovery;
 mod inspect;
 mod management;
+mod origins;
 mod pass;
 mod request;
 mod retry;

@@ -21,7 +21,11 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
     let mut turn = turns.take(cluster.as_ref()).await;
     for _ in 0..MOST_STEPS {
         if let Some(cluster) = &cluster {
-            facts.memory = Memory { probe: workloads.last_probe(cluster), glimpses: cache.glimpses(cluster) };
+            facts.memory = Memory {
+                probe: workloads.last_probe(cluster),
+                glimpses: cache.glimpses(cluster),
+                deleted_origin: cache.deleted_origins.get(cluster).map(|origin| origin.clone()),
+            };
         }
         match unmoor_core::decide(kind, key, &facts, settings, Timestamp::now()) {
             Step::Rest(rest) => return rest,

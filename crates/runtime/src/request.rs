@@ -32,6 +32,8 @@ pub(crate) enum Failure {
     TooLate,
     #[error("the answer is not JSON, or is too large")]
     Garbled,
+    #[error("its CRD serves no version")]
+    NotServed,
     #[error("{0}")]
     Transport(String),
 }
@@ -41,7 +43,7 @@ impl Failure {
         match self {
             Self::NotFound { .. } => Some(404),
             Self::Refused { code, .. } => Some(*code),
-            Self::Timeout | Self::TooLate | Self::Garbled | Self::Transport(_) => None,
+            Self::Timeout | Self::TooLate | Self::Garbled | Self::NotServed | Self::Transport(_) => None,
         }
     }
 

@@ -9,7 +9,7 @@ use kube::Api;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube_runtime::watcher::{self, Event};
 use serde_json::{Value, json};
-use unmoor_core::{Kind, Object};
+use unmoor_core::{Kind, Object, Resource};
 
 use crate::controller::Shared;
 use crate::retry::Schedule;
@@ -18,18 +18,18 @@ use crate::wake;
 /// kube puts no deadline on a list.
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 
-pub(crate) fn resource(kind: Kind) -> ApiResource {
-    ApiResource {
-        group: kind.group().to_owned(),
-        version: kind.version().to_owned(),
-        api_version: kind.resource().api_version(),
-        kind: kind.name().to_owned(),
-        plural: kind.plural().to_owned(),
-    }
+pub(crate) fn api_resource(resource: Resource) -> ApiResource {
+    let api_version = resource.api_version();
+    let Resource { group, version, kind, plural, .. } = resource;
+    ApiResource { group, version, api_version, kind, plural }
 }
 
 /// Objects arrive as plain JSON, so that one that does not decode cannot fail the whole list.
-fn open(shared: &Shared, kind: Kind) -> BoxStream<'static, Result<Event<Value>, watcher::Error>> {
+fn open(
+    shared: &Shared,
+    kind: Kind,
+    resource: &Resource,
+) -> BoxStream<'static, Result<Event<Value>, watcher::Error>> {
     fn plain<K: serde::Serialize>(event: Event<K>) -> Event<Value> {
         match event {
             Event::Apply(object) => Event::Apply(json!(object)),
@@ -40,7 +40,7 @@ fn open(shared: &Shared, kind: Kind) -> BoxStream<'static, Result<Event<Value>, 
         }
     }
     let (client, resource, config) =
-        (shared.management.server.client.clone(), resource(kind), watcher::Config::default());
+        (shared.management.server.client.clone(), api_resource(resource.clone()), watcher::Config::default());
     if kind.crd().is_some() {
         watcher::watcher(Api::<DynamicObject>::all_with(client, &resource), config)
             .map(|e| e.map(plain))
@@ -52,8 +52,8 @@ fn open(shared: &Shared, kind: Kind) -> BoxStream<'static, Result<Event<Value>, 
 }
 
 /// Calls `synced` after each complete list.
-pub(crate) async fn run(shared: &Shared, kind: Kind, synced: impl Fn()) {
-    let (mut events, mut retries) = (open(shared, kind), Schedule::for_watches());
+pub(crate) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced: impl Fn()) {
+    let (mut events, mut retries) = (open(shared, kind, resource), Schedule::for_watches());
     let mut listing = Some(BTreeSet::new());
     loop {
         let patience = if listing.is_some() { PAGE_DEADLINE } else { Duration::MAX };
@@ -66,7 +66,7 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, synced: impl Fn()) {
             }
             Ok(None) | Err(_) => {
                 tracing::error!("the list of {} got no answer in time", kind.plural());
-                events = open(shared, kind);
+                events = open(shared, kind, resource);
                 continue;
             }
         };

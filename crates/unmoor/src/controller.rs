@@ -5,12 +5,16 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
-use unmoor_api::Duration;
-use unmoor_core::Settings;
+use unmoor_api::{Duration, Selector};
+use unmoor_core::{ClusterApi, Settings, parse_selector};
 use unmoor_runtime::{LogEncoding, LogLevel, Options};
 
 #[derive(Args)]
+#[command(
+    after_help = "unmoor's own namespace is $RUNTIME_NAMESPACE, else that of the kubeconfig's context."
+)]
 pub struct Flags {
     /// The management cluster's kubeconfig [default: $KUBECONFIG, else in-cluster]
     #[arg(long, value_name = "FILE")]
@@ -36,6 +40,12 @@ pub struct Flags {
     /// Let a Plugin's chartRef name a source in another namespace
     #[arg(long)]
     allow_cross_namespace_refs: bool,
+    /// Keep a WorkloadCluster for each cluster of these APIs, separated by commas
+    #[arg(long, value_name = "APIS", value_delimiter = ',', value_parser = cluster_api())]
+    discover: Vec<ClusterApi>,
+    /// Discover only the objects with these labels, as in kubectl -l
+    #[arg(long, value_name = "SELECTOR", requires = "discover", value_parser = parse_selector)]
+    discover_selector: Option<Selector>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -50,6 +60,11 @@ enum Level {
 enum Encoding {
     Json,
     Console,
+}
+
+fn cluster_api() -> impl TypedValueParser<Value = ClusterApi> {
+    PossibleValuesParser::new(ClusterApi::all().map(ClusterApi::name))
+        .try_map(|name| ClusterApi::all().find(|api| api.name() == name).ok_or("it is not known"))
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -81,6 +96,9 @@ impl From<Flags> for Options {
             settings: Settings {
                 report_ttl: flags.report_ttl.get(),
                 allow_cross_namespace_refs: flags.allow_cross_namespace_refs,
+                namespace: std::env::var("RUNTIME_NAMESPACE").unwrap_or_default(),
+                discover: flags.discover,
+                discover_selector: flags.discover_selector.unwrap_or_default(),
             },
         }
     }

@@ -4,13 +4,15 @@ use jiff::Timestamp;
 use unmoor_api::condition::{self, ClusterReason, REACHABLE};
 use unmoor_api::{PluginCounts, WorkloadCluster, WorkloadClusterStatus, keys};
 
+use super::standing::{pause_message, pause_reason};
 use crate::conditions::{self, Conditions, Health, later};
 use crate::contact::{self, Approachable, Probe, ProbeRecord, Trouble};
+use crate::origin::link::{self, Link, State};
 use crate::world::object::{Kind, Meta};
 use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, Rest, catch};
 use crate::world::write::{Notice, Write, annotations};
-use crate::{plugin, text};
+use crate::{ClusterApi, plugin, text};
 
 /// How many probe intervals of failures park a cluster.
 const PARK_AFTER: i32 = 3;
@@ -20,40 +22,53 @@ struct Checkup<'a> {
     next: Timestamp,
 }
 
-pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster) -> Flow<Rest> {
+/// What is known of the cluster's origin.
+pub(super) enum Outlook {
+    Known(Link),
+    /// That is no sign of leaving, so the cluster is still probed.
+    Unreadable(String),
+    /// The cluster is to leave, and could not be deleted.
+    Refused(String),
+}
+
+/// What the conditions are to say.
+struct Finding {
+    reachable: Option<bool>,
+    health: Health,
+    reason: ClusterReason,
+    message: String,
+    rest: Rest,
+}
+
+impl Finding {
+    fn unprobed(health: Health, reason: ClusterReason, message: String) -> Self {
+        Self { reachable: None, health, reason, message, rest: Rest::IDLE }
+    }
+
+    fn stuck(cause: String) -> Self {
+        Self {
+            rest: Rest::stuck(cause.clone()),
+            ..Self::unprobed(Health::Reconciling, ClusterReason::RequestFailed, cause)
+        }
+    }
+}
+
+pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster, outlook: Outlook) -> Flow<Rest> {
     let old = cluster.status.clone().unwrap_or_default();
     let mut status = old.clone();
     status.observed_generation = cluster.generation();
     status.plugins = catch(count_plugins(cx, cluster))?.ok().or(old.plugins);
     let conditions = Conditions::after(&old.conditions, cluster.generation(), cx.now);
 
-    let (reachable, health, reason, message, rest) = if cluster.spec.suspend {
-        let message = "spec.suspend is set, so the cluster is not contacted".to_owned();
-        (None, Health::Paused, ClusterReason::Suspended, message, Rest::IDLE)
-    } else {
-        match catch(check(cx, cluster))? {
-            Err(cause) => {
-                (None, Health::Reconciling, ClusterReason::RequestFailed, cause.clone(), Rest::stuck(cause))
-            }
-            Ok(Checkup { result: Ok((probe, secret_version)), next }) => {
-                accept(cx, cluster, probe, secret_version, &mut status)?;
-                let message = "The API server answers".to_owned();
-                (Some(true), Health::Ready, ClusterReason::Connected, message, Rest::until(next))
-            }
-            Ok(Checkup { result: Err(trouble), next }) => {
-                let park_at = park_at(cx, cluster, &old, &trouble);
-                status.parked = old.parked || park_at <= cx.now;
-                let passing = trouble.reason == ClusterReason::ClusterUnreachable;
-                let health = if passing { Health::Reconciling } else { Health::Stalled };
-                (
-                    Some(false),
-                    health,
-                    trouble.reason,
-                    trouble.message,
-                    Rest::until(next).or(cx.wake_at(park_at)),
-                )
-            }
+    let Finding { reachable, health, reason, message, rest } = match outlook {
+        Outlook::Known(link) => follow(cx, cluster, &link, &mut status)?,
+        Outlook::Unreadable(cause)
+            if !cluster.spec.suspend && old.cluster_ref.as_ref().is_none_or(|seen| seen.cause.is_none()) =>
+        {
+            let Finding { reachable, rest, .. } = examine(cx, cluster, &mut status)?;
+            Finding { reachable, rest: rest.or(Rest::stuck(cause.clone())), ..Finding::stuck(cause) }
         }
+        Outlook::Unreadable(cause) | Outlook::Refused(cause) => Finding::stuck(cause),
     };
     status.conditions =
         conditions.health(health, &reason, &message).set(REACHABLE, reachable, &reason, &message).done();
@@ -71,6 +86,82 @@ pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster) -> Flow<Rest> {
             .then(|| Notice::new(reachable == Some(false), reason, &message))
     };
     cx.apply(Write::status(cluster, &status).announcing(notice))
+}
+
+fn follow(
+    cx: &Context,
+    cluster: &WorkloadCluster,
+    link: &Link,
+    status: &mut WorkloadClusterStatus,
+) -> Flow<Finding> {
+    if status.cluster_ref != link.stored() {
+        // A clock that ends in a teardown is not started from a cache.
+        cx.facts.require_live()?;
+        status.cluster_ref = link.stored();
+    }
+    let origin = link::title(cluster);
+    let mut finding = match link.state {
+        _ if link.pauses(cluster) => {
+            Finding::unprobed(Health::Paused, pause_reason(cluster), pause_message(cluster))
+        }
+        State::Unsupported => {
+            let known =
+                ClusterApi::all().map(|api| format!("{}.{}", api.adapter().kind, api.adapter().group));
+            let message =
+                format!("spec.clusterRef must name one of: {}", known.collect::<Vec<_>>().join(", "));
+            Finding::unprobed(Health::Stalled, ClusterReason::ClusterRefUnsupported, message)
+        }
+        State::NotReady if cluster.annotation(keys::IDENTITY).is_none() => Finding::unprobed(
+            Health::Reconciling,
+            ClusterReason::ClusterRefNotReady,
+            format!("{origin} is not ready yet"),
+        ),
+        _ => examine(cx, cluster, status)?,
+    };
+    if let Some(time) = link.overdue_at(cluster) {
+        let state =
+            if link.state == State::Absent { "does not exist" } else { "is no longer one to discover" };
+        finding.message = format!(
+            "{}. {origin} {state}; unless that changes by {time:.0}, this cluster is detached",
+            finding.message
+        );
+        finding.rest = finding.rest.or(cx.wake_at(time));
+    }
+    Ok(finding)
+}
+
+fn examine(cx: &Context, cluster: &WorkloadCluster, status: &mut WorkloadClusterStatus) -> Flow<Finding> {
+    Ok(match catch(check(cx, cluster))? {
+        Err(cause) => Finding::stuck(cause),
+        Ok(Checkup { result: Ok((probe, secret_version)), next }) => {
+            accept(cx, cluster, probe, secret_version, status)?;
+            let message = "The API server answers".to_owned();
+            Finding {
+                reachable: Some(true),
+                health: Health::Ready,
+                reason: ClusterReason::Connected,
+                message,
+                rest: Rest::until(next),
+            }
+        }
+        Ok(Checkup { result: Err(trouble), next }) => {
+            let park_at = park_at(cx, cluster, status, &trouble);
+            status.parked |= park_at <= cx.now;
+            let Trouble { reason, message } = trouble;
+            let health = if reason == ClusterReason::ClusterUnreachable {
+                Health::Reconciling
+            } else {
+                Health::Stalled
+            };
+            Finding {
+                reachable: Some(false),
+                health,
+                reason,
+                message,
+                rest: Rest::until(next).or(cx.wake_at(park_at)),
+            }
+        }
+    })
 }
 
 /// The last probe while it is good, and a new one otherwise.

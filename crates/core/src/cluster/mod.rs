@@ -1,15 +1,22 @@
 //! What to do about a WorkloadCluster.
 
+pub(crate) mod departure;
 mod health;
 pub(crate) mod standing;
 mod teardown;
 
-use unmoor_api::condition::{self, READY};
-use unmoor_api::{WorkloadCluster, keys};
+use std::convert::Infallible;
 
+use unmoor_api::condition::{self, READY};
+use unmoor_api::{Cause, WorkloadCluster, keys};
+
+use self::health::Outlook;
+use crate::flux::release::{self, Hold};
+use crate::origin::link::{self, Link};
+use crate::roster::Roster;
 use crate::world::object::{Key, Kind, Meta};
-use crate::world::step::{Context, Flow, Rest};
-use crate::world::write::Write;
+use crate::world::step::{Batch, Context, Flow, Rest, catch};
+use crate::world::write::{Notice, Write};
 
 pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     let Some(cluster) = cx.facts.get::<WorkloadCluster>(key)? else { return Ok(Rest::IDLE) };
@@ -22,8 +29,34 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         (false, true) if standing::namespace_is_terminating(cx, &key.namespace)? => {
             cx.apply(Write::delete(Kind::Cluster, cluster))
         }
-        (false, true) => health::decide(cx, cluster),
+        (false, true) => match catch(Link::read(cx, cluster))? {
+            Ok(link) if let Some(cause) = link.ends(cluster) => start_teardown(cx, cluster, &link, cause),
+            link => health::decide(cx, cluster, link.map_or_else(Outlook::Unreadable, Outlook::Known)),
+        },
     }
+}
+
+/// The cause is stored first. Without it, the deletion would read as its owner's wish.
+fn start_teardown(cx: &Context, cluster: &WorkloadCluster, link: &Link, cause: Cause) -> Flow<Rest> {
+    cx.facts.require_live()?;
+    let mut status = cluster.status.clone().unwrap_or_default();
+    let write = if status.cluster_ref == link.stored() {
+        let note = format!("unmoor deletes this WorkloadCluster because of {}", link::title(cluster));
+        Write::delete(Kind::Cluster, cluster).announcing(Some(Notice::new(false, cause, &note)))
+    } else {
+        status.cluster_ref = link.stored();
+        Write::status(cluster, &status)
+    };
+    let Err(refusal) = catch(cx.apply::<Infallible>(write))?;
+    // The cluster is marked all the same, so Flux must leave it alone.
+    let roster = Roster::read(cx, &cluster.key())?;
+    Batch::all(
+        roster
+            .readable_releases()
+            .filter(|held| !held.is_terminating())
+            .map(|held| release::suspend(cx, held, Hold::Leaving)),
+    )?;
+    health::decide(cx, cluster, Outlook::Refused(refusal))
 }
 
 /// Whether the last probe of the current spec succeeded.

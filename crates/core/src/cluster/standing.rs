@@ -1,13 +1,12 @@
-//! Whether a cluster is staying or leaving, and how it leaves.
+//! Whether a cluster is staying, waiting or leaving.
 
-use jiff::{SignedDuration, Timestamp};
-use unmoor_api::{Mode, Teardown, WorkloadCluster, keys};
+use unmoor_api::condition::ClusterReason;
+use unmoor_api::{WorkloadCluster, keys};
 
-use crate::conditions::{later, stored};
-use crate::contact::{self, Approachable};
+use crate::contact::Approachable;
+use crate::origin::link::{self, Link};
 use crate::world::object::{Key, Kind, Meta};
-use crate::world::step::{Batch, Context, Flow, catch};
-use crate::world::write::Write;
+use crate::world::step::{Batch, Context, Flow, Interrupt};
 
 /// A cluster as its Plugins and reports see it.
 #[derive(Clone, Copy)]
@@ -17,7 +16,7 @@ pub(crate) enum Standing<'a> {
     /// It is deleted, and its teardown is over. Someone else's finalizer keeps the object.
     Departed,
     /// It is deleted or about to be, and its teardown drives its Plugins.
-    Leaving,
+    Leaving(&'a WorkloadCluster),
     Paused(&'a WorkloadCluster),
     Staying(Approachable<'a>),
 }
@@ -25,96 +24,43 @@ pub(crate) enum Standing<'a> {
 impl<'a> Standing<'a> {
     pub fn read(cx: &Context<'a>, key: &Key) -> Flow<Self> {
         let Some(cluster) = cx.facts.get::<WorkloadCluster>(key)? else { return Ok(Self::Absent) };
-        Ok(if cluster.is_terminating() {
-            if cluster.is_held_by(keys::FINALIZER) { Self::Leaving } else { Self::Departed }
-        } else if namespace_is_terminating(cx, &key.namespace)? {
-            Self::Leaving
-        } else if cluster.spec.suspend {
-            Self::Paused(cluster)
-        } else {
-            Self::Staying(Approachable { cluster, until: None })
+        if cluster.is_terminating() {
+            return Ok(if cluster.is_held_by(keys::FINALIZER) {
+                Self::Leaving(cluster)
+            } else {
+                Self::Departed
+            });
+        }
+        let mut batch = Batch::default();
+        let (is_doomed, link) =
+            (batch.add(namespace_is_terminating(cx, &key.namespace)), batch.add(Link::read(cx, cluster)));
+        batch.flush()?;
+        Ok(match (is_doomed, link) {
+            (Some(true), _) => Self::Leaving(cluster),
+            (_, Some(link)) if link.ends(cluster).is_some() => Self::Leaving(cluster),
+            (Some(false), Some(link)) if link.pauses(cluster) => Self::Paused(cluster),
+            (Some(false), Some(_)) => Self::Staying(Approachable { cluster, until: None }),
+            _ => return Err(Interrupt::Stuck(batch.stuck.unwrap_or_default())),
         })
     }
 
     pub fn cluster(self) -> Option<&'a WorkloadCluster> {
         match self {
             Self::Paused(cluster) | Self::Staying(Approachable { cluster, .. }) => Some(cluster),
-            Self::Absent | Self::Departed | Self::Leaving => None,
+            Self::Absent | Self::Departed | Self::Leaving(_) => None,
         }
     }
 }
 
-/// How a deleted cluster leaves. It is worked out anew on each pass.
-pub(crate) struct Departure<'a> {
-    pub cluster: &'a WorkloadCluster,
-    pub mode: Mode,
-    /// It is only being moved, or unmoor is being removed. Nothing at all is uninstalled.
-    pub is_incidental: bool,
-    /// Its owner suspended it, so the teardown waits and no clock runs.
-    pub paused: bool,
-    /// When this mode began.
-    pub since: Timestamp,
-    pub deadline: Timestamp,
-    /// When uninstalls are abandoned. A teardown that has no such time does not end at its deadline.
-    pub give_up: Option<Timestamp>,
-    /// The last pass that could tell found a `Hold` step in the way.
-    pub was_held: bool,
-    pub namespace_is_terminating: bool,
-    /// Its Secret is gone from a terminating namespace, where it cannot be created again.
-    pub is_out_of_reach: bool,
+pub(crate) fn pause_reason(cluster: &WorkloadCluster) -> ClusterReason {
+    if cluster.spec.suspend { ClusterReason::Suspended } else { ClusterReason::ClusterRefPaused }
 }
 
-impl<'a> Departure<'a> {
-    /// A read that is unknown leaves the owner's policy in force, so that the deadline still holds.
-    /// It starts no uninstall, drain or step, because each makes the same read again and needs its answer.
-    pub fn read(cx: &Context<'a>, cluster: &'a WorkloadCluster) -> Flow<Self> {
-        let mut batch = Batch::default();
-        let namespace_is_terminating =
-            batch.add(namespace_is_terminating(cx, cluster.namespace())) == Some(true);
-        let unmoor_is_leaving = batch.add(unmoor_is_leaving(cx)) == Some(true);
-        batch.flush()?;
-
-        let is_incidental = is_moving(cluster) || unmoor_is_leaving;
-        let (mode, paused) = if is_incidental {
-            (Mode::Detach, false)
-        } else {
-            (cluster.spec.deletion_policy, cluster.spec.suspend && !namespace_is_terminating)
-        };
-        let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
-        let clock = clock.filter(|clock| clock.mode == mode);
-        let since = match (clock, cluster.deleted_at()) {
-            (Some(clock), _) => clock.since.0,
-            // A clock that cannot be saved must not start again on each pass.
-            (None, Some(deleted)) if cx.facts.has_refused(&Write::status(cluster, &())) => deleted,
-            (None, _) => stored(cx.now).0,
-        };
-        let timeout = cluster.spec.teardown_timeout.get();
-        let is_bounded = namespace_is_terminating || (!paused && mode != Mode::Offboard);
-        let secret = || catch(cx.facts.object(Kind::Secret, &contact::secret_key(cluster)));
-        Ok(Self {
-            cluster,
-            mode,
-            is_incidental,
-            paused,
-            since,
-            deadline: later(since, timeout),
-            give_up: is_bounded.then(|| later(since, timeout / 2)),
-            was_held: !namespace_is_terminating && clock.is_some_and(|clock| clock.held),
-            namespace_is_terminating,
-            is_out_of_reach: namespace_is_terminating && matches!(secret()?, Ok(None)),
-        })
-    }
-
-    /// When uninstalls on the management cluster are abandoned. They may be what a drain needs, so they
-    /// follow it, and a drain of a dead cluster takes all of the first half.
-    pub fn management_give_up(&self) -> Option<Timestamp> {
-        let drains = self.mode == Mode::Destroy && !self.cluster.spec.drain.is_empty();
-        let extra = if drains { self.cluster.spec.teardown_timeout.get() / 4 } else { SignedDuration::ZERO };
-        self.give_up.map(|give_up| later(give_up, extra))
-    }
-
-    pub fn clock(&self, held: bool) -> Option<Teardown> {
-        (!self.paused).then(|| Teardown { mode: self.mode, since: stored(self.since), held })
+/// Why a paused cluster waits, and how to go on.
+pub(crate) fn pause_message(cluster: &WorkloadCluster) -> String {
+    match cluster.spec.suspend {
+        true => format!("WorkloadCluster {} is suspended; clear its spec.suspend to go on", cluster.name()),
+        false => format!("{} is paused; resume it to go on", link::title(cluster)),
     }
 }
 

@@ -30,12 +30,12 @@ pub(crate) struct ReleaseId {
 
 impl ReleaseId {
     pub fn of(plugin: &Plugin) -> Self {
-        let spec = &plugin.spec;
-        let unique = |by: Value| text::name(plugin.name(), &text::hash(&by), RELEASE_NAME_LIMIT);
-        let name = spec.release_name.clone().unwrap_or_else(|| match (spec.target, plugin.name()) {
-            (Target::Management, name) => unique(json!([plugin.namespace(), name])),
-            (Target::Workload, name) if name.len() > RELEASE_NAME_LIMIT => unique(json!(name)),
-            (Target::Workload, name) => name.to_owned(),
+        let (spec, name) = (&plugin.spec, plugin.name());
+        let name = spec.release_name.clone().unwrap_or_else(|| match spec.target {
+            Target::Management => {
+                text::name(name, &text::hash(&json!([plugin.namespace(), name])), RELEASE_NAME_LIMIT)
+            }
+            Target::Workload => release_name_after(name),
         });
         Self {
             storage_namespace: spec.storage_namespace.as_ref().unwrap_or(&spec.target_namespace).clone(),
@@ -54,6 +54,15 @@ impl ReleaseId {
 
     pub fn location(&self) -> Location {
         if self.service_account.is_some() { Location::Management } else { Location::Workload }
+    }
+}
+
+/// An object's name, shortened if it is too long for a release.
+pub(crate) fn release_name_after(name: &str) -> String {
+    if name.len() > RELEASE_NAME_LIMIT {
+        text::name(name, &text::hash(&json!(name)), RELEASE_NAME_LIMIT)
+    } else {
+        name.to_owned()
     }
 }
 

@@ -6,7 +6,7 @@ use unmoor_api::condition::{self, PluginReason as Reason, REACHABLE, READY, STAL
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
 
-use crate::cluster::standing::{Standing, namespace_is_terminating};
+use crate::cluster::standing::{Standing, namespace_is_terminating, pause_message};
 use crate::conditions::{self, Conditions, Health, later};
 use crate::flux::release::{self, Hold, SUSPENDED_FOR};
 use crate::flux::render::{self, ReleaseId};
@@ -200,9 +200,7 @@ fn without_cluster(plugin: &Plugin, standing: Standing) -> State {
             Reason::ClusterNotFound,
             format!("WorkloadCluster {name} does not exist in this namespace"),
         ),
-        Standing::Paused(_) => {
-            State(Health::Paused, Reason::ClusterPaused, format!("WorkloadCluster {name} is suspended"))
-        }
+        Standing::Paused(cluster) => State(Health::Paused, Reason::ClusterPaused, pause_message(cluster)),
         _ => {
             State(Health::Paused, Reason::ClusterLeaving, format!("WorkloadCluster {name} is being deleted"))
         }

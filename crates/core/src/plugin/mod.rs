@@ -3,7 +3,8 @@
 mod install;
 pub(crate) mod removal;
 
-use unmoor_api::condition::{self, READY};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use unmoor_api::condition::{self, READY, UNINSTALL_FAILED};
 use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
 
 use crate::cluster::standing::Standing;
@@ -13,7 +14,7 @@ use crate::world::step::{Context, Flow, Rest, catch};
 pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     let Some(plugin) = cx.facts.get::<Plugin>(key)? else { return Ok(Rest::IDLE) };
     match catch(Standing::read(cx, &cluster_key(plugin)))? {
-        Ok(Standing::Leaving) => Ok(Rest::IDLE),
+        Ok(Standing::Leaving(_)) => Ok(Rest::IDLE),
         standing if !plugin.is_terminating() => install::decide(cx, plugin, standing),
         standing if plugin.is_held_by(keys::FINALIZER) => removal::alone::decide(cx, plugin, standing),
         _ => Ok(Rest::IDLE),
@@ -35,4 +36,9 @@ pub(crate) fn is_ready(object: &Object) -> bool {
     status.is_some_and(|status| {
         status.observed_generation == object.generation() && condition::is_true(&status.conditions, READY)
     })
+}
+
+/// The condition `UninstallFailed`, while it holds.
+pub(crate) fn uninstall_failure(plugin: &Plugin) -> Option<&Condition> {
+    condition::find(&plugin.status.as_ref()?.conditions, UNINSTALL_FAILED).filter(|_| plugin.is_terminating())
 }

@@ -20,10 +20,6 @@ pub(super) struct Reading<'a> {
     pub shut_by: Option<(String, String)>,
 }
 
-pub(super) fn label(planned: &PlannedStep) -> String {
-    format!("{}/{}", planned.policy, planned.step.name)
-}
-
 impl Run<'_> {
     pub(super) fn read<'a>(&self, cx: &Context<'a>, step: &Step) -> Flow<Reading<'a>> {
         let objects =
@@ -63,7 +59,7 @@ impl Run<'_> {
         let (mut left, mut seen) = (Vec::new(), BTreeSet::new());
 
         for (index, (planned, reading)) in steps.zip(readings).enumerate() {
-            let (matches, label) = (&planned.step.matches, Some(label(planned)));
+            let (matches, label) = (&planned.step.matches, Some(planned.label()));
             let items: Vec<Residue> = match &reading.objects {
                 Ok(objects) => objects
                     .iter()
@@ -139,7 +135,7 @@ impl Run<'_> {
             uid: Some(object.uid().to_owned()),
             state: ResidueState::Present,
             held_by,
-            step: Some(label(planned)),
+            step: Some(planned.label()),
             ..residue::unknown(Location::Management, target.group, target.kind, key.clone(), &reason, remedy)
         }
     }
@@ -152,6 +148,6 @@ impl Run<'_> {
         let remedy = format!("Mend that, or look by hand: {look}");
         let item =
             residue::unknown(Location::Management, &matches.api_group, &matches.kind, key, cause, remedy);
-        Residue { step: Some(label(planned)), ..item }
+        Residue { step: Some(planned.label()), ..item }
     }
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use unmoor_api::{Match, Operator, Selector, refusal};
 
 use super::run::Run;
+use crate::selector::{is_label_key, is_label_value, selects};
 use crate::world::object::{Meta, Object};
 use crate::world::resource::{GroupKind, Resource, Selection};
 use crate::world::step::{Context, Flow, Interrupt};
@@ -159,30 +160,6 @@ fn check_selector(selector: &Selector) -> Result<(), String> {
     let mut keys = match_labels.keys().chain(match_expressions.iter().map(|wanted| &wanted.key));
     keys.find(|key| !is_label_key(key))
         .map_or(Ok(()), |key| Err(format!("{key:?} cannot be the key of a label")))
-}
-
-fn is_label_value(text: &str) -> bool {
-    let inner = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    text.len() <= 63 && text.chars().all(inner) && text.trim_matches(['-', '_', '.']) == text
-}
-
-fn is_label_key(key: &str) -> bool {
-    let (prefix, name) = key.rsplit_once('/').unwrap_or(("any", key));
-    prefix.split('.').chain([name]).all(|part| !part.is_empty() && is_label_value(part))
-}
-
-pub(crate) fn selects(selector: &Selector, object: &impl Meta) -> bool {
-    selector.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
-        && selector.match_expressions.iter().all(|wanted| {
-            let value = object.label(&wanted.key);
-            let is_listed = wanted.values.iter().any(|listed| Some(&**listed) == value);
-            match wanted.operator {
-                Operator::In => is_listed,
-                Operator::NotIn => !is_listed,
-                Operator::Exists => value.is_some(),
-                Operator::DoesNotExist => value.is_none(),
-            }
-        })
 }
 
 /// A selector for the server that only makes its answer smaller. [`selects`] has the last word, so a

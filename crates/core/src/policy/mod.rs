@@ -10,4 +10,4 @@ pub(crate) mod plan;
 pub(crate) mod run;
 pub(crate) mod status;
 pub(crate) mod sweep;
-mod template;
+mod variables;

@@ -6,10 +6,11 @@ use unmoor_api::{
 };
 
 use super::grants;
-use super::matcher::{Matcher, selects};
-use super::template::Variables;
+use super::matcher::Matcher;
+use super::variables::Variables;
+use crate::selector::selects;
 use crate::text;
-use crate::world::object::{Key, Kind, Meta};
+use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Context, Flow};
 
@@ -21,12 +22,11 @@ const MOST_PLANNED_BYTES: usize = 256 << 10;
 /// since its later steps may rely on its earlier ones.
 pub(crate) fn for_cluster(cx: &Context, cluster: &WorkloadCluster) -> Flow<Plan> {
     let (mut plan, variables) = (Plan::default(), Variables::of_cluster(cluster));
-    for object in cx.facts.list(Kind::Policy, &Scope::Everywhere)? {
-        let added = match object.typed::<TeardownPolicy>() {
-            Ok(policy) if !applies(cx, policy, cluster)? => continue,
-            Ok(policy) => {
-                vet(cx, policy, &variables)?.map_or_else(|| add(&mut plan, policy, &variables), Err)
-            }
+    for object in policies_for(cx, cluster)? {
+        let mut own = Plan::default();
+        let rendered = object.typed().and_then(|policy| add(&mut own, policy, &variables));
+        let added = match rendered {
+            Ok(()) => grants::refusal(cx, &own)?.map_or_else(|| append(&mut plan, own.steps), Err),
             Err(cause) => Err(cause),
         };
         if let Err(reason) = added {
@@ -37,13 +37,15 @@ pub(crate) fn for_cluster(cx: &Context, cluster: &WorkloadCluster) -> Flow<Plan>
     Ok(plan)
 }
 
-/// Why discovery refuses the policy.
-fn vet(cx: &Context, policy: &TeardownPolicy, variables: &Variables) -> Flow<Option<String>> {
-    let mut own = Plan::default();
-    match add(&mut own, policy, variables) {
-        Ok(()) => grants::refusal(cx, &own),
-        Err(cause) => Ok(Some(cause)),
+/// The policies that select the cluster, and those that do not decode, which may.
+pub(crate) fn policies_for<'a>(cx: &Context<'a>, cluster: &WorkloadCluster) -> Flow<Vec<&'a Object>> {
+    let mut policies = Vec::new();
+    for object in cx.facts.list(Kind::Policy, &Scope::Everywhere)? {
+        if object.typed().map_or(Ok(true), |policy| applies(cx, policy, cluster))? {
+            policies.push(object);
+        }
     }
+    Ok(policies)
 }
 
 fn applies(cx: &Context, policy: &TeardownPolicy, cluster: &WorkloadCluster) -> Flow<bool> {
@@ -63,7 +65,7 @@ pub(super) fn add(plan: &mut Plan, policy: &TeardownPolicy, variables: &Variable
     if !(1..=MOST_STEPS).contains(&steps.len()) {
         return Err(format!("it has {} steps, and a policy has from 1 to {MOST_STEPS}", steps.len()));
     }
-    let mut planned = plan.steps.clone();
+    let mut planned = Vec::new();
     for (index, step) in steps.iter().enumerate() {
         let is_repeated = steps.iter().take(index).any(|earlier| earlier.name == step.name);
         let rendered =
@@ -71,6 +73,11 @@ pub(super) fn add(plan: &mut Plan, policy: &TeardownPolicy, variables: &Variable
         let step = rendered.map_err(|cause| format!("step {}: {cause}", step.name))?;
         planned.push(PlannedStep { policy: policy.name().to_owned(), step });
     }
+    append(plan, planned)
+}
+
+fn append(plan: &mut Plan, steps: Vec<PlannedStep>) -> Result<(), String> {
+    let planned = [plan.steps.clone(), steps].concat();
     if planned.len() > MOST_PLANNED_STEPS || json!(planned).to_string().len() > MOST_PLANNED_BYTES {
         return Err(format!("one teardown has at most {MOST_PLANNED_STEPS} steps, of 256 KiB in all"));
     }

@@ -95,6 +95,17 @@ impl<'a> Run<'a> {
         Ok(State::Done)
     }
 
+    /// Ends every step that has not ended, without running it.
+    pub fn call_off(&self, cx: &Context, records: &mut Vec<StepRecord>, why: &str) {
+        let not_begun = self.plan.steps.iter().skip(records.len());
+        records.extend(
+            not_begun.map(|planned| StepRecord::new(&planned.policy, &planned.step.name, stored(cx.now))),
+        );
+        for record in records.iter_mut().filter(|record| record.finished.is_none()) {
+            (record.finished, record.message) = (Some(stored(cx.now)), Some(why.to_owned()));
+        }
+    }
+
     pub(super) fn is_too_young(&self, object: &Object) -> bool {
         object.created_at().is_none_or(|created| created > self.started)
     }

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use unmoor_api::condition::PolicyReason as Reason;
 use unmoor_api::{Plan, TeardownPolicy};
 
-use super::template::Variables;
+use super::variables::Variables;
 use super::{grants, plan};
 use crate::conditions::{self, Conditions, Health, later};
 use crate::text;

@@ -1,6 +1,7 @@
 //! `unmoor sweep`: the steps of a policy file, run once, with their progress in memory.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -9,8 +10,8 @@ use unmoor_api::{
 };
 
 use super::run::{Holding, Run, State};
-use super::template::Variables;
-use super::{file, grants, leftovers, plan};
+use super::variables::Variables;
+use super::{file, grants, plan};
 use crate::conditions::stored;
 use crate::world::facts::Facts;
 use crate::world::object::Meta;
@@ -56,8 +57,7 @@ fn ask<'a, T>(
     question: impl FnOnce(&Context<'a>) -> Flow<T>,
 ) -> Result<T, Step> {
     // No step looks at the controller's flags.
-    const SETTINGS: Settings =
-        Settings { report_ttl: jiff::SignedDuration::ZERO, allow_cross_namespace_refs: false };
+    static SETTINGS: LazyLock<Settings> = LazyLock::new(Settings::default);
     question(&Context { facts, settings: &SETTINGS, now }).map_err(Step::from)
 }
 
@@ -90,6 +90,7 @@ impl Sweep {
             subject,
             cluster_name: cluster.clone(),
             cluster_identity: None,
+            dismissed: None,
             started: stored(now),
             plan,
         };
@@ -130,7 +131,7 @@ impl Sweep {
                 (_, gate) => gate.map(|(keeper, state)| format!("only once {keeper} is gone, which {state}")),
             };
             Preview {
-                step: leftovers::label(planned),
+                step: planned.label(),
                 matches: reading.objects.iter().flatten().map(title).collect(),
                 note: note.map(|note| text::tidy(&note, text::MESSAGE_LIMIT)),
             }

@@ -30,6 +30,7 @@ pub struct World {
     pub identity: Option<&'static str>,
     /// The releases on the workload cluster. Each has one ConfigMap of its own name.
     pub installed: BTreeSet<String>,
+    pub settings: Settings,
     pub memory: Memory,
     pub contacts: usize,
     pub writes: usize,
@@ -75,6 +76,11 @@ impl World {
             flux_runs: true,
             identity: Some("first"),
             installed: BTreeSet::new(),
+            settings: Settings {
+                report_ttl: SignedDuration::from_hours(720),
+                namespace: "unmoor".into(),
+                ..Settings::default()
+            },
             memory: Memory::default(),
             contacts: 0,
             writes: 0,
@@ -219,8 +225,7 @@ impl World {
     }
 
     pub fn pass(&mut self, kind: Kind, key: &Key) -> Rest {
-        let settings =
-            Settings { report_ttl: SignedDuration::from_hours(720), allow_cross_namespace_refs: false };
+        let settings = self.settings.clone();
         let mut facts = Facts::default();
         facts.memory = self.memory.clone();
         for _ in 0..200 {

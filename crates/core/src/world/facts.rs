@@ -12,12 +12,14 @@ use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteO
 use crate::flux::glimpse::Glimpse;
 
 /// What the process remembers of a cluster between passes. Losing it costs a probe, or some detail.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Memory {
     /// The last probe, unless the kubeconfig Secret has changed since.
     pub probe: Option<ProbeRecord>,
     /// What the watch showed of HelmReleases as they were deleted, by name.
     pub glimpses: BTreeMap<String, Glimpse>,
+    /// The cluster's clusterRef, as the watch showed it going. One without a finalizer is never seen terminating.
+    pub deleted_origin: Option<Object>,
 }
 
 /// The answers that a workload cluster gave under one permit.
@@ -191,7 +193,7 @@ impl Facts {
             Some(Err(cause)) => Err(Interrupt::Stuck(format!(
                 "cannot list {} in {}: {cause}",
                 kind.plural(),
-                scope.namespace()
+                Some(scope.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("all namespaces")
             ))),
             Some(Ok(())) => Ok(self
                 .objects

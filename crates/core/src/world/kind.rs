@@ -5,6 +5,7 @@ use std::fmt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::resource::Resource;
+use crate::origin::ClusterApi;
 
 /// A kind of the management cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -12,6 +13,7 @@ use super::resource::Resource;
 pub enum Kind {
     Cluster,
     Plugin,
+    Preset,
     Policy,
     Report,
     Release,
@@ -21,18 +23,22 @@ pub enum Kind {
     ServiceAccount,
     Namespace,
     Crd,
+    /// The kind of another API that a clusterRef names.
+    Origin(ClusterApi),
     /// Any kind that a policy names. Its [`Resource`] says which.
     Discovered,
 }
 
 impl Kind {
     /// The kinds whose CRDs are unmoor's.
-    pub const OURS: [Self; 4] = [Self::Cluster, Self::Plugin, Self::Policy, Self::Report];
+    pub const OURS: [Self; 5] = [Self::Cluster, Self::Plugin, Self::Preset, Self::Policy, Self::Report];
 
     fn names(self) -> [&'static str; 4] {
         match self {
             Self::Cluster => ["unmoor.dev", "v1alpha1", "WorkloadCluster", "workloadclusters"],
             Self::Plugin => ["unmoor.dev", "v1alpha1", "Plugin", "plugins"],
+            Self::Preset => ["unmoor.dev", "v1alpha1", "PluginPreset", "pluginpresets"],
+            Self::Origin(api) => [api.adapter().group, "", api.adapter().kind, api.adapter().plural],
             Self::Policy => ["unmoor.dev", "v1alpha1", "TeardownPolicy", "teardownpolicies"],
             Self::Report => ["unmoor.dev", "v1alpha1", "TeardownReport", "teardownreports"],
             Self::Release => ["helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"],
@@ -53,7 +59,7 @@ impl Kind {
         self.names()[0]
     }
 
-    /// The version that unmoor speaks.
+    /// The version that unmoor speaks. It is empty where the kind's CRD decides.
     pub fn version(self) -> &'static str {
         self.names()[1]
     }

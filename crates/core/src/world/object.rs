@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use unmoor_api::flux::{HelmRelease, Source};
-use unmoor_api::{Plugin, Target, TeardownPolicy, TeardownReport, WorkloadCluster, keys};
+use unmoor_api::{Plugin, PluginPreset, Target, TeardownPolicy, TeardownReport, WorkloadCluster, keys};
 
 pub(crate) use super::kind::{Key, Kind};
 
@@ -23,6 +23,7 @@ pub struct Object {
 pub(crate) enum Body {
     Cluster(WorkloadCluster),
     Plugin(Plugin),
+    Preset(PluginPreset),
     Policy(TeardownPolicy),
     Report(TeardownReport),
     Release(HelmRelease),
@@ -53,6 +54,7 @@ impl Object {
         let body = match kind {
             Kind::Cluster => typed(&json).map(Body::Cluster),
             Kind::Plugin => typed(&json).map(Body::Plugin),
+            Kind::Preset => typed(&json).map(Body::Preset),
             Kind::Policy => typed(&json).map(Body::Policy),
             Kind::Report => typed(&json).map(Body::Report),
             Kind::Release => typed(&json).map(Body::Release),
@@ -61,7 +63,7 @@ impl Object {
             Kind::ServiceAccount | Kind::Namespace | Kind::Crd => {
                 typed(&json["metadata"]).map(Body::Metadata)
             }
-            Kind::Discovered => {
+            Kind::Discovered | Kind::Origin(_) => {
                 typed(&json["metadata"]).map(|metadata| Body::Discovered(metadata, json.take()))
             }
         };
@@ -92,6 +94,7 @@ impl Object {
         match self.body() {
             Body::Cluster(object) => &object.metadata,
             Body::Plugin(object) => &object.metadata,
+            Body::Preset(object) => &object.metadata,
             Body::Policy(object) => &object.metadata,
             Body::Report(object) => &object.metadata,
             Body::Release(object) => &object.metadata,
@@ -103,10 +106,10 @@ impl Object {
         }
     }
 
-    /// The WorkloadCluster that it is, or belongs to.
+    /// The WorkloadCluster that it is, belongs to, or would be discovered as.
     pub fn cluster(&self) -> Option<Key> {
         let name = match (self.kind, self.body()) {
-            (Kind::Cluster, _) => self.name(),
+            (Kind::Cluster | Kind::Origin(_), _) => self.name(),
             (_, Body::Plugin(plugin)) => &plugin.spec.cluster_name,
             (Kind::Plugin, Body::Garbled(garbled)) => garbled.json["spec"]["clusterName"].as_str()?,
             (Kind::Release, _) if self.label(keys::PLUGIN) == Some(self.name()) => {
@@ -130,6 +133,26 @@ impl Object {
         Plugin::from_body(self.body())
     }
 
+    /// The PluginPreset, if it is one that decoded.
+    pub fn as_preset(&self) -> Option<&PluginPreset> {
+        PluginPreset::from_body(self.body())
+    }
+
+    /// The PluginPreset that owns it.
+    pub fn preset(&self) -> Option<Key> {
+        Some(Key::new(self.label(keys::PRESET_NAMESPACE)?, self.label(keys::PRESET)?))
+    }
+
+    /// The object that its clusterRef names, if it is a WorkloadCluster with one of a known kind.
+    pub fn origin(&self) -> Option<(Kind, Key)> {
+        crate::origin::locate(self.namespace(), self.as_cluster()?.spec.cluster_ref.as_ref()?)
+    }
+
+    /// Whether it is an origin whose cluster is not to be contacted, because it is deleted, paused or moving.
+    pub fn is_off_limits(&self) -> bool {
+        matches!(self.kind, Kind::Origin(api) if self.is_terminating() || api.is_paused(self))
+    }
+
     /// The TeardownReport, if it is one that decoded.
     pub fn as_report(&self) -> Option<&TeardownReport> {
         TeardownReport::from_body(self.body())
@@ -140,7 +163,7 @@ impl Object {
         self.as_plugin().is_some_and(|plugin| plugin.spec.target == Target::Management)
     }
 
-    /// All of an object of a discovered kind.
+    /// All of an object whose kind has no type here.
     pub(crate) fn json(&self) -> &Value {
         if let Body::Discovered(_, json) = self.body() { json } else { &Value::Null }
     }
@@ -255,6 +278,7 @@ macro_rules! typed {
 typed! {
     WorkloadCluster => Cluster as Cluster,
     Plugin => Plugin as Plugin,
+    PluginPreset => Preset as Preset,
     TeardownPolicy => Policy as Policy,
     TeardownReport => Report as Report,
     HelmRelease => Release as Release,

@@ -1,5 +1,7 @@
 //! Reads of the management cluster, and their answers.
 
+use unmoor_api::keys;
+
 use super::object::{Key, Kind, Meta, Object};
 use super::resource::{GroupKind, Resource, Selection};
 use crate::contact::{RemoteObject, Sighting};
@@ -68,6 +70,10 @@ pub enum Scope {
     Namespace(String),
     /// The Plugins of every namespace whose releases go to the management cluster.
     Management,
+    /// The Plugins that this preset owns, in the namespace given or, if that is empty, in all.
+    Preset(Key, String),
+    /// The WorkloadClusters whose clusterRef names this object.
+    Referring(Kind, Key),
     /// All objects.
     Everywhere,
 }
@@ -76,17 +82,26 @@ impl Scope {
     /// The namespace that the list is made in, which is empty for all.
     pub fn namespace(&self) -> &str {
         match self {
-            Self::Cluster(cluster) => &cluster.namespace,
-            Self::Namespace(namespace) => namespace,
+            Self::Cluster(key) | Self::Referring(_, key) => &key.namespace,
+            Self::Namespace(namespace) | Self::Preset(_, namespace) => namespace,
             Self::Management | Self::Everywhere => "",
         }
     }
 
-    pub(super) fn covers(&self, object: &Object) -> bool {
+    /// Whether the object is among them.
+    pub fn covers(&self, object: &Object) -> bool {
         match self {
             Self::Cluster(cluster) => object.cluster().as_ref() == Some(cluster),
             Self::Namespace(namespace) => object.namespace() == namespace,
             Self::Management => object.targets_management(),
+            Self::Preset(preset, namespace) => {
+                object.label(keys::PRESET) == Some(&preset.name)
+                    && object.label(keys::PRESET_NAMESPACE) == Some(&preset.namespace)
+                    && (namespace.is_empty() || object.namespace() == namespace)
+            }
+            Self::Referring(kind, key) => {
+                object.origin().is_some_and(|origin| (origin.0, &origin.1) == (*kind, key))
+            }
             Self::Everywhere => true,
         }
     }

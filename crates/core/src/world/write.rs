@@ -183,8 +183,7 @@ impl Write {
     }
 
     pub(crate) fn remove_finalizer<T: OfKind>(object: &T, finalizer: &str) -> Self {
-        let finalizers: Vec<&String> = object.finalizers().iter().filter(|held| *held != finalizer).collect();
-        Self::set(object, "remove the finalizer from", [("/metadata/finalizers", json!(finalizers))])
+        Self::set(object, "remove the finalizer from", [without_finalizer(object, finalizer)])
     }
 
     pub(crate) fn announcing(self, notice: Option<Notice>) -> Self {
@@ -221,4 +220,9 @@ pub(crate) fn annotations(object: &impl Meta, edits: &[(&str, Option<&str>)]) ->
         };
     }
     ("/metadata/annotations", json!(annotations))
+}
+
+/// The object's other finalizers, as a value for [`Write::set`].
+pub(crate) fn without_finalizer(object: &impl Meta, finalizer: &str) -> (&'static str, Value) {
+    ("/metadata/finalizers", object.finalizers().iter().filter(|held| *held != finalizer).cloned().collect())
 }

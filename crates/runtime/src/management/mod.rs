@@ -2,11 +2,15 @@
 
 mod apply;
 pub(crate) mod follow;
+mod locate;
 mod observe;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use dashmap::DashMap;
 use kube::Client;
+use unmoor_core::{Kind, Resource};
 
 use crate::request::Server;
 
@@ -16,6 +20,8 @@ const AT_ONCE: usize = 16;
 #[derive(Clone)]
 pub(crate) struct Management {
     pub server: Server,
+    /// The kinds whose CRDs decide the version, as last located.
+    located: Arc<DashMap<Kind, Resource>>,
 }
 
 impl Management {
@@ -27,11 +33,12 @@ impl Management {
                 answer_limit: 512 << 20,
                 impersonate: None,
             },
+            located: Arc::default(),
         }
     }
 
     /// The same, with less patience for each request.
     pub fn hurried(&self, deadline: Duration) -> Self {
-        Self { server: Server { deadline, ..self.server.clone() } }
+        Self { server: Server { deadline, ..self.server.clone() }, ..self.clone() }
     }
 }

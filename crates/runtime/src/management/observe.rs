@@ -47,7 +47,12 @@ impl Management {
     async fn get(&self, kind: Kind, key: &Key) -> Read<Object> {
         let accept =
             if matches!(kind, Kind::ServiceAccount | Kind::Namespace | Kind::Crd) { METADATA } else { JSON };
-        match self.server.get(&member(&kind.resource(), key), accept).await {
+        let resource = match self.resource(kind).await {
+            Ok(Some(resource)) => resource,
+            Ok(None) => return Read::Absent,
+            Err(failure) => return Read::Unknown(failure.to_string()),
+        };
+        match self.server.get(&member(&resource, key), accept).await {
             Ok(json) => match Object::decode(kind, json) {
                 object if object.key() == *key => Read::Present(object),
                 _ => Read::Unknown("the answer is about another object".to_owned()),
@@ -62,6 +67,13 @@ impl Management {
     async fn list(&self, kind: Kind, scope: &Scope) -> Result<Vec<Object>, String> {
         let (parameter, selector) = match (scope, kind) {
             (Scope::Namespace(_) | Scope::Everywhere, _) => ("labelSelector", String::new()),
+            (Scope::Preset(preset, _), _) => (
+                "labelSelector",
+                format!("{}={},{}={}", keys::PRESET, preset.name, keys::PRESET_NAMESPACE, preset.namespace),
+            ),
+            (Scope::Referring(_, origin), _) => {
+                ("fieldSelector", format!("spec.clusterRef.name={}", origin.name))
+            }
             (Scope::Management, _) => ("fieldSelector", "spec.target=Management".to_owned()),
             (Scope::Cluster(cluster), Kind::Plugin) => {
                 ("fieldSelector", format!("spec.clusterName={}", cluster.name))
@@ -81,6 +93,7 @@ impl Management {
     /// A bare 404 means that there are no such objects only if their CRD is confirmed absent.
     async fn is_unserved(&self, kind: Kind, failure: &Failure) -> bool {
         let Some(crd) = kind.crd().filter(|_| failure.code() == Some(404)) else { return false };
+        self.forget_version(kind);
         let found = self.server.get(&member(&Kind::Crd.resource(), &crd), METADATA).await;
         found.is_err_and(|failure| failure.is_absence_of(&crd.name))
     }

@@ -30,7 +30,7 @@ struct Link {
     in_flight: CancellationToken,
     probe: Option<ProbeRecord>,
     retries: Option<Schedule>,
-    secret_changed: Option<Instant>,
+    outdated: Option<Instant>,
 }
 
 /// The cluster was marked deleted or edited after the permit was made.
@@ -48,10 +48,11 @@ impl Workloads {
         }
     }
 
-    pub fn secret_changed(&self, cluster: &Key) {
+    /// Voids every permit and probe so far, because the cluster's Secret or its origin has changed.
+    pub fn outdate(&self, cluster: &Key) {
         let mut link = self.links.entry(cluster.clone()).or_default();
         std::mem::take(&mut link.in_flight).cancel();
-        (link.probe, link.retries, link.secret_changed) = (None, None, Some(Instant::now()));
+        (link.probe, link.retries, link.outdated) = (None, None, Some(Instant::now()));
     }
 
     pub fn forget(&self, cluster: &Key) {
@@ -130,13 +131,13 @@ impl Workloads {
         // The watch updates the cache and then cancels. Looking in the other order misses neither.
         let link = self.links.entry(cluster.clone()).or_default();
         let (cancelled, known) = (link.in_flight.clone(), link.client.clone());
-        let secret_is_stale = link.secret_changed.is_some_and(|changed| changed >= read_at);
+        let is_stale = link.outdated.is_some_and(|changed| changed >= read_at);
         drop(link);
         let seen = cache.get(Kind::Cluster, cluster);
         if seen.is_none() {
             self.forget(cluster);
         }
-        if secret_is_stale || permit.is_void(seen.as_ref().map(|seen| seen.metadata())) {
+        if is_stale || permit.is_void(seen.as_ref().map(|seen| seen.metadata())) {
             return Err(Revoked);
         }
         let server = match known {

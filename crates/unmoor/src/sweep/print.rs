@@ -28,13 +28,13 @@ impl Printer {
     }
 
     pub fn step(&self, step: &StepRecord) {
-        let StepRecord { policy, name, started, finished, removed_finalizers, message, .. } = step;
+        let (StepRecord { started, finished, removed_finalizers, message, .. }, label) = (step, step.label());
         let took =
             finished.as_ref().map_or(0.0, |finished| finished.0.duration_since(started.0).as_secs_f64());
         let mut line = match (step.left_something, &step.deleting) {
-            (true, _) => format!("{policy}/{name}: not finished after {took:.1}s"),
-            (false, Some(_)) => format!("{policy}/{name}: gone after {took:.1}s"),
-            (false, None) => format!("{policy}/{name}: nothing to remove"),
+            (true, _) => format!("{label}: not finished after {took:.1}s"),
+            (false, Some(_)) => format!("{label}: gone after {took:.1}s"),
+            (false, None) => format!("{label}: nothing to remove"),
         };
         if !removed_finalizers.is_empty() {
             line = format!("{line}; removed {}", removed_finalizers.join(", "));

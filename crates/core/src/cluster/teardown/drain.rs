@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use unmoor_api::{Drain, DrainRecord, Location, Residue, ResidueState};
 
-use crate::cluster::standing::unmoor_is_leaving;
+use crate::cluster::departure::require_certainty;
 use crate::conditions::{later, stored};
 use crate::contact::{Approachable, LAST_LOOK, Permit};
 use crate::world::cargo::{Cargo, CargoKind, Detail};
@@ -63,8 +63,7 @@ pub(super) fn advance(
 
 /// Whether every recorded target is gone.
 fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<bool> {
-    // Without an answer to this, the deletion may be only that of a CRD.
-    unmoor_is_leaving(cx)?;
+    require_certainty(cx, cluster.cluster)?;
     let permit = cluster.confirm(cx)?.map_err(|trouble| Interrupt::Stuck(trouble.message))?;
     let present = match record.drain {
         Drain::LoadBalancers => load_balancers(cx, &permit)?,

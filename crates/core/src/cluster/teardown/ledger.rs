@@ -2,10 +2,11 @@
 
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::{
-    Ending, Mode, Outcome, Plugin, Residue, TeardownReport, TeardownReportSpec, TeardownReportStatus,
-    Verdict, WorkloadCluster, keys,
+    Cause, Dismissed, Ending, Mode, Outcome, Plugin, Residue, TeardownReport, TeardownReportSpec,
+    TeardownReportStatus, Verdict, WorkloadCluster, keys,
 };
 
+use crate::cluster::departure::Departure;
 use crate::cluster::standing::crd_is_leaving;
 use crate::flux::render::ReleaseId;
 use crate::policy::plan;
@@ -44,7 +45,8 @@ impl<'a> Ledger<'a> {
         let (mut status, shown) = (TeardownReportStatus::default(), cluster.status.as_ref());
         match storage {
             Storage::Stored(report) => {
-                (spec.plan, status) = (report.spec.plan.clone(), report.status.clone().unwrap_or_default())
+                (spec.plan, spec.dismissed) = (report.spec.plan.clone(), report.spec.dismissed.clone());
+                status = report.status.clone().unwrap_or_default();
             }
             Storage::NotYet if shown.is_some_and(|shown| shown.report.is_some()) => {
                 let reason = "The report was deleted during the teardown, with the outcomes that it held";
@@ -55,6 +57,17 @@ impl<'a> Ledger<'a> {
         let seal =
             shown.and_then(|shown| shown.plan_seal.clone()).filter(|seal| *seal == plan::seal(&spec.plan));
         Ok(Self { storage, spec, status, seal, has_news: false })
+    }
+
+    pub fn describe(&mut self, departure: &Departure) {
+        let Departure { cluster, cause, mode, ref link, .. } = *departure;
+        (self.status.mode, self.status.cause) = (Some(mode), Some(cause));
+        // A person's deletion stays theirs if a move, say, later takes the teardown over.
+        if cause == Cause::Deleted && cluster.label(keys::DISCOVERED).is_some() {
+            let origin = cluster.spec.cluster_ref.clone().zip(link.record.uid.clone());
+            self.spec.dismissed =
+                origin.map(|(reference, uid)| Dismissed { reference, uid }).or(self.spec.dismissed.take());
+        }
     }
 
     /// Renders the policies' steps, once. A later edit to a policy does not change this teardown.

@@ -9,17 +9,19 @@ mod plugins;
 mod progress;
 
 use jiff::{SignedDuration, Timestamp};
-use unmoor_api::{DrainRecord, Location, Mode, Residue, Verdict, WorkloadCluster, keys};
+use unmoor_api::{Cause, DrainRecord, Location, Mode, Residue, Verdict, WorkloadCluster, keys};
 
 use self::ledger::Ledger;
-use super::standing::{Departure, unmoor_is_leaving};
+use super::departure::{Departure, require_certainty};
 use crate::conditions::{later, stored};
 use crate::contact::Approachable;
+use crate::origin::link;
+use crate::policy::plan;
 use crate::policy::run::{Holding, Run, State};
 use crate::roster::Roster;
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Context, Flow, Rest, catch};
-use crate::world::write::{Notice, Write};
+use crate::world::write::{Notice, Write, annotations, without_finalizer};
 use crate::{report, residue};
 
 /// How long after the uninstalls are abandoned the steps wait for the last HelmReleases to go.
@@ -55,6 +57,7 @@ impl<'a> Teardown<'a> {
             self.take_hands_off(roster)?;
         }
         if !self.ledger.is_closed() {
+            self.block_move()?;
             self.advance(roster)?;
         }
         match catch(self.ledger.save(cx))? {
@@ -81,10 +84,24 @@ impl<'a> Teardown<'a> {
         Ok(self.rest.clone().or(self.work.stuck.clone().or(shown.err()).map_or(Rest::IDLE, Rest::stuck)))
     }
 
+    /// A move would copy the cluster and its Plugins without their deletion, and install them again.
+    fn block_move(&self) -> Flow<()> {
+        let Departure { cluster, cause, .. } = self.departure;
+        if cause == Cause::Moved || cluster.annotation(keys::BLOCK_MOVE).is_some() {
+            return Ok(());
+        }
+        let write = Write::set(
+            cluster,
+            "block the move of",
+            [annotations(cluster, &[(keys::BLOCK_MOVE, Some("unmoor"))])],
+        );
+        catch(self.cx.apply::<()>(write)).map(drop)
+    }
+
     fn advance(&mut self, roster: Option<&Roster<'a>>) -> Flow<()> {
         let Departure { cluster, mode, paused, .. } = self.departure;
         let destroys = mode == Mode::Destroy && !paused;
-        self.ledger.status.mode = Some(mode);
+        self.ledger.describe(&self.departure);
         if destroys && self.ledger.is_readable() {
             let planned = self.ledger.plan(self.cx, cluster);
             self.work.add(planned);
@@ -112,6 +129,7 @@ impl<'a> Teardown<'a> {
     /// Whether every drain is over. One that a change of mode cuts short names its targets as they were.
     fn drain(&mut self, destroys: bool) -> bool {
         let Self { cx, departure: Departure { cluster, give_up, paused, is_out_of_reach, .. }, .. } = *self;
+        let is_out_of_reach = is_out_of_reach || self.departure.has_successor();
         let status = &mut self.ledger.status;
         for &drain in cluster.spec.drain.iter().filter(|_| destroys) {
             if !status.drains.iter().any(|record| record.drain == drain) {
@@ -148,8 +166,8 @@ impl<'a> Teardown<'a> {
             self.wake_at(latest_start);
             return Ok(false);
         }
-        let is_meant = self.work.add(unmoor_is_leaving(self.cx)) == Some(false);
-        if !is_meant || self.ledger.seal.is_none() {
+        let is_certain = self.work.add(require_certainty(self.cx, cluster)).is_some();
+        if !is_certain || self.ledger.seal.is_none() {
             return Ok(self.is_out_of_time() && !self.held);
         }
         let holding = if namespace_is_terminating {
@@ -159,6 +177,15 @@ impl<'a> Teardown<'a> {
         };
         let Ledger { spec, status, .. } = &mut self.ledger;
         let run = Run::of(spec);
+        if self.departure.has_successor() {
+            run.call_off(
+                self.cx,
+                &mut status.steps,
+                &format!("{} has a successor, so the step was called off", link::title(cluster)),
+            );
+            self.held = false;
+            return Ok(true);
+        }
         let state = self.work.add(run.advance(self.cx, &mut status.steps, deadline, holding));
         self.work.flush_reads()?;
         self.held = state.as_ref().map_or(self.held, |state| matches!(state, State::Held(_)));
@@ -194,8 +221,25 @@ impl<'a> Teardown<'a> {
             );
             left.push(residue::unlisted_in(Location::Management, "the teardown policies", &reason));
         }
+        if self.departure.cause == Cause::ClusterRefAbsent {
+            left.extend(self.steps_not_run()?);
+        }
         self.ledger.close(cx, left);
         Ok(())
+    }
+
+    /// An origin that is merely absent may have been destroyed unseen, and then the steps were due.
+    fn steps_not_run(&self) -> Flow<Vec<Residue>> {
+        let cluster = self.departure.cluster;
+        let reason = format!(
+            "Its steps did not run, because {} is absent and was not seen being deleted",
+            link::title(cluster)
+        );
+        let policies = catch(plan::policies_for(self.cx, cluster))?;
+        let names = policies.map_or(vec!["the teardown policies".to_owned()], |policies| {
+            policies.iter().map(|policy| format!("policy {}", policy.name())).collect()
+        });
+        Ok(names.iter().map(|name| residue::unlisted_in(Location::Management, name, &reason)).collect())
     }
 
     fn cannot_save(&self) -> bool {
@@ -217,10 +261,11 @@ impl<'a> Teardown<'a> {
 
     fn finish(&self, (verdict, message): (Verdict, String)) -> Flow<Rest> {
         let notice = Notice::new(verdict != Verdict::Clean, verdict, &message);
-        self.cx.apply(
-            Write::remove_finalizer(self.departure.cluster, keys::FINALIZER)
-                .announcing(self.announce(notice)),
-        )
+        let cluster = self.departure.cluster;
+        let edits =
+            [without_finalizer(cluster, keys::FINALIZER), annotations(cluster, &[(keys::BLOCK_MOVE, None)])];
+        self.cx
+            .apply(Write::set(cluster, "remove the finalizer from", edits).announcing(self.announce(notice)))
     }
 
     /// Nothing can be created in a terminating namespace, not even an Event.

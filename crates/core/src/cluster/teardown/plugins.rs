@@ -63,7 +63,7 @@ impl<'a> Teardown<'a> {
     fn remove(&mut self, roster: &Roster<'a>, plugin: &'a Plugin) -> Flow<()> {
         let cx = self.cx;
         let intent = match Intent::in_teardown(cx, &self.departure, plugin) {
-            _ if self.departure.paused => Intent::Wait,
+            _ if self.departure.paused => Intent::Wait(self.departure.cluster),
             intent @ Intent::Uninstall(_) => Intent::hand_over(cx, roster, plugin)?.unwrap_or(intent),
             intent => intent,
         };

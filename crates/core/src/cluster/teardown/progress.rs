@@ -1,10 +1,11 @@
 //! What a teardown says while it lasts, in its report and on its cluster.
 
-use unmoor_api::Verdict;
 use unmoor_api::condition::{ClusterReason, REACHABLE};
+use unmoor_api::{Cause, Verdict};
 
 use super::Teardown;
-use crate::cluster::standing::Departure;
+use crate::cluster::departure::Departure;
+use crate::cluster::standing::{pause_message, pause_reason};
 use crate::conditions::{self, Conditions, Health};
 use crate::world::object::Meta;
 use crate::world::step::Flow;
@@ -13,17 +14,18 @@ use crate::{residue, text};
 
 impl Teardown<'_> {
     fn progress(&self) -> (Verdict, String) {
-        let Departure { mode, paused, deadline, give_up, .. } = self.departure;
+        let Departure { cluster, cause, mode, paused, deadline, give_up, .. } = self.departure;
         let status = &self.ledger.status;
         let message = if paused {
-            "The teardown waits because spec.suspend is set; clear that to go on".to_owned()
+            format!("The teardown waits: {}", pause_message(cluster))
         } else if let Some(step) = status.steps.last().filter(|_| self.held) {
-            let label = Some(format!("{}/{}", step.policy, step.name));
+            let label = Some(step.label());
+            let unlink = if cause == Cause::ClusterRefDestroyed { " and remove spec.clusterRef" } else { "" };
             let left =
                 text::some_of(status.residue.iter().filter(|item| item.step == label).map(residue::title));
             format!(
                 "Step {} of policy {} holds the teardown: {left}. The report says how to clear that. To go without \
-                 the remaining steps, set spec.deletionPolicy to Detach",
+                 the remaining steps, set spec.deletionPolicy to Detach{unlink}",
                 step.name, step.policy
             )
         } else if give_up.is_none() && deadline <= self.cx.now {
@@ -54,13 +56,14 @@ impl Teardown<'_> {
         let old = cluster.status.clone().unwrap_or_default();
         let mut status = old.clone();
         status.teardown = self.departure.clock(self.held);
+        status.cluster_ref = self.departure.link.stored();
         status.report = self.ledger.name().map(str::to_owned).or(status.report);
         status.plan_seal = self.ledger.seal.clone().or(status.plan_seal);
         if status == old && !self.has_whole_picture() {
             return Ok(());
         }
         let (health, reason, message) = match (self.progress(), &self.work.stuck) {
-            ((_, message), _) if self.departure.paused => (Health::Paused, ClusterReason::Suspended, message),
+            ((_, message), _) if self.departure.paused => (Health::Paused, pause_reason(cluster), message),
             ((Verdict::Blocked, message), _) => (Health::Stalled, ClusterReason::Blocked, message),
             (_, Some(cause)) => (Health::Reconciling, ClusterReason::RequestFailed, cause.clone()),
             ((_, message), None) => (Health::Reconciling, ClusterReason::TearingDown, message),

@@ -2,7 +2,8 @@
 
 use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin, Target, WorkloadCluster};
 
-use crate::cluster::standing::{self, Departure, Standing};
+use crate::cluster::departure::Departure;
+use crate::cluster::standing::{self, Standing};
 use crate::contact::Approachable;
 use crate::roster::Roster;
 use crate::world::object::Meta;
@@ -15,7 +16,8 @@ pub(crate) enum Intent<'a> {
     Leave(Leave),
     /// Leave the release to this Plugin.
     HandOver(&'a Plugin),
-    Wait,
+    /// Do nothing while this cluster is paused.
+    Wait(&'a WorkloadCluster),
 }
 
 /// Why a release is left. The text completes "The release was left, because".
@@ -35,6 +37,8 @@ pub(crate) enum Leave {
     Skip,
     #[strum(to_string = "the teardown had no more time for the uninstall")]
     OutOfTime,
+    #[strum(to_string = "its cluster's clusterRef has a successor, which the kubeconfig may lead to")]
+    Succeeded,
 }
 
 impl<'a> Intent<'a> {
@@ -51,7 +55,7 @@ impl<'a> Intent<'a> {
             _ if standing.cluster().is_some_and(|cluster| is_successor(cluster, plugin)) => {
                 Self::Leave(Leave::ClusterAbsent)
             }
-            Standing::Paused(_) | Standing::Leaving => Self::Wait,
+            Standing::Paused(cluster) | Standing::Leaving(cluster) => Self::Wait(cluster),
             _ if let Some(handover) = Self::hand_over(cx, roster, plugin)? => handover,
             _ if plugin.spec.deletion_policy == DeletionPolicy::Retain => Self::Leave(Leave::Retain),
             Standing::Staying(cluster) => Self::Uninstall(cluster),
@@ -59,16 +63,17 @@ impl<'a> Intent<'a> {
     }
 
     pub fn in_teardown(cx: &Context, departure: &Departure<'a>, plugin: &Plugin) -> Self {
-        let Departure { cluster, mode, give_up, is_incidental, is_out_of_reach, .. } = *departure;
+        let Departure { cluster, mode, give_up, is_out_of_reach, .. } = *departure;
         let give_up =
             if plugin.spec.target == Target::Management { departure.management_give_up() } else { give_up };
         Self::Leave(match (plugin.spec.target, mode, plugin.spec.on_cluster_destroy) {
             _ if standing::is_moving(plugin) => Leave::Moving,
             _ if is_successor(cluster, plugin) => Leave::ClusterAbsent,
             _ if plugin.spec.deletion_policy == DeletionPolicy::Retain => Leave::Retain,
-            _ if is_incidental => Leave::Detach,
+            _ if departure.is_incidental() => Leave::Detach,
             (Target::Workload, Mode::Detach, _) => Leave::Detach,
             (Target::Workload, Mode::Destroy, OnClusterDestroy::Skip) => Leave::Skip,
+            (Target::Workload, ..) if departure.has_successor() => Leave::Succeeded,
             (Target::Workload, ..) if is_out_of_reach => Leave::OutOfTime,
             _ if give_up.is_some_and(|time| time <= cx.now) => Leave::OutOfTime,
             _ => return Self::Uninstall(Approachable { cluster, until: give_up }),

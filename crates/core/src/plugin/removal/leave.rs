@@ -46,7 +46,7 @@ impl Removal<'_, '_> {
         let was_wanted = match (&self.record, why) {
             (_, Leave::Skip) | (None, Leave::Retain) => false,
             (Some(record), Leave::Retain) => record.failure.is_some() || exposure != Exposure::Untouched,
-            (record, _) => record.is_some() || why == Leave::OutOfTime,
+            (record, _) => record.is_some() || matches!(why, Leave::OutOfTime | Leave::Succeeded),
         };
         Ok(if was_wanted {
             self.given_up(release, why, exposure)

@@ -10,9 +10,10 @@ mod uninstall;
 mod verify;
 mod wait;
 
+use crate::cluster::standing::pause_message;
 use unmoor_api::condition::PendingReason;
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Ending, Outcome, Plugin, PluginStatus, Residue, UninstallStatus};
+use unmoor_api::{Ending, Outcome, Plugin, PluginStatus, Residue, UninstallStatus, WorkloadCluster};
 
 pub(crate) use self::intent::Intent;
 use self::wait::Wait;
@@ -56,7 +57,7 @@ impl<'a, 'r> Removal<'a, 'r> {
         match (&self.ending, release, intent) {
             (Some(_), None, _) => Ok(Progress::Gone),
             (Some(_), Some(release), _) => self.let_go(release),
-            (None, _, Intent::Wait) => self.pause(release),
+            (None, _, Intent::Wait(cluster)) => self.pause(release, cluster),
             (None, None, _) if !answers_for_release(self.plugin) => {
                 Ok(settled(Outcome::NeverInstalled, "The Plugin never had a HelmRelease", Vec::new()))
             }
@@ -72,14 +73,12 @@ impl<'a, 'r> Removal<'a, 'r> {
         }
     }
 
-    fn pause(&self, release: Option<&HelmRelease>) -> Flow<Progress> {
+    fn pause(&self, release: Option<&HelmRelease>, cluster: &WorkloadCluster) -> Flow<Progress> {
         // Suspending a terminating HelmRelease would make Flux drop its uninstall.
         if let Some(release) = release.filter(|release| !release.is_terminating()) {
             release::suspend(self.cx, release, Hold::ClusterPaused)?;
         }
-        let cluster = &self.plugin.spec.cluster_name;
-        let message = format!("WorkloadCluster {cluster} is suspended; clear its spec.suspend to go on");
-        Ok(Progress::Waiting(Wait::pending(PendingReason::ClusterPaused, message)))
+        Ok(Progress::Waiting(Wait::pending(PendingReason::ClusterPaused, pause_message(cluster))))
     }
 
     /// The wait for those dependents that `counts` picks. It is given `None` for one that does not decode.

@@ -7,7 +7,7 @@ use unmoor_api::{Target, keys};
 
 use super::wait::Wait;
 use super::{Progress, Removal};
-use crate::cluster::standing::{namespace_is_terminating, unmoor_is_leaving};
+use crate::cluster::departure::require_certainty;
 use crate::contact::{Approachable, Vantage};
 use crate::flux::release::{self, Hold, NUDGE};
 use crate::flux::render;
@@ -24,9 +24,7 @@ pub(super) struct Obstacle {
 
 impl Removal<'_, '_> {
     pub(super) fn uninstall(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Progress> {
-        // A teardown goes on past these reads when they fail. An uninstall needs their answers.
-        namespace_is_terminating(self.cx, self.plugin.namespace())?;
-        unmoor_is_leaving(self.cx)?;
+        require_certainty(self.cx, target.cluster)?;
         self.remember(release, target);
         let wait =
             if release.is_terminating() { self.follow(release, target) } else { self.begin(release, target) };

@@ -1,15 +1,14 @@
-//! Strict templates that yield strings.
+//! What the templates in a policy see.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use minijinja::value::{Object, Value, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
+use minijinja::value::{Object, Value};
 use unmoor_api::WorkloadCluster;
 
+use crate::template::{Engine, Fault};
 use crate::world::object::Meta;
 
-const FUEL: u64 = 1000;
 const LENGTH_LIMIT: usize = 1024;
 
 /// What a template can see. An empty value is left out, so that using it is an error: `{{ name }}-.*`
@@ -67,34 +66,27 @@ impl Variables {
     }
 
     pub fn render(&self, template: &str) -> Result<String, String> {
-        self.render_with(template, str::to_owned)
+        self.render_with(template, |text| (!text.is_empty()).then_some(text))
     }
 
     /// Renders a regular expression, in which each substitution matches only itself.
     pub fn render_pattern(&self, template: &str) -> Result<String, String> {
-        self.render_with(template, regex::escape)
+        self.render_with(template, |text| (!text.is_empty()).then(|| regex::escape(&text)))
     }
 
-    fn render_with(&self, template: &str, escape: fn(&str) -> String) -> Result<String, String> {
-        let mut environment = Environment::empty();
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_fuel(Some(FUEL));
-        environment.set_formatter(move |output, _, value| match value.kind() {
-            ValueKind::String | ValueKind::Number | ValueKind::Bool if value.as_str() != Some("") => {
-                Ok(output.write_str(&escape(&value.to_string()))?)
-            }
-            _ => Err(Error::from(ErrorKind::UndefinedError)),
-        });
-        match environment.render_str(template, self.0.clone()) {
+    fn render_with(
+        &self,
+        template: &str,
+        substitute: fn(String) -> Option<String>,
+    ) -> Result<String, String> {
+        match Engine::new(substitute).compile(template).and_then(|compiled| compiled.render(&self.0)) {
             Ok(text) if text.is_empty() => Err(format!("{template:?} renders empty")),
             Ok(text) if text.len() > LENGTH_LIMIT => {
                 Err(format!("a template renders more than {LENGTH_LIMIT} bytes"))
             }
             Ok(text) => Ok(text),
-            Err(error) if error.kind() == ErrorKind::UndefinedError => {
-                Err(format!("{template:?} uses a variable that is unknown or empty"))
-            }
-            Err(error) => Err(format!("{template:?} is not a valid template: {}", error.kind())),
+            Err(Fault::Undefined) => Err(format!("{template:?} uses a variable that is unknown or empty")),
+            Err(fault) => Err(format!("{template:?} {fault}")),
         }
     }
 }

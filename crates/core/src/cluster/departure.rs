@@ -1,0 +1,116 @@
+//! Why and how a deleted cluster leaves.
+
+use jiff::{SignedDuration, Timestamp};
+use unmoor_api::{Cause, Mode, Teardown, WorkloadCluster};
+
+use super::standing::{is_moving, namespace_is_terminating, unmoor_is_leaving};
+use crate::conditions::{later, stored};
+use crate::contact;
+use crate::origin::link::{self, Link, State};
+use crate::world::object::{Kind, Meta};
+use crate::world::step::{Batch, Context, Flow, catch};
+use crate::world::write::Write;
+
+/// It is worked out anew on each pass.
+pub(crate) struct Departure<'a> {
+    pub cluster: &'a WorkloadCluster,
+    pub cause: Cause,
+    pub mode: Mode,
+    pub link: Link,
+    /// It is suspended or its origin is paused, so the teardown waits and no clock runs.
+    pub paused: bool,
+    /// When this mode began.
+    pub since: Timestamp,
+    pub deadline: Timestamp,
+    /// When uninstalls are abandoned. A teardown that has no such time does not end at its deadline.
+    pub give_up: Option<Timestamp>,
+    /// The last pass that could tell found a `Hold` step in the way.
+    pub was_held: bool,
+    pub namespace_is_terminating: bool,
+    /// Its Secret is gone from a terminating namespace, where it cannot be created again.
+    pub is_out_of_reach: bool,
+}
+
+impl<'a> Departure<'a> {
+    /// A read that is unknown leaves what was last seen in force, so that the deadline still holds.
+    pub fn read(cx: &Context<'a>, cluster: &'a WorkloadCluster) -> Flow<Self> {
+        let mut batch = Batch::default();
+        let namespace_is_terminating =
+            batch.add(namespace_is_terminating(cx, cluster.namespace())) == Some(true);
+        let unmoor_is_leaving = batch.add(unmoor_is_leaving(cx)) == Some(true);
+        let link = batch.add(Link::read(cx, cluster)).unwrap_or_else(|| Link::recorded(cluster));
+        batch.flush()?;
+
+        let cause = match link.record.cause {
+            _ if is_moving(cluster) => Cause::Moved,
+            _ if unmoor_is_leaving => Cause::CrdRemoved,
+            cause => cause.unwrap_or(Cause::Deleted),
+        };
+        let mode = match cause {
+            Cause::Moved | Cause::CrdRemoved | Cause::ClusterRefAbsent | Cause::ClusterRefUnselected => {
+                Mode::Detach
+            }
+            Cause::ClusterRefDestroyed => Mode::Destroy,
+            Cause::ClusterRefDeregistered | Cause::Deleted => cluster.spec.deletion_policy,
+        };
+        let paused = link.pauses(cluster) && !link::is_urgent(cause) && !namespace_is_terminating;
+
+        let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
+        let clock = clock.filter(|clock| clock.mode == mode);
+        let since = match (clock, cluster.deleted_at()) {
+            (Some(clock), _) => clock.since.0,
+            // A clock that cannot be saved must not start again on each pass.
+            (None, Some(deleted)) if cx.facts.has_refused(&Write::status(cluster, &())) => deleted,
+            (None, _) => stored(cx.now).0,
+        };
+        let timeout = cluster.spec.teardown_timeout.get();
+        let is_bounded = namespace_is_terminating || (!paused && mode != Mode::Offboard);
+        let secret = || catch(cx.facts.object(Kind::Secret, &contact::secret_key(cluster)));
+        Ok(Self {
+            cluster,
+            cause,
+            mode,
+            link,
+            paused,
+            since,
+            deadline: later(since, timeout),
+            give_up: is_bounded.then(|| later(since, timeout / 2)),
+            was_held: !namespace_is_terminating && clock.is_some_and(|clock| clock.held),
+            namespace_is_terminating,
+            is_out_of_reach: namespace_is_terminating && matches!(secret()?, Ok(None)),
+        })
+    }
+
+    /// Whether nobody meant the cluster to go. Nothing at all is uninstalled then.
+    pub fn is_incidental(&self) -> bool {
+        !matches!(self.cause, Cause::Deleted | Cause::ClusterRefDestroyed | Cause::ClusterRefDeregistered)
+    }
+
+    /// Whether the cluster has been rebuilt. Its Secret, and what a step matches, may be the new one's.
+    pub fn has_successor(&self) -> bool {
+        self.link.state == State::Succeeded
+    }
+
+    /// When uninstalls on the management cluster are abandoned. They may be what a drain needs, so they
+    /// follow it, and a drain of a dead cluster takes all of the first half.
+    pub fn management_give_up(&self) -> Option<Timestamp> {
+        let drains = self.mode == Mode::Destroy && !self.cluster.spec.drain.is_empty();
+        let extra = if drains { self.cluster.spec.teardown_timeout.get() / 4 } else { SignedDuration::ZERO };
+        self.give_up.map(|give_up| later(give_up, extra))
+    }
+
+    pub fn clock(&self, held: bool) -> Option<Teardown> {
+        (!self.paused).then(|| Teardown { mode: self.mode, since: stored(self.since), held })
+    }
+}
+
+/// Returns once every read behind a [`Departure`] has an answer. A teardown goes on past those that
+/// fail, to reach its deadline, but it starts no uninstall, drain or step without them.
+pub(crate) fn require_certainty(cx: &Context, cluster: &WorkloadCluster) -> Flow<()> {
+    let reads = [
+        namespace_is_terminating(cx, cluster.namespace()).map(drop),
+        unmoor_is_leaving(cx).map(drop),
+        Link::read(cx, cluster).map(drop),
+    ];
+    Batch::all(reads).map(drop)
+}

@@ -1,0 +1,91 @@
+//! What one object passes on to another that is generated from it: a preset to its Plugins, and an
+//! object of a cluster API to its WorkloadCluster.
+//!
+//! The generated object notes what it was given. So a label that is taken away goes, one that someone
+//! else added stays, and a choice that a person has changed is not changed back behind them: between
+//! their `patch` to Retain and their `delete`, that would uninstall.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::world::object::Meta;
+
+/// Annotation: the [`Receipt`].
+const INHERITED: &str = "unmoor.dev/inherited";
+
+#[derive(Clone, Default)]
+pub(crate) struct Bequest {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    /// Fields of the spec that are passed on only when they change.
+    pub choices: Map<String, Value>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub(crate) struct Receipt {
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    labels: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    annotations: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub choices: Map<String, Value>,
+}
+
+impl Receipt {
+    pub fn of(object: &impl Meta) -> Self {
+        object.annotation(INHERITED).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+}
+
+impl Bequest {
+    fn receipt(&self) -> String {
+        let (labels, annotations) =
+            (self.labels.keys().cloned().collect(), self.annotations.keys().cloned().collect());
+        let mut receipt = json!(Receipt { labels, annotations, choices: self.choices.clone() });
+        receipt.sort_all_objects();
+        receipt.to_string()
+    }
+
+    /// The metadata of a new object. It has its finalizer from the start.
+    pub fn metadata(&self) -> Value {
+        let mut annotations = self.annotations.clone();
+        annotations.insert(INHERITED.to_owned(), self.receipt());
+        json!({ "labels": self.labels, "annotations": annotations, "finalizers": [unmoor_api::keys::FINALIZER] })
+    }
+
+    /// The labels and annotations to set on an object, if they differ from its own.
+    pub fn metadata_edits(&self, object: &impl Meta) -> Vec<(&'static str, Value)> {
+        let (had, meta) = (Receipt::of(object), object.meta());
+        let after = |own: &Option<BTreeMap<String, String>>,
+                     had: &BTreeSet<String>,
+                     given: &BTreeMap<String, String>| {
+            let mut entries = own.clone().unwrap_or_default();
+            entries.retain(|key, _| !had.contains(key));
+            entries.extend(given.clone());
+            Some(entries)
+        };
+        let labels = after(&meta.labels, &had.labels, &self.labels);
+        let mut annotations = after(&meta.annotations, &had.annotations, &self.annotations);
+        annotations.get_or_insert_default().insert(INHERITED.to_owned(), self.receipt());
+        if labels == meta.labels && annotations == meta.annotations {
+            return Vec::new();
+        }
+        vec![("/metadata/labels", json!(labels)), ("/metadata/annotations", json!(annotations))]
+    }
+
+    /// The object's spec with the choices that have changed since it last got them. One that is no
+    /// longer made goes back to its default.
+    pub fn spec_after(&self, object: &impl Meta, spec: &impl Serialize) -> Value {
+        let (had, mut spec) = (Receipt::of(object).choices, json!(spec));
+        if let Some(fields) = spec.as_object_mut() {
+            fields.retain(|field, _| self.choices.contains_key(field) || !had.contains_key(field));
+            fields.extend(
+                self.choices.clone().into_iter().filter(|(field, value)| had.get(field) != Some(value)),
+            );
+        }
+        spec
+    }
+}

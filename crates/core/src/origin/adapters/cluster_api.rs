@@ -1,0 +1,27 @@
+//! Cluster API's Cluster, in v1beta1 and v1beta2.
+
+use unmoor_api::Cause;
+
+use crate::origin::{Adapter, Whereabouts, holds};
+use crate::world::object::Meta;
+
+pub(in crate::origin) const ADAPTER: Adapter = Adapter {
+    name: "cluster-api",
+    group: "cluster.x-k8s.io",
+    kind: "Cluster",
+    plural: "clusters",
+    deletion: Cause::ClusterRefDestroyed,
+    kubeconfig: |cluster| {
+        Some(Whereabouts { secret: format!("{}-kubeconfig", cluster.name()), key: Some("value".to_owned()) })
+    },
+    // Initialized, and not Available: that may wait for the CNI that a Plugin brings.
+    is_ready: |cluster| {
+        let status = &cluster.json()["status"];
+        status["initialization"]["controlPlaneInitialized"] == true
+            || status["controlPlaneReady"] == true
+            || holds(&status["conditions"], "ControlPlaneInitialized")
+    },
+    is_paused: |cluster| {
+        cluster.json()["spec"]["paused"] == true || cluster.annotation("cluster.x-k8s.io/paused").is_some()
+    },
+};

@@ -1,0 +1,23 @@
+//! Greenhouse's Cluster.
+
+use unmoor_api::Cause;
+
+use crate::origin::{Adapter, Whereabouts, holds};
+use crate::world::object::Meta;
+
+pub(in crate::origin) const ADAPTER: Adapter = Adapter {
+    name: "greenhouse",
+    group: "greenhouse.sap",
+    kind: "Cluster",
+    plural: "clusters",
+    deletion: Cause::ClusterRefDeregistered,
+    kubeconfig: |cluster| {
+        Some(Whereabouts { secret: cluster.name().to_owned(), key: Some("greenhousekubeconfig".to_owned()) })
+    },
+    // Ready needs nodes, and those may need a Plugin. KubeConfigValid is enough.
+    is_ready: |cluster| {
+        let conditions = &cluster.json()["status"]["statusConditions"]["conditions"];
+        holds(conditions, "Ready") || holds(conditions, "KubeConfigValid")
+    },
+    is_paused: |_| false,
+};

@@ -1,0 +1,26 @@
+//! Kamaji's TenantControlPlane.
+
+use unmoor_api::Cause;
+
+use crate::origin::{Adapter, Whereabouts, text};
+use crate::world::object::{Meta, Object};
+
+pub(in crate::origin) const ADAPTER: Adapter = Adapter {
+    name: "kamaji",
+    group: "kamaji.clastix.io",
+    kind: "TenantControlPlane",
+    plural: "tenantcontrolplanes",
+    deletion: Cause::ClusterRefDestroyed,
+    kubeconfig: |plane| {
+        let named = text(&plane.json()["status"]["kubeconfig"]["admin"]["secretName"]);
+        let secret = named.unwrap_or_else(|| format!("{}-admin-kubeconfig", plane.name()));
+        (!belongs_to_cluster_api(plane)).then(|| Whereabouts { secret, key: Some("admin.conf".to_owned()) })
+    },
+    is_ready: |plane| plane.json()["status"]["kubernetesResources"]["version"]["status"] == "Ready",
+    is_paused: |plane| plane.annotation("kamaji.clastix.io/paused").is_some(),
+};
+
+fn belongs_to_cluster_api(plane: &Object) -> bool {
+    let mut owners = plane.meta().owner_references.iter().flatten();
+    owners.any(|owner| owner.api_version.starts_with("controlplane.cluster.x-k8s.io/"))
+}

@@ -1,0 +1,190 @@
+//! Discovery: one WorkloadCluster for each selected object of a cluster API. It deletes nothing.
+
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::{Value, json};
+use unmoor_api::{ClusterRef, Drain, Duration, Mode, WorkloadCluster, WorkloadClusterSpec, keys};
+
+use super::{ClusterApi, Whereabouts};
+use crate::cluster::standing::{is_moving, namespace_is_terminating};
+use crate::inherit::{Bequest, Receipt};
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::query::Scope;
+use crate::world::step::{Batch, Context, Flow, Rest};
+use crate::world::write::{Notice, Write};
+use crate::{selector, text};
+
+/// Annotation on a WorkloadCluster: what on its origin could not be used.
+const IGNORED: &str = "unmoor.dev/ignored";
+/// With these, kubectl and Argo CD would take the WorkloadCluster for theirs, and prune it.
+const OWNERSHIP_LABELS: [&str; 2] = ["applyset.kubernetes.io/part-of", "argocd.argoproj.io/instance"];
+
+struct Choice {
+    annotation: &'static str,
+    field: &'static str,
+    expected: &'static str,
+    parse: fn(&str) -> Option<Value>,
+}
+
+const CHOICES: [Choice; 3] = [
+    Choice {
+        annotation: keys::DELETION_POLICY,
+        field: "deletionPolicy",
+        expected: "Detach, Offboard or Destroy",
+        parse: |text| serde_json::from_value::<Mode>(json!(text)).ok().map(|mode| json!(mode)),
+    },
+    Choice {
+        annotation: keys::TEARDOWN_TIMEOUT,
+        field: "teardownTimeout",
+        expected: "a duration from 1s to 8760h, such as 4m30s",
+        parse: |text| {
+            Duration::try_from(text.to_owned())
+                .ok()
+                .filter(Duration::is_storable)
+                .map(|timeout| json!(timeout))
+        },
+    },
+    Choice {
+        annotation: keys::DRAIN,
+        field: "drain",
+        expected: "LoadBalancers, Volumes, or both with a comma between",
+        parse: |text| {
+            let words: std::collections::BTreeSet<&str> =
+                text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect();
+            serde_json::from_value::<Vec<Drain>>(json!(words)).ok().map(|drains| json!(drains))
+        },
+    },
+];
+
+pub(super) fn selects(cx: &Context, api: ClusterApi, origin: &Object) -> bool {
+    selector::selects(&cx.settings.discover_selector, origin) && (api.adapter().kubeconfig)(origin).is_some()
+}
+
+pub(crate) fn decide(cx: &Context, api: ClusterApi, key: &Key) -> Flow<Rest> {
+    let (kind, adapter) = (Kind::Origin(api), api.adapter());
+    // A move pauses an origin, and then wipes its annotations and deletes its WorkloadCluster.
+    let is_followed = |origin: &&Object| {
+        cx.settings.discover.contains(&api) && selects(cx, api, origin) && !origin.is_off_limits()
+    };
+    let Some(origin) = cx.facts.object(kind, key)?.filter(is_followed) else { return Ok(Rest::IDLE) };
+    let Some(whereabouts) = (adapter.kubeconfig)(origin) else { return Ok(Rest::IDLE) };
+    let reference = ClusterRef {
+        api_group: adapter.group.to_owned(),
+        kind: adapter.kind.to_owned(),
+        name: key.name.clone(),
+    };
+
+    let Some(object) = cx.facts.object(Kind::Cluster, key)? else {
+        if !is_wanted(cx, origin)? {
+            return Ok(Rest::IDLE);
+        }
+        let (bequest, notice) = bequest(api, origin, None);
+        let mut spec = json!(bequest.choices);
+        spec["kubeConfig"] = kube_config(cx, origin, whereabouts, None)?;
+        spec["clusterRef"] = json!(reference);
+        let cluster = json!({ "metadata": bequest.metadata(), "spec": spec });
+        return cx.apply(Write::create(Kind::Cluster, key.clone(), cluster).announcing(notice));
+    };
+    let is_ours = |cluster: &&WorkloadCluster| {
+        cluster.label(keys::DISCOVERED) == Some(adapter.name)
+            && cluster.spec.cluster_ref.as_ref() == Some(&reference)
+    };
+    let Some(cluster) = object.as_cluster().filter(is_ours) else { return Ok(Rest::IDLE) };
+    // A successor's labels and kubeconfig are not this cluster's.
+    if cluster.is_terminating()
+        || is_moving(cluster)
+        || super::link::Link::read(cx, cluster)?.record.cause.is_some()
+    {
+        return Ok(Rest::IDLE);
+    }
+    let (bequest, notice) = bequest(api, origin, Some(cluster));
+    let mut spec = bequest.spec_after(cluster, &cluster.spec);
+    spec["kubeConfig"] = kube_config(cx, origin, whereabouts, Some(cluster))?;
+    let mut edits = bequest.metadata_edits(cluster);
+    if serde_json::from_value::<WorkloadClusterSpec>(spec.clone()).ok().as_ref() != Some(&cluster.spec) {
+        edits.push(("/spec", spec));
+    }
+    if edits.is_empty() {
+        Ok(Rest::IDLE)
+    } else {
+        cx.apply(Write::set(cluster, "update", edits).announcing(notice))
+    }
+}
+
+/// Whether an origin that has no WorkloadCluster of its name is to get one.
+fn is_wanted(cx: &Context, origin: &Object) -> Flow<bool> {
+    let key = origin.key();
+    let is_dismissal = |report: &&Object| {
+        report
+            .as_report()
+            .and_then(|report| report.spec.dismissed.as_ref())
+            .is_some_and(|dismissed| dismissed.uid == origin.uid())
+    };
+    let obstacles = Batch::all([
+        namespace_is_terminating(cx, &key.namespace),
+        cx.facts
+            .list(Kind::Cluster, &Scope::Referring(origin.kind(), key.clone()))
+            .map(|written| !written.is_empty()),
+        cx.facts
+            .list(Kind::Report, &Scope::Cluster(key.clone()))
+            .map(|reports| reports.iter().any(is_dismissal)),
+    ])?;
+    Ok(!obstacles.contains(&true))
+}
+
+/// An annotation that cannot be used leaves its field as it was. The notice says so, once.
+fn bequest(api: ClusterApi, origin: &Object, cluster: Option<&WorkloadCluster>) -> (Bequest, Option<Notice>) {
+    let mut bequest =
+        Bequest { labels: origin.meta().labels.clone().unwrap_or_default(), ..Bequest::default() };
+    bequest.labels.retain(|label, _| !OWNERSHIP_LABELS.contains(&label.as_str()));
+    bequest.labels.insert(keys::DISCOVERED.to_owned(), api.name().to_owned());
+
+    let (mut last_good, mut complaints) = (cluster.map(Receipt::of).unwrap_or_default().choices, Vec::new());
+    for Choice { annotation, field, expected, parse } in CHOICES {
+        let Some(text) = origin.annotation(annotation) else { continue };
+        let value = parse(text.trim()).or_else(|| {
+            complaints.push(format!("{annotation} must be {expected}"));
+            last_good.remove(field)
+        });
+        bequest.choices.extend(value.map(|value| (field.to_owned(), value)));
+    }
+    if origin.annotation(keys::KUBECONFIG_KEY).is_some_and(|key| !is_data_key(key)) {
+        complaints.push(format!("{} must be a key of the Secret", keys::KUBECONFIG_KEY));
+    }
+    if complaints.is_empty() {
+        return (bequest, None);
+    }
+    let note =
+        text::tidy(&format!("On {} {}, {}", api.adapter().kind, origin.key(), complaints.join("; ")), 1000);
+    let is_news = cluster.and_then(|cluster| cluster.annotation(IGNORED)) != Some(&note);
+    let notice = is_news.then(|| Notice::new(true, "AnnotationIgnored", &note));
+    bequest.annotations.insert(IGNORED.to_owned(), note);
+    (bequest, notice)
+}
+
+fn is_data_key(key: &str) -> bool {
+    (1..=253).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+}
+
+fn kube_config(
+    cx: &Context,
+    origin: &Object,
+    whereabouts: Whereabouts,
+    cluster: Option<&WorkloadCluster>,
+) -> Flow<Value> {
+    let Whereabouts { secret, key } = whereabouts;
+    let chosen = origin.annotation(keys::KUBECONFIG_KEY).filter(|key| is_data_key(key)).map(str::to_owned);
+    let key = match chosen.or(key) {
+        Some(key) => key,
+        None => {
+            let found = cx.facts.get::<Secret>(&Key::new(origin.namespace(), &secret))?;
+            let keys: Vec<&String> = found
+                .and_then(|found| found.data.as_ref())
+                .into_iter()
+                .flat_map(|data| data.keys())
+                .collect();
+            let current = cluster.map_or("kubeconfig", |cluster| &cluster.spec.kube_config.secret_ref.key);
+            keys.iter().find(|key| **key == current).or(keys.first()).map_or(current, |key| key).to_owned()
+        }
+    };
+    Ok(json!({ "secretRef": { "name": secret, "key": key } }))
+}

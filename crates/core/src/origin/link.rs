@@ -1,0 +1,173 @@
+//! What a cluster's origin says about it: stay, wait, or leave and why.
+
+use jiff::Timestamp;
+use unmoor_api::{Cause, ClusterRefStatus, WorkloadCluster, keys};
+
+use super::{ClusterApi, api_of, discovery};
+use crate::cluster::standing::is_moving;
+use crate::conditions::{later, stored};
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::step::{Context, Flow};
+
+#[derive(Clone, Default)]
+pub(crate) struct Link {
+    /// `status.clusterRef`, as it is to be stored.
+    pub record: ClusterRefStatus,
+    pub state: State,
+}
+
+/// The origin as it is now.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum State {
+    /// There is no clusterRef, or it was not read.
+    #[default]
+    Unlinked,
+    Unsupported,
+    Absent,
+    /// The cluster is leaving, and another object has taken its origin's name.
+    Succeeded,
+    Paused,
+    NotReady,
+    Ready,
+}
+
+/// Whether the cause is a deletion that was meant. Nothing undoes one.
+fn is_sighting(cause: Cause) -> bool {
+    matches!(cause, Cause::ClusterRefDestroyed | Cause::ClusterRefDeregistered)
+}
+
+/// Whether the cause goes before a pause: what is being moved or removed cannot wait.
+pub(crate) fn is_urgent(cause: Cause) -> bool {
+    matches!(cause, Cause::Moved | Cause::CrdRemoved)
+}
+
+impl Link {
+    /// What the status remembers.
+    pub fn recorded(cluster: &WorkloadCluster) -> Self {
+        let record = cluster.status.as_ref().and_then(|status| status.cluster_ref.clone());
+        Self { record: record.unwrap_or_default(), state: State::Unlinked }
+    }
+
+    pub fn read(cx: &Context, cluster: &WorkloadCluster) -> Flow<Self> {
+        let Some(reference) = &cluster.spec.cluster_ref else {
+            return Ok(Self::cut(cluster, State::Unlinked));
+        };
+        let Some(api) = api_of(reference) else { return Ok(Self::cut(cluster, State::Unsupported)) };
+        let (kind, key, old) = (
+            Kind::Origin(api),
+            Key::new(cluster.namespace(), &reference.name),
+            Self::recorded(cluster).record,
+        );
+
+        let is_final = cluster.is_terminating() || old.cause.is_some_and(is_sighting);
+        let is_own = |object: &&Object| {
+            let is_younger = cluster.deleted_at().is_some_and(|deleted| object.created_at() > Some(deleted));
+            !is_final || old.uid.as_deref().map_or(!is_younger, |uid| uid == object.uid())
+        };
+        let found = cx.facts.object(kind, &key)?;
+        let glimpsed = cx.facts.memory.deleted_origin.as_ref().filter(|gone| {
+            (gone.kind(), gone.key()) == (kind, key.clone())
+                && old.uid.as_deref().is_none_or(|uid| uid == gone.uid())
+                && found.is_none_or(|found| found.uid() != gone.uid())
+        });
+        let mut sighting = None;
+        for deleted in
+            [glimpsed, found.filter(|found| found.is_terminating())].into_iter().flatten().filter(is_own)
+        {
+            sighting = sighting.or(meaning(cx, api, deleted)?.map(|cause| (deleted, cause)));
+        }
+        let own = found
+            .filter(is_own)
+            .filter(|found| sighting.is_none_or(|(deleted, _)| deleted.uid() == found.uid()));
+
+        let is_discovered = cluster.label(keys::DISCOVERED).is_some() && cx.settings.discover.contains(&api);
+        let loss = match own {
+            None => Some(Cause::ClusterRefAbsent),
+            Some(own) => {
+                (is_discovered && !discovery::selects(cx, api, own)).then_some(Cause::ClusterRefUnselected)
+            }
+        };
+        let lost_since = loss.map(|_| old.lost_since.clone().unwrap_or(stored(cx.now)));
+        let is_overdue = lost_since
+            .as_ref()
+            .is_some_and(|since| later(since.0, cluster.spec.teardown_timeout.get()) <= cx.now);
+        let cause = match (old.cause, sighting) {
+            (Some(cause), _) if cluster.is_terminating() && is_urgent(cause) => Some(cause),
+            (_, Some((_, cause))) => Some(cause),
+            _ if cluster.is_terminating() && crd(cx, kind)?.is_some_and(Meta::is_terminating) => {
+                Some(Cause::CrdRemoved)
+            }
+            // unmoor has deleted the cluster for this. Its deletionPolicy must not take over now.
+            (Some(cause), None) if is_final => Some(cause),
+            _ => loss.filter(|_| is_overdue),
+        };
+
+        let state = match own {
+            None if found.is_some() => State::Succeeded,
+            None => State::Absent,
+            Some(own) if api.is_paused(own) => State::Paused,
+            Some(own) if (api.adapter().is_ready)(own) => State::Ready,
+            Some(_) => State::NotReady,
+        };
+        let uid = sighting.map(|(deleted, _)| deleted).or(own).map(|own| own.uid().to_owned()).or(old.uid);
+        let lost_since =
+            lost_since.filter(|_| cause.is_none_or(|cause| !is_sighting(cause) && !is_urgent(cause)));
+        Ok(Self { record: ClusterRefStatus { uid, lost_since, cause }, state })
+    }
+
+    /// Taking the clusterRef away gives the decision back to `deletionPolicy`, but it does not turn a
+    /// deletion that nobody meant into one that somebody did.
+    fn cut(cluster: &WorkloadCluster, state: State) -> Self {
+        let cause = Self::recorded(cluster)
+            .record
+            .cause
+            .filter(|cause| cluster.is_terminating() && !is_sighting(*cause));
+        Self { record: ClusterRefStatus { cause, ..ClusterRefStatus::default() }, state }
+    }
+
+    pub fn stored(&self) -> Option<ClusterRefStatus> {
+        Some(self.record.clone()).filter(|record| *record != ClusterRefStatus::default())
+    }
+
+    /// Whether the cluster waits, for its own sake or its origin's.
+    pub fn pauses(&self, cluster: &WorkloadCluster) -> bool {
+        cluster.spec.suspend || self.state == State::Paused
+    }
+
+    /// Why unmoor is to delete the cluster, if it is.
+    pub fn ends(&self, cluster: &WorkloadCluster) -> Option<Cause> {
+        self.record.cause.filter(|cause| is_urgent(*cause) || !self.pauses(cluster))
+    }
+
+    /// When an origin that is lost will have been so for long enough.
+    pub fn overdue_at(&self, cluster: &WorkloadCluster) -> Option<Timestamp> {
+        Some(later(self.record.lost_since.as_ref()?.0, cluster.spec.teardown_timeout.get()))
+    }
+}
+
+/// What the deletion of an origin means. That of a paused one means nothing yet.
+fn meaning(cx: &Context, api: ClusterApi, deleted: &Object) -> Flow<Option<Cause>> {
+    if is_moving(deleted) {
+        return Ok(Some(Cause::Moved));
+    }
+    // A CRD that is younger than the object is not the one that the object went with.
+    let crd_stays = crd(cx, Kind::Origin(api))?
+        .is_some_and(|crd| !crd.is_terminating() && crd.created_at() <= deleted.created_at());
+    Ok(if crd_stays {
+        (!api.is_paused(deleted)).then_some(api.adapter().deletion)
+    } else {
+        Some(Cause::CrdRemoved)
+    })
+}
+
+fn crd<'a>(cx: &Context<'a>, kind: Kind) -> Flow<Option<&'a Object>> {
+    kind.crd().map_or(Ok(None), |key| cx.facts.object(Kind::Crd, &key))
+}
+
+/// The origin in words, such as `Cluster fleet/edge-1`.
+pub(crate) fn title(cluster: &WorkloadCluster) -> String {
+    let reference = cluster.spec.cluster_ref.as_ref();
+    reference.map_or("its clusterRef".to_owned(), |reference| {
+        format!("{} {}/{}", reference.kind, cluster.namespace(), reference.name)
+    })
+}

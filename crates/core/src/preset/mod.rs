@@ -1,0 +1,27 @@
+//! What to do about a PluginPreset.
+
+mod brake;
+mod deletion;
+mod heir;
+mod render;
+mod rollout;
+mod status;
+mod survey;
+mod upkeep;
+mod values;
+
+use unmoor_api::{PluginPreset, keys};
+
+use crate::world::object::{Key, Meta};
+use crate::world::step::{Context, Flow, Rest};
+use crate::world::write::Write;
+
+pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
+    let Some(preset) = cx.facts.get::<PluginPreset>(key)? else { return Ok(Rest::IDLE) };
+    match (preset.is_terminating(), preset.is_held_by(keys::FINALIZER)) {
+        (true, true) => deletion::decide(cx, preset),
+        (true, false) => Ok(Rest::IDLE),
+        (false, false) => cx.apply(Write::add_finalizer(preset, keys::FINALIZER)),
+        (false, true) => upkeep::decide(cx, preset),
+    }
+}

@@ -1,0 +1,126 @@
+//! The Plugin that a preset asks for on one cluster. Names are stored in users' clusters, so golden tests pin them.
+
+use serde_json::{Value, json};
+use unmoor_api::{Plugin, PluginPreset, PluginSpec, Target, WorkloadCluster, keys};
+
+use super::values::{TemplatedValues, merge};
+use crate::flux::render::release_name_after;
+use crate::inherit::{Bequest, Receipt};
+use crate::template::Engine;
+use crate::world::object::{Key, Kind, Meta};
+use crate::world::step::{Context, Flow, Interrupt};
+use crate::world::write::Write;
+use crate::{selector, text};
+
+const NAME_LIMIT: usize = 63;
+/// The fields that say how a Plugin stops and goes. A person may change them on one Plugin, and an edit
+/// to them waits for no rollout: a `Retain` must be in force before the deletion that follows it.
+const CHOICES: [&str; 4] = ["suspend", "deletionPolicy", "onClusterDestroy", "uninstall"];
+
+pub(super) fn plugin_key(preset: &PluginPreset, cluster: &Key) -> Key {
+    let (name, hash) =
+        (format!("{}-{}", preset.name(), cluster.name), || text::hash(&json!([preset.name(), cluster.name])));
+    Key::new(
+        &cluster.namespace,
+        if name.len() > NAME_LIMIT { text::name(&name, &hash(), NAME_LIMIT) } else { name },
+    )
+}
+
+/// The template as a spec, before anything that depends on the cluster.
+pub(super) fn base_spec(preset: &PluginPreset) -> Result<PluginSpec, String> {
+    let mut spec = json!(preset.spec.template.spec);
+    spec["clusterName"] = json!("");
+    let mut spec = decode(&spec)?;
+    if spec.target == Target::Workload {
+        spec.release_name.get_or_insert_with(|| release_name_after(preset.name()));
+    }
+    Ok(spec)
+}
+
+fn decode(spec: &Value) -> Result<PluginSpec, String> {
+    serde_path_to_error::deserialize(spec).map_err(|error| {
+        format!(
+            "template.spec.{} cannot be decoded: correct that field, or upgrade unmoor to match its CRDs",
+            error.path()
+        )
+    })
+}
+
+pub(super) struct Renderer<'e, 'a> {
+    preset: &'a PluginPreset,
+    compiled: Result<(PluginSpec, TemplatedValues<'e, 'a>), String>,
+}
+
+impl<'e, 'a> Renderer<'e, 'a> {
+    pub fn new(engine: &'e Engine<'a>, preset: &'a PluginPreset) -> Self {
+        let compile =
+            || Ok((base_spec(preset)?, TemplatedValues::compile(engine, &preset.spec.templated_values)?));
+        Self { preset, compiled: compile() }
+    }
+
+    pub fn spec(&self, cx: &Context, cluster: &WorkloadCluster) -> Flow<Result<PluginSpec, String>> {
+        let (mut spec, templated) = match &self.compiled {
+            Ok((base, templated)) => (base.clone(), templated),
+            Err(cause) => return Ok(Err(cause.clone())),
+        };
+        cluster.name().clone_into(&mut spec.cluster_name);
+        match templated.render(cx, cluster)? {
+            Ok(values) => values.as_object().into_iter().for_each(|values| merge(&mut spec.values, values)),
+            Err(cause) => return Ok(Err(cause)),
+        }
+        for exception in self
+            .preset
+            .spec
+            .overrides
+            .iter()
+            .filter(|exception| selector::selects(&exception.cluster_selector, cluster))
+        {
+            merge(&mut spec.values, &exception.values);
+            if let Some((chart, version)) = spec.chart.as_mut().zip(exception.version.as_ref()) {
+                chart.version = Some(version.clone());
+            }
+        }
+        Ok(Ok(spec))
+    }
+}
+
+/// What a preset passes on to all of its Plugins at once, whether or not the rest renders.
+pub(super) struct Heritage(Bequest);
+
+impl Heritage {
+    pub fn of(preset: &PluginPreset) -> Self {
+        let template = &preset.spec.template;
+        let mut labels = template.metadata.labels.clone();
+        labels.insert(keys::PRESET.to_owned(), preset.name().to_owned());
+        labels.insert(keys::PRESET_NAMESPACE.to_owned(), preset.namespace().to_owned());
+        let mut choices = template.spec.clone();
+        choices.retain(|field, _| CHOICES.contains(&field.as_str()));
+        Self(Bequest { labels, annotations: template.metadata.annotations.clone(), choices })
+    }
+
+    pub fn create(&self, key: Key, spec: &PluginSpec) -> Write {
+        Write::create(Kind::Plugin, key, json!({ "metadata": self.0.metadata(), "spec": spec }))
+    }
+
+    /// Returns once the Plugin has it.
+    pub fn pass_on(&self, cx: &Context, plugin: &Plugin) -> Flow<()> {
+        let mut edits = self.0.metadata_edits(plugin);
+        if edits.is_empty() {
+            return Ok(());
+        }
+        if Receipt::of(plugin).choices != self.0.choices {
+            let spec = decode(&self.0.spec_after(plugin, &plugin.spec)).map_err(Interrupt::Stuck)?;
+            edits.push(("/spec", json!(spec)));
+        }
+        cx.apply(Write::set(plugin, "pass the preset's settings on to", edits))
+    }
+}
+
+/// `spec` with the Plugin's own [`CHOICES`].
+pub(super) fn with_choices_of(plugin: &Plugin, mut spec: PluginSpec) -> PluginSpec {
+    let own = &plugin.spec;
+    (spec.suspend, spec.deletion_policy, spec.on_cluster_destroy) =
+        (own.suspend, own.deletion_policy, own.on_cluster_destroy);
+    spec.uninstall.clone_from(&own.uninstall);
+    spec
+}

@@ -1,0 +1,86 @@
+//! A preset that is staying: creating, updating and removing its Plugins. A failure on one cluster holds up no other.
+
+mod install;
+mod remove;
+mod summary;
+
+use unmoor_api::condition::PresetReason as Reason;
+use unmoor_api::{PluginPreset, WorkloadCluster};
+
+use super::render::Heritage;
+use super::status::{self, Summary, Tally, short};
+use super::survey::Survey;
+use crate::cluster::standing::Standing;
+use crate::conditions::Health;
+use crate::world::object::{Key, Meta};
+use crate::world::step::{Batch, Context, Flow, Rest, catch};
+
+pub(super) fn decide(cx: &Context, preset: &PluginPreset) -> Flow<Rest> {
+    let mut status = preset.status.clone().unwrap_or_default();
+    let survey = match catch(Survey::read(cx, preset))? {
+        Ok(survey) => survey,
+        Err(cause) => {
+            status::show(
+                cx,
+                preset,
+                status,
+                Summary::new(Health::Reconciling, Reason::RequestFailed, &cause),
+            )?;
+            return Ok(Rest::stuck(cause));
+        }
+    };
+    let mut upkeep = Upkeep {
+        cx,
+        preset,
+        heritage: Heritage::of(preset),
+        work: Batch::default(),
+        tally: Tally { matched: survey.matched.len(), ..Tally::default() },
+        waiting: Vec::new(),
+        halted_by: None,
+        rest: Rest::IDLE,
+    };
+    upkeep.install(&survey);
+    let removal = upkeep.remove(&survey);
+    if removal != status.removal {
+        // Only live reads start, or spend, anything that leads to a removal.
+        cx.facts.require_live()?;
+    }
+    upkeep.work.flush()?;
+
+    let summary = upkeep.summary(&removal);
+    upkeep.tally.store(&mut status);
+    status.removal = removal;
+    status::show(cx, preset, status, summary)?;
+    Ok(upkeep.rest.or(upkeep.tally.is_retried().map_or(Rest::IDLE, |cause| Rest::stuck(cause.to_owned()))))
+}
+
+struct Upkeep<'a> {
+    cx: &'a Context<'a>,
+    preset: &'a PluginPreset,
+    heritage: Heritage,
+    work: Batch,
+    tally: Tally,
+    /// The clusters that are not done and have no failure, each with what it waits for.
+    waiting: Vec<String>,
+    /// The cluster on which a change has failed that others have yet to get.
+    halted_by: Option<Key>,
+    rest: Rest,
+}
+
+impl<'a> Upkeep<'a> {
+    /// Adds one cluster's requests to the batch. One that fails is that cluster's failure.
+    fn attempt<T>(&mut self, cluster: Key, flow: Flow<T>) -> Option<T> {
+        self.work
+            .add(catch(flow))?
+            .map_err(|cause| self.tally.fail(cluster, Reason::RequestFailed, &cause))
+            .ok()
+    }
+
+    fn wait(&mut self, cluster: &WorkloadCluster, reason: &str) {
+        self.waiting.push(format!("{} ({reason})", short(self.preset, &cluster.key())));
+    }
+
+    fn is_staying(&self, cluster: &WorkloadCluster) -> Flow<bool> {
+        Ok(matches!(Standing::read(self.cx, &cluster.key())?, Standing::Staying(_)))
+    }
+}

@@ -1,0 +1,82 @@
+//! The clusters that no longer match.
+
+use jiff::SignedDuration;
+use unmoor_api::condition::PresetReason as Reason;
+use unmoor_api::{Plugin, RemovalStatus, WorkloadCluster};
+
+use super::Upkeep;
+use crate::cluster::standing::is_moving;
+use crate::conditions::later;
+use crate::plugin;
+use crate::preset::survey::Survey;
+use crate::preset::{brake, heir};
+use crate::roster::answers_for_release;
+use crate::world::object::{Kind, Meta};
+use crate::world::step::{Flow, Rest};
+use crate::world::write::{Notice, Write};
+
+/// A restore may bring a cluster back long after its Plugins.
+const STRANDED_FOR: SignedDuration = SignedDuration::from_mins(10);
+
+impl<'a> Upkeep<'a> {
+    pub(super) fn remove(&mut self, survey: &Survey<'a>) -> RemovalStatus {
+        let (cx, released) = (self.cx, brake::released(self.cx, self.preset));
+        let mut lost = Vec::new();
+        for &(cluster, object) in &survey.lost {
+            let Some(plugin) = object.as_plugin().filter(|plugin| !is_moving(*plugin)) else { continue };
+            let is_due = !plugin.is_terminating() && released.contains(&plugin.uid());
+            let flow = self
+                .heritage
+                .pass_on(cx, plugin)
+                .and_then(|()| if is_due { self.delete(cluster, plugin) } else { Ok(None) });
+            if let Some(Some(message)) = self.attempt(cluster.key(), flow) {
+                self.tally.fail(cluster.key(), Reason::WaitingForHeir, &message);
+            }
+            match plugin::uninstall_failure(plugin) {
+                Some(failed) => self.tally.fail(
+                    cluster.key(),
+                    Reason::PluginFailed,
+                    &format!("{}: {}", failed.reason, failed.message),
+                ),
+                None if plugin.is_terminating() => self.wait(cluster, "its Plugin is being deleted"),
+                None => lost.push((cluster, plugin.uid())),
+            }
+        }
+        for plugin in survey.stranded.iter().filter_map(|object| object.as_plugin()) {
+            let flow = self.collect(plugin);
+            let rest = self.attempt(plugin::cluster_key(plugin), flow);
+            self.rest = self.rest.clone().or(rest.unwrap_or(Rest::IDLE));
+        }
+        let (removal, rest) = brake::advance(cx, self.preset, &lost);
+        self.rest = self.rest.clone().or(rest);
+        removal
+    }
+
+    /// Deletes the Plugin of a lost match, unless its cluster is paused or an heir is awaited.
+    fn delete(&self, cluster: &WorkloadCluster, plugin: &Plugin) -> Flow<Option<String>> {
+        if !self.is_staying(cluster)? {
+            return Ok(None);
+        }
+        if let Some(wait) = heir::awaited(self.cx, self.preset, cluster, plugin)? {
+            return Ok(Some(wait));
+        }
+        let note = format!("PluginPreset {} no longer selects the cluster", self.preset.key());
+        self.cx.apply(Write::delete(Kind::Plugin, plugin).announcing(Some(Notice::new(
+            false,
+            "Unmatched",
+            &note,
+        ))))
+    }
+
+    /// A Plugin that was created just as its cluster went has nothing to lose. Any other is kept.
+    fn collect(&self, plugin: &Plugin) -> Flow<Rest> {
+        let due = plugin.created_at().map(|created| later(created, STRANDED_FOR));
+        match due.filter(|_| !plugin.is_terminating() && !answers_for_release(plugin)) {
+            Some(due) if self.cx.now < due => Ok(Rest::until(due)),
+            Some(_) if self.cx.facts.object(Kind::Release, &plugin.key())?.is_none() => {
+                self.cx.apply(Write::delete(Kind::Plugin, plugin))
+            }
+            _ => Ok(Rest::IDLE),
+        }
+    }
+}

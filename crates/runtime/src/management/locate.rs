@@ -1,0 +1,42 @@
+//! Which version of another project's kind to speak. Its CRD may come, change and go at any time.
+
+use unmoor_core::{Kind, Resource};
+
+use super::Management;
+use crate::request::{Failure, JSON, member};
+
+impl Management {
+    /// `None` means that the kind's CRD is confirmed absent.
+    pub async fn resource(&self, kind: Kind) -> Result<Option<Resource>, Failure> {
+        if !kind.version().is_empty() {
+            return Ok(Some(kind.resource()));
+        }
+        let known = self.located.get(&kind).map(|resource| resource.clone());
+        if known.is_some() { Ok(known) } else { self.locate(kind).await }
+    }
+
+    /// Reads the CRD anew. Its storage version comes first, since that needs no conversion webhook.
+    pub async fn locate(&self, kind: Kind) -> Result<Option<Resource>, Failure> {
+        self.forget_version(kind);
+        let name = kind.crd().unwrap_or_default();
+        let crd = match self.server.get(&member(&Kind::Crd.resource(), &name), JSON).await {
+            Err(failure) if failure.is_absence_of(&name.name) => return Ok(None),
+            answer => answer?,
+        };
+        let served = crd["spec"]["versions"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|version| version["served"] == true);
+        let version = served
+            .max_by_key(|version| version["storage"] == true)
+            .and_then(|version| version["name"].as_str());
+        let resource = Resource { version: version.ok_or(Failure::NotServed)?.to_owned(), ..kind.resource() };
+        self.located.insert(kind, resource.clone());
+        Ok(Some(resource))
+    }
+
+    pub(super) fn forget_version(&self, kind: Kind) {
+        self.located.remove(&kind);
+    }
+}

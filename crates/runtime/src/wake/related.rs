@@ -1,0 +1,114 @@
+//! Which other passes a change calls for. A pass over the caches that finds nothing to do is free,
+//! so waking too many costs little.
+
+use unmoor_api::condition::{self, READY};
+use unmoor_core::{Key, Kind, Object, Scope};
+
+use super::wake_every;
+use crate::controller::Shared;
+
+pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_major: bool) {
+    let key = object.key();
+    let wake_all = |kinds: &[Kind], scope: &Scope| {
+        for &kind in kinds {
+            shared.cache.list(kind, scope).iter().for_each(|related| shared.wake(kind, &related.key()));
+        }
+    };
+    let in_cluster =
+        |kinds: &[Kind]| object.cluster().into_iter().for_each(|c| wake_all(kinds, &Scope::Cluster(c)));
+    let in_namespace = |kinds: &[Kind]| wake_all(kinds, &Scope::Namespace(key.namespace.clone()));
+    let is_terminating = object.metadata().deletion_timestamp.is_some();
+
+    let wake_presets = || {
+        in_namespace(&[Kind::Preset]);
+        wake_all(&[Kind::Preset], &Scope::Namespace(shared.settings.namespace.clone()));
+    };
+    let wake_origins =
+        |key: &Key| shared.settings.discover.iter().for_each(|api| shared.wake(Kind::Origin(*api), key));
+    match object.kind() {
+        Kind::Cluster if is_major || old.map(cluster_outline) != Some(cluster_outline(object)) => {
+            in_cluster(&[Kind::Plugin, Kind::Report]);
+            wake_presets();
+            wake_origins(&key);
+            old.and_then(Object::origin).into_iter().for_each(|(_, origin)| wake_origins(&origin));
+        }
+        kind @ Kind::Origin(_) => {
+            for cluster in shared.cache.list(Kind::Cluster, &Scope::Referring(kind, key.clone())) {
+                shared.wake(Kind::Cluster, &cluster.key());
+                if is_major || old.map(Object::is_off_limits) != Some(object.is_off_limits()) {
+                    wake_all(&[Kind::Plugin], &Scope::Cluster(cluster.key()));
+                }
+                wake_presets();
+            }
+            if is_major {
+                in_cluster(&[Kind::Report]);
+            }
+        }
+        // A preset may wait for another to take a release over.
+        Kind::Preset if is_major && key.namespace == shared.settings.namespace => {
+            wake_every(shared, Kind::Preset)
+        }
+        Kind::Preset if is_major => wake_presets(),
+        Kind::Plugin | Kind::Release => {
+            match object.kind() {
+                Kind::Plugin if is_major || old.map(Object::preset) != Some(object.preset()) => {
+                    wake_presets()
+                }
+                _ => object.preset().into_iter().for_each(|preset| shared.wake(Kind::Preset, &preset)),
+            }
+            shared.wake(Kind::Plugin, &key);
+            shared.wake(Kind::Release, &key);
+            in_cluster(&[Kind::Cluster]);
+            if is_major || old.map(plugin_outline) != Some(plugin_outline(object)) {
+                // A teardown drives its Plugins itself.
+                let cluster = object.cluster().and_then(|cluster| shared.cache.get(Kind::Cluster, &cluster));
+                if cluster.is_none_or(|cluster| cluster.metadata().deletion_timestamp.is_none()) {
+                    in_cluster(&[Kind::Plugin]);
+                }
+                if object.targets_management() {
+                    wake_all(&[Kind::Plugin], &Scope::Management);
+                }
+            }
+            if is_major || is_terminating {
+                in_cluster(&[Kind::Report]);
+            }
+            if is_major && old.is_some() {
+                in_namespace(&[Kind::Chart, Kind::Repository]);
+            }
+        }
+        Kind::Chart | Kind::Repository => in_namespace(&[Kind::Plugin, Kind::Repository]),
+        // A teardown writes its report again if that is deleted.
+        Kind::Report if shared.cache.get(Kind::Report, &key).is_none() => {
+            in_cluster(&[Kind::Cluster]);
+            object.cluster().iter().for_each(wake_origins);
+        }
+        Kind::Namespace if is_terminating => {
+            wake_all(
+                &[Kind::Cluster, Kind::Plugin, Kind::Preset, Kind::Release],
+                &Scope::Namespace(key.name),
+            );
+        }
+        Kind::Namespace => wake_all(&[Kind::Preset], &Scope::Namespace(shared.settings.namespace.clone())),
+        _ => {}
+    }
+}
+
+/// What a cluster's Plugins, presets and reports depend on, besides its spec.
+fn cluster_outline(object: &Object) -> impl PartialEq + '_ {
+    let status = object.as_cluster().and_then(|cluster| cluster.status.as_ref());
+    let metadata = object.metadata();
+    (
+        &metadata.labels,
+        &metadata.annotations,
+        &metadata.finalizers,
+        status.map(|s| (&s.conditions, s.parked, &s.kube_config_version)),
+    )
+}
+
+/// What a Plugin's siblings depend on, besides its spec.
+fn plugin_outline(object: &Object) -> impl PartialEq + '_ {
+    let status = object.as_plugin().and_then(|plugin| plugin.status.as_ref());
+    let outline =
+        status.map(|s| (s.observed_generation, condition::is_true(&s.conditions, READY), &s.release_name));
+    (&object.metadata().labels, outline)
+}
