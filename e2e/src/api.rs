@@ -22,6 +22,7 @@ pub struct Kind(pub &'static str, pub &'static str, pub &'static str);
 
 pub const CLUSTER: Kind = Kind("unmoor.dev/v1alpha1", "WorkloadCluster", "workloadclusters");
 pub const PLUGIN: Kind = Kind("unmoor.dev/v1alpha1", "Plugin", "plugins");
+pub const PRESET: Kind = Kind("unmoor.dev/v1alpha1", "PluginPreset", "pluginpresets");
 pub const POLICY: Kind = Kind("unmoor.dev/v1alpha1", "TeardownPolicy", "teardownpolicies");
 pub const REPORT: Kind = Kind("unmoor.dev/v1alpha1", "TeardownReport", "teardownreports");
 pub const RELEASE: Kind = Kind("helm.toolkit.fluxcd.io/v2", "HelmRelease", "helmreleases");
@@ -46,6 +47,17 @@ pub async fn connect(kubeconfig: &Path) -> Result<Client> {
     Ok(config.try_into()?)
 }
 
+impl Kind {
+    /// Its group, which is empty for the core group, and its version.
+    pub fn group_version(self) -> (&'static str, &'static str) {
+        self.0.split_once('/').unwrap_or(("", self.0))
+    }
+
+    pub fn crd_name(self) -> String {
+        format!("{}.{}", self.2, self.group_version().0)
+    }
+}
+
 /// The objects of one kind, in one namespace or (with an empty one) in the whole cluster.
 #[derive(Clone)]
 pub struct Objects {
@@ -55,7 +67,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn new(client: &Client, kind: Kind, namespace: &str) -> Self {
-        let (group, version) = kind.0.split_once('/').unwrap_or(("", kind.0));
+        let (group, version) = kind.group_version();
         let resource = ApiResource {
             group: group.into(),
             version: version.into(),
@@ -71,7 +83,7 @@ impl Objects {
     }
 
     pub async fn find(&self, name: &str) -> Result<Option<Value>> {
-        Ok(self.api.get_opt(name).await?.map(|object| json!(object)))
+        Ok(self.api.get_opt(name).await?.map(plain))
     }
 
     pub async fn get(&self, name: &str) -> Result<Value> {
@@ -87,9 +99,14 @@ impl Objects {
             .api
             .list(&ListParams::default().labels(labels))
             .await?
-            .iter()
-            .map(|object| json!(object))
+            .into_iter().map(plain)
             .collect())
+    }
+
+    /// The UID and resourceVersion of each object, without the cost of the rest.
+    pub async fn versions(&self) -> Result<Vec<(Option<String>, Option<String>)>> {
+        let listed = self.api.list_metadata(&ListParams::default()).await?;
+        Ok(listed.into_iter().map(|object| (object.metadata.uid, object.metadata.resource_version)).collect())
     }
 
     pub async fn create(&self, name: &str, body: Value) -> Result<Value> {
@@ -108,6 +125,14 @@ impl Objects {
     pub async fn patch_status(&self, name: &str, status: Value) -> Result<Value> {
         let patch = Patch::Merge(json!({ "status": status }));
         Ok(json!(self.api.patch_status(name, &PatchParams::default(), &patch).await?))
+    }
+
+    pub async fn label(&self, name: &str, labels: Value) -> Result<Value> {
+        self.patch(name, json!({ "metadata": { "labels": labels } })).await
+    }
+
+    pub async fn annotate(&self, name: &str, annotations: Value) -> Result<Value> {
+        self.patch(name, json!({ "metadata": { "annotations": annotations } })).await
     }
 
     pub async fn set_finalizers(&self, name: &str, finalizers: &[&str]) -> Result<Value> {
@@ -145,10 +170,7 @@ impl Objects {
                 }
                 match event {
                     Event::Init => (objects, listed) = (Vec::new(), false),
-                    Event::InitApply(mut object) | Event::Apply(mut object) => {
-                        object.metadata.managed_fields = None;
-                        objects.push(json!(object));
-                    }
+                    Event::InitApply(object) | Event::Apply(object) => objects.push(plain(object)),
                     Event::InitDone => listed = true,
                     Event::Delete(_) => {}
                 }
@@ -202,6 +224,11 @@ impl Objects {
         let object = self.until(name, &format!("show {type_}={status}/{reason}"), shows).await?;
         Ok(text(&condition(&object, type_)["message"]).to_owned())
     }
+}
+
+fn plain(mut object: DynamicObject) -> Value {
+    object.metadata.managed_fields = None;
+    json!(object)
 }
 
 fn named(name: &str) -> watcher::Config {

@@ -7,3 +7,5 @@ stuck: false
 keep: false
 # Leaves out the ClusterRole.
 namespaced: false
+# Makes the chart fail to render.
+broken: false

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::Fleet;
+use super::{Fleet, origin};
 use crate::api::{self, condition, name_of, text};
 use crate::sandbox::charts::PASSWORD;
 
@@ -18,11 +18,22 @@ impl Fleet {
             }
         }
         let clusters = self.clusters.list("").await?;
-        for cluster in &clusters {
-            self.edit_cluster(name_of(cluster), json!({ "deletionPolicy": "Detach", "suspend": false }))
-                .await?;
+        // One that lingered would be discovered by a later controller, or hold up its CRD's removal.
+        for origins in origin::ALL.map(|api| self.objects(api.kind)) {
+            for object in origins.list(origin::MANAGED).await? {
+                origins
+                    .patch(name_of(&object), json!({ "metadata": { "labels": null, "finalizers": null } }))
+                    .await?;
+            }
         }
-        for objects in [&self.clusters, &self.plugins] {
+        for cluster in &clusters {
+            self.edit_cluster(
+                name_of(cluster),
+                json!({ "deletionPolicy": "Detach", "suspend": false, "clusterRef": null }),
+            )
+            .await?;
+        }
+        for objects in [&self.clusters, &self.presets, &self.plugins] {
             objects.delete_all().await?;
             objects.until_none("").await?;
         }

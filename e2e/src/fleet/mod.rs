@@ -2,6 +2,8 @@
 
 mod cluster;
 mod epilogue;
+pub mod origin;
+mod preset;
 mod report;
 pub mod tenant;
 mod witness;
@@ -26,6 +28,7 @@ pub struct Fleet {
     pub namespace: String,
     pub clusters: Objects,
     pub plugins: Objects,
+    pub presets: Objects,
     pub releases: Objects,
     pub secrets: Objects,
     borrowed: Mutex<Vec<Arc<Cluster>>>,
@@ -46,6 +49,7 @@ impl Fleet {
             namespace: namespace.to_owned(),
             clusters: objects(api::CLUSTER),
             plugins: objects(api::PLUGIN),
+            presets: objects(api::PRESET),
             releases: objects(api::RELEASE),
             secrets: objects(api::SECRET),
             borrowed: Mutex::default(),
@@ -89,8 +93,15 @@ impl Fleet {
 
     /// Creates only the WorkloadCluster. Unless `spec` says otherwise, it is probed too seldom to matter.
     pub async fn register(&self, name: &str, spec: Value) -> Result<()> {
+        self.register_labelled(name, json!({}), spec).await
+    }
+
+    pub async fn register_labelled(&self, name: &str, labels: Value, spec: Value) -> Result<()> {
         let base = json!({ "kubeConfig": { "secretRef": { "name": format!("{name}-kubeconfig") } }, "probeInterval": "1h" });
-        self.clusters.create(name, json!({ "spec": merged(base, spec) })).await.map(drop)
+        self.clusters
+            .create(name, json!({ "metadata": { "labels": labels }, "spec": merged(base, spec) }))
+            .await
+            .map(drop)
     }
 
     /// A workload cluster with its Secret and a Ready WorkloadCluster.
@@ -163,8 +174,13 @@ impl Fleet {
 
     /// Strips a terminating Plugin's finalizer, as a person in a hurry does.
     pub async fn strip(&self, plugin: &str) -> Result<()> {
-        self.witness.excuse(&self.plugins.set_finalizers(plugin, &[]).await?);
+        self.excuse(&self.plugins.set_finalizers(plugin, &[]).await?);
         Ok(())
+    }
+
+    /// Allows this Plugin to go before its HelmRelease.
+    pub fn excuse(&self, plugin: &Value) {
+        self.witness.excuse(plugin);
     }
 
     pub async fn edit(&self, plugin: &str, spec: Value) -> Result<()> {
@@ -268,6 +284,11 @@ impl Fleet {
             self.first(api::RELEASE, second, |release, gone| gone || api::is_terminating(release)).await?;
         ensure!(gone < begun, "the removal of {second} began while {first} was still there");
         Ok(())
+    }
+
+    /// Every state of a Plugin or a HelmRelease so far.
+    pub fn states(&self, kind: Kind, name: &str) -> Vec<Value> {
+        self.witness.states(kind, name)
     }
 
     /// Every reason of `UninstallFailed` that a Plugin has shown.

@@ -1,20 +1,19 @@
 //! What other tools keep in the management cluster for a tenant, for policy steps to work on.
-//!
-//! Their CRDs here have only a name, and no controller runs for them. A finalizer is real all the same.
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Fleet;
+use super::origin::{CLUSTER_API, KAMAJI};
 use crate::api::{self, Kind, merged};
+use crate::sandbox::crds;
 use crate::sandbox::process::repository;
 
 pub const PROVIDER: Kind =
     Kind("controlplane.cluster.x-k8s.io/v1alpha1", "KamajiControlPlane", "kamajicontrolplanes");
-pub const CONTROL_PLANE: Kind =
-    Kind("kamaji.clastix.io/v1alpha1", "TenantControlPlane", "tenantcontrolplanes");
+pub const CONTROL_PLANE: Kind = KAMAJI.kind;
 pub const DATA_VOLUME: Kind = Kind("cdi.kubevirt.io/v1beta1", "DataVolume", "datavolumes");
-pub const CAPI_CLUSTER: Kind = Kind("cluster.x-k8s.io/v1beta2", "Cluster", "clusters");
+pub const CAPI_CLUSTER: Kind = CLUSTER_API.kind;
 pub const CERTIFICATE: Kind = Kind("cert-manager.io/v1", "Certificate", "certificates");
 pub const CHALLENGE: Kind = Kind("acme.cert-manager.io/v1", "Challenge", "challenges");
 const KINDS: [Kind; 6] = [PROVIDER, CONTROL_PLANE, DATA_VOLUME, CAPI_CLUSTER, CERTIFICATE, CHALLENGE];
@@ -22,24 +21,9 @@ const KINDS: [Kind; 6] = [PROVIDER, CONTROL_PLANE, DATA_VOLUME, CAPI_CLUSTER, CE
 pub const DATASTORE_FINALIZER: &str = "finalizer.kamaji.clastix.io/datastore-secret";
 pub const KAMAJI_FINALIZER: &str = "finalizer.kamaji.clastix.io";
 
+/// Those that are not of a cluster API.
 pub fn crds() -> Vec<Value> {
-    let crd = |Kind(api_version, kind, plural): Kind| {
-        let (group, version) = api_version.split_once('/').unwrap_or_default();
-        let schema =
-            json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
-        json!({
-            "apiVersion": api::CRD.0,
-            "kind": api::CRD.1,
-            "metadata": { "name": format!("{plural}.{group}") },
-            "spec": {
-                "group": group,
-                "names": { "kind": kind, "plural": plural },
-                "scope": "Namespaced",
-                "versions": [{ "name": version, "served": true, "storage": true, "schema": schema }],
-            },
-        })
-    };
-    KINDS.map(crd).into()
+    [PROVIDER, DATA_VOLUME, CERTIFICATE, CHALLENGE].map(|kind| crds::minimal(kind, &[])).into()
 }
 
 /// A policy from `config/policies`.
@@ -71,7 +55,7 @@ impl Fleet {
             merged(labels.clone(), json!({ "spec": { "type": "LoadBalancer", "ports": [{ "port": 443 }] } }));
         let secret = json!({ "metadata": { "finalizers": [DATASTORE_FINALIZER] } });
         self.objects(PROVIDER).create(name, json!({})).await?;
-        self.objects(CONTROL_PLANE).create(name, json!({})).await?;
+        self.origin(KAMAJI, name, json!({})).await?;
         self.secrets.create(&format!("{name}-datastore-config"), secret).await?;
         self.objects(DATA_VOLUME).create(&format!("{name}-disk"), labels).await?;
         self.objects(api::SERVICE).create(&format!("{name}-ingress"), service).await.map(drop)
@@ -124,6 +108,25 @@ impl Fleet {
             Ok(reviews.create("", review.clone()).await?["status"]["allowed"] == true)
         })
         .await
+    }
+
+    /// Takes one verb on one resource away from the controller, until [`Sandbox::allow_all`](crate::sandbox::Sandbox::allow_all).
+    pub async fn forbid(&self, verb: &str, resource: &str) -> Result<()> {
+        let roles = self.sandbox.management.objects(api::CLUSTER_ROLE, "");
+        let mut rules = Vec::new();
+        for rule in api::items(&roles.get("unmoor-controller").await?["rules"]) {
+            for own in api::items(&rule["resources"]) {
+                let verbs: Value = api::items(&rule["verbs"])
+                    .iter()
+                    .filter(|granted| own != resource || *granted != verb)
+                    .cloned()
+                    .collect();
+                rules.push(merged(rule.clone(), json!({ "resources": [own], "verbs": verbs })));
+            }
+        }
+        roles.patch("unmoor-controller", json!({ "rules": rules })).await?;
+        let can = ["auth", "can-i", verb, resource, "--as=unmoor"];
+        api::eventually("the refusal", async || Ok(self.sandbox.kubectl(&can, "").await.is_err())).await
     }
 
     /// Lets the controller work on a tenant's objects in this namespace, but not on these resources.

@@ -2,6 +2,7 @@
 
 pub mod charts;
 mod control_plane;
+pub mod crds;
 pub mod flux;
 mod pki;
 pub mod process;
@@ -10,9 +11,10 @@ mod wire;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
+use serde_json::json;
 use tokio::sync::Mutex;
 
 use self::charts::Charts;
@@ -21,6 +23,14 @@ use self::control_plane::Ground;
 pub use self::pki::Pki;
 use self::process::{Process, built, free_port, http_get};
 pub use self::wire::{Traffic, Wire};
+use crate::api;
+use crate::fleet::{origin, tenant};
+
+/// unmoor's own namespace.
+pub const HOME: &str = "unmoor-system";
+
+/// What is installed, as the versions of the CRDs and the ClusterRoles.
+type Installation = Vec<(Option<String>, Option<String>)>;
 
 pub struct Sandbox {
     pub management: ControlPlane,
@@ -30,6 +40,10 @@ pub struct Sandbox {
     storage_port: u16,
     controller: Mutex<Option<Process>>,
     flux: Mutex<Vec<Process>>,
+    installed: Mutex<Installation>,
+    /// Whether each of these runs as it does at the start.
+    controller_is_usual: AtomicBool,
+    flux_is_usual: AtomicBool,
     idle_workloads: Mutex<Vec<Arc<ControlPlane>>>,
     workload_count: AtomicUsize,
     ground: Arc<Ground>,
@@ -50,11 +64,15 @@ impl Sandbox {
             storage_port: free_port()?,
             controller: Mutex::default(),
             flux: Mutex::default(),
+            installed: Mutex::default(),
+            controller_is_usual: AtomicBool::new(false),
+            flux_is_usual: AtomicBool::new(false),
             idle_workloads: Mutex::default(),
             workload_count: AtomicUsize::new(0),
             ground,
         };
         sandbox.install().await?;
+        sandbox.management.objects(api::NAMESPACE, "").create(HOME, json!({})).await?;
         let binding =
             ["create", "clusterrolebinding", "unmoor", "--clusterrole=unmoor-controller", "--user=unmoor"];
         sandbox.kubectl(&binding, "").await?;
@@ -62,34 +80,57 @@ impl Sandbox {
         Ok(Arc::new(sandbox))
     }
 
-    /// Applies Flux's CRDs, those of a tenant's other tools, and unmoor's CRDs and role.
+    /// Applies the CRDs of Flux, the cluster APIs and a tenant's other tools, and unmoor's CRDs and role.
     pub async fn install(&self) -> Result<()> {
-        let apply = [
-            "apply",
-            "--server-side",
-            "--force-conflicts",
-            "-f",
-            "-",
-            "-f",
-            "config/crd",
-            "-f",
-            "config/rbac",
-        ];
-        let crds = [flux::crds().await?, crate::fleet::tenant::crds()].concat();
-        self.kubectl(
-            &apply,
-            &serde_json::json!({ "apiVersion": "v1", "kind": "List", "items": crds }).to_string(),
+        let origins = origin::ALL.iter().map(|api| api.crd()).collect::<Result<_>>()?;
+        self.apply_crds(
+            [flux::crds().await?, tenant::crds(), origins].concat(),
+            &["-f", "config/crd", "-f", "config/rbac"],
         )
         .await?;
-        self.kubectl(&["wait", "--for=condition=Established", "crd", "--all", "--timeout=90s"], "")
+        *self.installed.lock().await = self.installation().await?;
+        Ok(())
+    }
+
+    /// Gives the controller its role back.
+    pub async fn allow_all(&self) -> Result<()> {
+        self.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "config/rbac"], "").await?;
+        *self.installed.lock().await = self.installation().await?;
+        Ok(())
+    }
+
+    /// Applies these CRDs, and whatever `more` names, and waits until they are served.
+    pub async fn apply_crds(&self, crds: Vec<serde_json::Value>, more: &[&str]) -> Result<()> {
+        let apply =
+            [&["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"], more].concat();
+        self.kubectl(&apply, &json!({ "apiVersion": "v1", "kind": "List", "items": crds }).to_string())
+            .await?;
+        let is_served = |crd: &serde_json::Value| api::condition(crd, "Established")["status"] == "True";
+        let crds = self.management.objects(api::CRD, "");
+        api::eventually("the CRDs to be served", async || Ok(crds.list("").await?.iter().all(is_served)))
             .await
-            .map(drop)
+    }
+
+    async fn installation(&self) -> Result<Installation> {
+        let versions = async |kind| self.management.objects(kind, "").versions().await;
+        Ok([versions(api::CRD).await?, versions(api::CLUSTER_ROLE).await?].concat())
     }
 
     /// Puts back whatever a scenario has stopped, edited or removed.
     pub async fn restore(&self) -> Result<()> {
-        self.install().await?;
-        tokio::try_join!(self.start_flux(false), self.start_controller(&[])).map(drop)
+        self.management.start().await?;
+        let installation = self.installation().await?;
+        let is_altered = self.installed.lock().await.iter().any(|version| !installation.contains(version));
+        if is_altered {
+            self.install().await?;
+        }
+        if is_altered || !self.flux_is_usual.load(Ordering::SeqCst) {
+            self.start_flux(false).await?;
+        }
+        if is_altered || !self.controller_is_usual.load(Ordering::SeqCst) {
+            self.start_controller(&[]).await?;
+        }
+        Ok(())
     }
 
     pub fn directory(&self) -> &Path {
@@ -113,13 +154,19 @@ impl Sandbox {
             .arg(self.management.kubeconfig("unmoor")?);
         command.arg(format!("--health-addr=127.0.0.1:{}", self.health_port));
         command.arg(format!("--metrics-addr=127.0.0.1:{}", self.metrics_port)).args(flags);
+        command
+            .arg("--discover=cluster-api,kamaji,sveltos,greenhouse")
+            .arg(format!("--discover-selector={}=true", origin::MANAGED));
+        command.env("RUNTIME_NAMESPACE", HOME);
         let mut process = self.ground.group.spawn("unmoor", &mut command)?;
         process.until_ready(async || http_get(self.health_port, "/readyz").await.is_ok()).await?;
         *self.controller.lock().await = Some(process);
+        self.controller_is_usual.store(flags.is_empty(), Ordering::SeqCst);
         Ok(())
     }
 
     pub async fn kill_controller(&self) -> Result<()> {
+        self.controller_is_usual.store(false, Ordering::SeqCst);
         match self.controller.lock().await.take() {
             Some(process) => process.kill().await,
             None => Ok(()),
@@ -127,6 +174,7 @@ impl Sandbox {
     }
 
     pub async fn terminate_controller(&self) -> Result<ExitStatus> {
+        self.controller_is_usual.store(false, Ordering::SeqCst);
         self.controller.lock().await.take().context("the controller is not running")?.terminate().await
     }
 
@@ -140,10 +188,12 @@ impl Sandbox {
         let kubeconfig = self.management.kubeconfig("flux")?;
         *self.flux.lock().await =
             flux::start(&self.ground.group, &kubeconfig, self.storage_port, skip_helm).await?;
+        self.flux_is_usual.store(!skip_helm, Ordering::SeqCst);
         Ok(())
     }
 
     pub async fn stop_flux(&self) -> Result<()> {
+        self.flux_is_usual.store(false, Ordering::SeqCst);
         for process in self.flux.lock().await.drain(..) {
             process.kill().await?;
         }

@@ -85,7 +85,7 @@ async fn free_volume(cluster: &Cluster, name: &str) -> Result<()> {
 async fn case_18_a_load_balancer_and_a_volume_go_before_their_controllers(fleet: &Fleet) -> Result<()> {
     let cluster = fleet.disposable_cluster("edge", draining(json!({}))).await?;
     load(fleet, &cluster).await?;
-    fleet.objects(CAPI_CLUSTER).create("edge", json!({})).await?;
+    fleet.origin(unmoor_e2e::fleet::origin::CLUSTER_API, "edge", json!({})).await?;
     fleet.let_controller_clean(&[]).await?;
     fleet.apply_policy(shipped("cluster-api")?).await?;
     fleet.clusters.delete("edge").await?;

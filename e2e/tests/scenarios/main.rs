@@ -2,16 +2,22 @@
 //! its own namespace and its own workload clusters.
 
 mod app_hooks;
+mod brake;
 mod clusters;
 mod controller;
+mod departures;
+mod discovery;
 mod drain;
 mod hook;
 mod install;
 mod leftovers;
 mod management;
+mod moving;
 mod ownership;
 mod policies;
+mod presets;
 mod removal;
+mod rollout;
 mod schema;
 mod sweep;
 mod teardown;
@@ -26,7 +32,7 @@ use futures::future::LocalBoxFuture;
 use libtest_mimic::{Arguments, Trial};
 use tokio::runtime::Runtime;
 use unmoor_e2e::fleet::Fleet;
-use unmoor_e2e::sandbox::{Sandbox, flux};
+use unmoor_e2e::sandbox::{Sandbox, crds, flux};
 
 pub struct Scenario {
     name: String,
@@ -71,6 +77,12 @@ fn main() -> Result<ExitCode> {
         clusters::all,
         teardown::all,
         drain::all,
+        discovery::all,
+        departures::all,
+        presets::all,
+        brake::all,
+        rollout::all,
+        moving::all,
         management::all,
         policies::all,
         sweep::all,
@@ -82,13 +94,18 @@ fn main() -> Result<ExitCode> {
     ];
     let mut scenarios: Vec<Scenario> = modules.iter().flat_map(|all| all()).collect();
     scenarios.sort_by_key(|scenario| scenario.alone);
+    // Several names may be given, with commas between.
+    let wanted = arguments.filter.take_if(|filter| filter.contains(','));
+    scenarios.retain(|scenario| {
+        wanted.as_ref().is_none_or(|wanted| wanted.split(',').any(|part| scenario.name.contains(part)))
+    });
     scenarios.retain(|scenario| !arguments.is_filtered_out(&Trial::test(&scenario.name, || Ok(()))));
 
     let runtime = Arc::new(Runtime::new()?);
     let sandbox =
         (!arguments.list && !scenarios.is_empty()).then(|| runtime.block_on(Sandbox::start())).transpose()?;
     if sandbox.is_some() {
-        println!("\nFlux is {}.", flux::describe());
+        println!("\nFlux is {}. The cluster APIs have {}.", flux::describe(), crds::describe());
     }
     // True while the sandbox may be as an earlier scenario left it.
     let disturbed = Arc::new(RwLock::new(false));

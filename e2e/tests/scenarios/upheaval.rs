@@ -31,9 +31,16 @@ async fn delete_crds(fleet: &Fleet, names: &[&str]) -> Result<()> {
 
 async fn case_07_deleting_our_crds_leaves_every_addon_running(fleet: &Fleet) -> Result<()> {
     let cluster = fleet.cluster("edge", json!({ "deletionPolicy": "Offboard" })).await?;
-    let addons = fleet.install_many("edge", 3).await?;
+    let mut addons = fleet.install_many("edge", 2).await?;
+    fleet.preset("dns", json!({ "clusterSelector": { "matchLabels": null } })).await?;
+    fleet.installed("dns-edge").await?;
+    addons.push("dns".to_owned());
     let before = fleet.settle(&cluster).await?;
-    delete_crds(fleet, &[PLUGINS, "teardownpolicies.unmoor.dev", REPORTS, CLUSTERS]).await?;
+    delete_crds(
+        fleet,
+        &["pluginpresets.unmoor.dev", PLUGINS, "teardownpolicies.unmoor.dev", REPORTS, CLUSTERS],
+    )
+    .await?;
     assert_eq!(fleet.releases.list("").await?, Vec::<Value>::new());
     fleet.objects(api::REPOSITORY).until_none("").await?;
     assert_eq!(cluster.contacts()?, before);
@@ -149,25 +156,11 @@ async fn an_object_that_does_not_decode_stalls_no_other(fleet: &Fleet) -> Result
     cluster.lacks("cni").await
 }
 
-/// Takes one verb on HelmReleases away from the controller.
-async fn forbid(fleet: &Fleet, verb: &str) -> Result<()> {
-    let roles = fleet.sandbox.management.objects(api::CLUSTER_ROLE, "");
-    let mut rules = roles.get("unmoor-controller").await?["rules"].take();
-    for rule in
-        rules.as_array_mut().unwrap().iter_mut().filter(|rule| rule["resources"] == json!(["helmreleases"]))
-    {
-        rule["verbs"].as_array_mut().unwrap().retain(|granted| granted != verb);
-    }
-    roles.patch("unmoor-controller", json!({ "rules": rules })).await?;
-    let can = ["auth", "can-i", verb, "helmreleases", "--as=unmoor"];
-    api::eventually("the refusal", async || Ok(fleet.sandbox.kubectl(&can, "").await.is_err())).await
-}
-
 async fn a_failed_list_is_not_an_empty_list(fleet: &Fleet) -> Result<()> {
     let cluster =
         fleet.cluster("edge", json!({ "deletionPolicy": "Destroy", "teardownTimeout": "2s" })).await?;
     fleet.install("dns", "edge", json!({})).await?;
-    forbid(fleet, "list").await?;
+    fleet.forbid("list", "helmreleases").await?;
     fleet.plugins.delete("dns").await?;
     mentions(&fleet.pending("dns", "WaitingForFlux").await?, &["cannot list helmreleases", "forbidden"]);
 
@@ -179,7 +172,7 @@ async fn a_failed_list_is_not_an_empty_list(fleet: &Fleet) -> Result<()> {
     );
     assert!(fleet.plugins.exists("dns").await? && !is_terminating(&fleet.releases.get("dns").await?));
 
-    fleet.sandbox.install().await?;
+    fleet.sandbox.allow_all().await?;
     fleet.removed("dns", "Retained").await?;
     fleet.report("edge", "Clean").await?;
     cluster.has("dns").await
@@ -187,21 +180,21 @@ async fn a_failed_list_is_not_an_empty_list(fleet: &Fleet) -> Result<()> {
 
 async fn a_refused_write_is_shown_and_retried(fleet: &Fleet) -> Result<()> {
     let cluster = fleet.cluster("edge", json!({})).await?;
-    forbid(fleet, "create").await?;
+    fleet.forbid("create", "helmreleases").await?;
     fleet.add("dns", "edge", json!({})).await?;
     mentions(&fleet.not_ready("dns", "RequestFailed").await?, &["cannot create HelmRelease", "forbidden"]);
-    fleet.sandbox.install().await?;
+    fleet.sandbox.allow_all().await?;
     fleet.installed("dns").await?;
 
     // Deleting a HelmRelease that could not be suspended would uninstall it.
-    forbid(fleet, "patch").await?;
+    fleet.forbid("patch", "helmreleases").await?;
     fleet.clusters.delete("edge").await?;
     mentions(
         &fleet.clusters.until_condition("edge", "Ready", false, "RequestFailed").await?,
         &["cannot suspend HelmRelease"],
     );
     assert!(!is_terminating(&fleet.releases.get("dns").await?));
-    fleet.sandbox.install().await?;
+    fleet.sandbox.allow_all().await?;
     assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["dns=Retained"]);
     cluster.has("dns").await
 }

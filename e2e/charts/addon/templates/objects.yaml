@@ -1,3 +1,4 @@
+{{- if .Values.broken }}{{ fail "the values are broken" }}{{ end -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

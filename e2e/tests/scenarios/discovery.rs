@@ -1,0 +1,213 @@
+//! Discovery: from an object of a cluster API to a WorkloadCluster, and on to its end.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use unmoor_e2e::api::{self, eventually};
+use unmoor_e2e::fleet::origin::{
+    CLUSTER_API, CLUSTER_API_V1BETA1, ClusterApi, GREENHOUSE, KAMAJI, MANAGED, SVELTOS,
+};
+use unmoor_e2e::fleet::{Fleet, outcomes};
+
+use crate::mentions;
+
+crate::scenarios! {
+    together: [
+        a_cluster_api_cluster_is_destroyed,
+        a_kamaji_control_plane_is_destroyed,
+        a_sveltos_cluster_is_deregistered,
+        a_greenhouse_cluster_is_deregistered,
+        labels_and_annotations_follow_the_source,
+        what_is_hand_written_or_part_of_another_cluster_is_passed_by,
+        a_cluster_that_a_person_deleted_stays_away,
+        the_first_contact_waits_for_the_source,
+    ],
+    alone: [a_crd_may_come_change_and_go]
+}
+
+/// An object appears, a preset installs on it, and the object is deleted.
+async fn life(
+    fleet: &Fleet,
+    api: ClusterApi,
+    finalizers: &[&str],
+    [mode, cause, outcome]: [&str; 3],
+) -> Result<()> {
+    let metadata = json!({ "labels": { "env": "prod" }, "finalizers": finalizers });
+    let cluster = fleet.discovered(api, "edge", json!({ "metadata": metadata })).await?;
+    if !fleet.presets.exists("dns").await? {
+        fleet
+            .preset(
+                "dns",
+                json!({ "templatedValues": { "greeting": "{{ cluster.ref.kind }} {{ cluster.name }}" } }),
+            )
+            .await?;
+    }
+    fleet.installed("dns-edge").await?;
+    assert_eq!(cluster.addon("dns").await?["data"]["greeting"], format!("{} edge", api.kind.1));
+
+    let before = fleet.settle(&cluster).await?;
+    fleet.objects(api.kind).delete("edge").await?;
+    let report = fleet.torn_down("edge", "Clean").await?;
+    assert_eq!([&report["status"]["mode"], &report["status"]["cause"]], [mode, cause]);
+    assert_eq!(outcomes(&report), [format!("dns-edge={outcome}")]);
+    fleet.rolled_out("dns", 0).await?;
+    assert_eq!(cluster.contacts()?, before);
+    cluster.has("dns").await
+}
+
+const DESTROYED: [&str; 3] = ["Destroy", "ClusterRefDestroyed", "Skipped"];
+const DEREGISTERED: [&str; 3] = ["Detach", "ClusterRefDeregistered", "Retained"];
+
+async fn a_cluster_api_cluster_is_destroyed(fleet: &Fleet) -> Result<()> {
+    life(fleet, CLUSTER_API, &["cluster.cluster.x-k8s.io"], DESTROYED).await
+}
+
+async fn a_kamaji_control_plane_is_destroyed(fleet: &Fleet) -> Result<()> {
+    life(fleet, KAMAJI, &["finalizer.kamaji.clastix.io"], DESTROYED).await
+}
+
+/// It has no finalizer, so only the watch sees it go.
+async fn a_sveltos_cluster_is_deregistered(fleet: &Fleet) -> Result<()> {
+    life(fleet, SVELTOS, &[], DEREGISTERED).await
+}
+
+async fn a_greenhouse_cluster_is_deregistered(fleet: &Fleet) -> Result<()> {
+    life(fleet, GREENHOUSE, &["greenhouse.sap/cleanup"], DEREGISTERED).await
+}
+
+async fn labels_and_annotations_follow_the_source(fleet: &Fleet) -> Result<()> {
+    let annotations = json!({ "unmoor.dev/deletion-policy": "Offboard", "unmoor.dev/teardown-timeout": "90s", "unmoor.dev/drain": "Volumes, LoadBalancers" });
+    let metadata = json!({ "labels": { "env": "prod", "zone": "a", "applyset.kubernetes.io/part-of": "theirs" }, "annotations": annotations });
+    let spec = fleet.announce(KAMAJI, "edge", json!({ "metadata": metadata })).await?["spec"].take();
+    assert_eq!(
+        json!([spec["deletionPolicy"], spec["teardownTimeout"], spec["drain"]]),
+        json!(["Offboard", "90s", ["LoadBalancers", "Volumes"]])
+    );
+
+    fleet.clusters.label("edge", json!({ "mine": "yes" })).await?;
+    fleet.edit_cluster("edge", json!({ "deletionPolicy": "Destroy" })).await?;
+    let annotations = json!({ "unmoor.dev/teardown-timeout": "soon", "unmoor.dev/drain": null, "unmoor.dev/kubeconfig-key": "admin.svc" });
+    let edit =
+        json!({ "metadata": { "labels": { "env": "test", "zone": null }, "annotations": annotations } });
+    fleet.objects(KAMAJI.kind).patch("edge", edit).await?;
+    let cluster = fleet
+        .clusters
+        .until("edge", "follow", |cluster| cluster["metadata"]["labels"]["env"] == "test")
+        .await?;
+    assert_eq!(
+        cluster["metadata"]["labels"],
+        json!({ "env": "test", "mine": "yes", MANAGED: "true", "unmoor.dev/discovered": "kamaji" })
+    );
+    let spec = &cluster["spec"];
+    assert_eq!(
+        json!([spec["deletionPolicy"], spec["teardownTimeout"], spec["drain"]]),
+        json!(["Destroy", "90s", null])
+    );
+    assert_eq!(
+        spec["kubeConfig"]["secretRef"],
+        json!({ "name": "edge-admin-kubeconfig", "key": "admin.svc" })
+    );
+    mentions(
+        &fleet.event("edge", "AnnotationIgnored").await?,
+        &["unmoor.dev/teardown-timeout must be a duration"],
+    );
+    Ok(())
+}
+
+async fn what_is_hand_written_or_part_of_another_cluster_is_passed_by(fleet: &Fleet) -> Result<()> {
+    let managed = json!({ "metadata": { "labels": { MANAGED: "true", "env": "prod" } } });
+    fleet.register("mine", json!({})).await?;
+    fleet.register("alias", json!({ "clusterRef": KAMAJI.reference("referred") })).await?;
+    let provider = fleet.objects(unmoor_e2e::fleet::tenant::PROVIDER).create("hosted", json!({})).await?;
+    let owner = json!({ "apiVersion": provider["apiVersion"], "kind": provider["kind"], "name": "hosted", "uid": provider["metadata"]["uid"] });
+    for (api, name, extra) in [
+        (KAMAJI, "mine", json!({})),
+        (KAMAJI, "referred", json!({})),
+        (KAMAJI, "hosted", json!({ "metadata": { "ownerReferences": [owner] } })),
+        (KAMAJI, "unlabelled", json!({ "metadata": { "labels": null } })),
+        (KAMAJI, &"n".repeat(64), json!({})),
+        (SVELTOS, "pulled", json!({ "spec": { "pullMode": true } })),
+    ] {
+        fleet.origin(api, name, api::merged(managed.clone(), extra)).await?;
+    }
+    for api in [KAMAJI, SVELTOS] {
+        fleet.announce(api, &format!("last-{}", api.kind.2), json!({})).await?;
+    }
+    let clusters = fleet.clusters.list("").await?;
+    assert_eq!(
+        Vec::from_iter(clusters.iter().map(api::name_of)),
+        ["alias", "last-sveltosclusters", "last-tenantcontrolplanes", "mine"]
+    );
+    assert_eq!([&clusters[3]["metadata"]["labels"], &clusters[3]["spec"]["clusterRef"]], [&Value::Null; 2]);
+    Ok(())
+}
+
+async fn a_cluster_that_a_person_deleted_stays_away(fleet: &Fleet) -> Result<()> {
+    fleet.announce(SVELTOS, "edge", json!({})).await?;
+    fleet.clusters.delete("edge").await?;
+    let report = fleet.torn_down("edge", "Clean").await?;
+    let origin = fleet.objects(SVELTOS.kind).label("edge", json!({ "touched": "again" })).await?;
+    assert_eq!(report["spec"]["dismissed"]["uid"], origin["metadata"]["uid"]);
+    fleet.announce(SVELTOS, "later", json!({})).await?;
+    assert!(!fleet.clusters.exists("edge").await?);
+
+    fleet.reports().delete(api::name_of(&report)).await?;
+    fleet.clusters.until_condition("edge", "Ready", false, "KubeConfigMissing").await.map(drop)
+}
+
+async fn the_first_contact_waits_for_the_source(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.workload("edge").await?;
+    fleet.set_kubeconfig("edge", fleet.kubeconfig(&cluster, "fleet")).await?;
+    fleet.origin(CLUSTER_API, "edge", json!({ "metadata": { "labels": { MANAGED: "true" } } })).await?;
+    fleet.clusters.until_condition("edge", "Ready", false, "ClusterRefNotReady").await?;
+    assert_eq!(cluster.wire.connections(), 0);
+    fleet.objects(CLUSTER_API.kind).patch_status("edge", (CLUSTER_API.ready_status)()).await?;
+    fleet.connected("edge").await?;
+
+    fleet
+        .register(
+            "odd",
+            json!({ "clusterRef": { "apiGroup": "example.org", "kind": "Cluster", "name": "odd" } }),
+        )
+        .await?;
+    mentions(
+        &fleet.clusters.until_condition("odd", "Ready", false, "ClusterRefUnsupported").await?,
+        &["Cluster.cluster.x-k8s.io"],
+    );
+    Ok(())
+}
+
+async fn a_crd_may_come_change_and_go(fleet: &Fleet) -> Result<()> {
+    let (crds, name) = (fleet.sandbox.management.objects(api::CRD, ""), CLUSTER_API.kind.crd_name());
+    crds.delete(&name).await?;
+    crds.until_gone(&name).await?;
+    fleet.sandbox.start_controller(&[]).await?;
+
+    fleet.sandbox.apply_crds(vec![CLUSTER_API_V1BETA1.crd()?], &[]).await?;
+    eventually("v1beta1", async || Ok(fleet.objects(CLUSTER_API_V1BETA1.kind).list("").await.is_ok()))
+        .await?;
+    life(fleet, CLUSTER_API_V1BETA1, &[], DESTROYED).await?;
+
+    // Were its deletion taken at face value, this cluster would lose its addon.
+    let metadata =
+        json!({ "labels": { "env": "prod" }, "annotations": { "unmoor.dev/deletion-policy": "Offboard" } });
+    let cluster = fleet.discovered(CLUSTER_API_V1BETA1, "kept", json!({ "metadata": metadata })).await?;
+    fleet.install("balancer", "kept", json!({ "onClusterDestroy": "Uninstall" })).await?;
+    fleet.sandbox.apply_crds(vec![CLUSTER_API.crd()?], &[]).await?;
+    eventually("v1beta2", async || Ok(fleet.objects(CLUSTER_API.kind).list("").await.is_ok())).await?;
+    let retire = r#"[{"op":"replace","path":"/spec/versions/0/served","value":false}]"#;
+    fleet.sandbox.kubectl(&["patch", "crd", &name, "--type=json", "-p", retire], "").await?;
+    fleet.objects(CLUSTER_API.kind).label("kept", json!({ "upgraded": "yes" })).await?;
+    fleet
+        .clusters
+        .until("kept", "follow", |cluster| cluster["metadata"]["labels"]["upgraded"] == "yes")
+        .await?;
+    fleet.installed("dns-kept").await?;
+
+    crds.delete(&name).await?;
+    let report = fleet.torn_down("kept", "Clean").await?;
+    assert_eq!([&report["status"]["mode"], &report["status"]["cause"]], ["Detach", "CrdRemoved"]);
+    cluster.has("dns").await?;
+    cluster.has("balancer").await?;
+    crds.until_gone(&name).await?;
+    fleet.sandbox.install().await
+}
