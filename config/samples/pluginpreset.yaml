@@ -1,8 +1,8 @@
-# One Plugin, named ingress-<cluster>, for each WorkloadCluster in this namespace with the label env=prod.
+# One Plugin, named dashboard-<cluster>, for each WorkloadCluster in this namespace with the label env=prod.
 apiVersion: unmoor.dev/v1alpha1
 kind: PluginPreset
 metadata:
-  name: ingress
+  name: dashboard
 spec:
   clusterSelector:
     matchLabels:
@@ -11,9 +11,9 @@ spec:
     spec:
       chart:
         repository: https://charts.example.org
-        name: ingress
+        name: dashboard
         version: 4.2.0
-      targetNamespace: ingress
+      targetNamespace: dashboard
       values:
         replicas: 2
   # Each string is a template, and renders to a string.
