@@ -950,6 +950,11 @@ spec:
                   - reason
                   type: object
                 type: array
+              haltedBy:
+                description: >-
+                  The cluster, as namespace/name, on which a change has failed that other
+                  clusters have yet to get.
+                type: string
               matched:
                 default: 0
                 description: >-

@@ -95,12 +95,7 @@ impl Objects {
     }
 
     pub async fn list(&self, labels: &str) -> Result<Vec<Value>> {
-        Ok(self
-            .api
-            .list(&ListParams::default().labels(labels))
-            .await?
-            .into_iter().map(plain)
-            .collect())
+        Ok(self.api.list(&ListParams::default().labels(labels)).await?.into_iter().map(plain).collect())
     }
 
     /// The UID and resourceVersion of each object, without the cost of the rest.

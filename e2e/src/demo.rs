@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::api::{self, name_of};
+use crate::fleet::origin::CLUSTER_API;
 use crate::fleet::{Cluster, Fleet, follow, outcomes, tenant};
 use crate::sandbox::{Sandbox, flux};
 
@@ -100,7 +101,8 @@ pub async fn tell(fleet: &Fleet) -> Result<()> {
         after.1 - before.1
     );
     ensure!(skipped == DOOMED_PLUGINS && after == before, "the teardown was not as told");
-    tell_of_residue(fleet).await
+    tell_of_residue(fleet).await?;
+    tell_of_a_typo(fleet).await
 }
 
 async fn tell_of_residue(fleet: &Fleet) -> Result<()> {
@@ -129,6 +131,33 @@ async fn tell_of_residue(fleet: &Fleet) -> Result<()> {
     }
     fleet.report("edge-3", "Clean").await?;
     kubectl(fleet, &["get", "teardownreport", name_of(&report), "-o", "wide"]).await
+}
+
+async fn tell_of_a_typo(fleet: &Fleet) -> Result<()> {
+    say("6. Cluster API makes edge-4. unmoor discovers it, and a preset gives each prod cluster DNS.");
+    let cluster = fleet
+        .discovered(CLUSTER_API, "edge-4", json!({ "metadata": { "labels": { "env": "prod" } } }))
+        .await?;
+    fleet.clusters.label("edge-1", json!({ "env": "prod" })).await?;
+    fleet.preset("dns", json!({ "removal": { "maxUnapproved": 1 } })).await?;
+    fleet.rolled_out("dns", 2).await?;
+    kubectl(fleet, &["get", "pluginpresets"]).await?;
+    say("   Someone mistypes its selector. Nothing is uninstalled.");
+    let select = async |env: &str| {
+        let patch = json!({ "spec": { "clusterSelector": { "matchLabels": { "env": env } } } }).to_string();
+        kubectl(fleet, &["patch", "pluginpreset", "dns", "--type=merge", "-p", &patch]).await
+    };
+    select("prdo").await?;
+    fleet.held("dns", 2).await?;
+    println!(
+        "  RemovalHeld: {}",
+        fleet.presets.until_condition("dns", "Stalled", true, "RemovalHeld").await?
+    );
+    cluster.has("dns").await?;
+    say("   They mend it, and all is as it was.");
+    select("prod").await?;
+    fleet.rolled_out("dns", 2).await?;
+    kubectl(fleet, &["get", "pluginpresets"]).await
 }
 
 /// Leaves the demo's fleet running until the process is told to stop.

@@ -92,6 +92,21 @@ mod tests {
     }
 
     #[test]
+    fn knows_what_the_api_server_would_refuse() {
+        for (text, is_storable) in [
+            ("1s", true),
+            ("1m500ms", true),
+            ("8760h", true),
+            ("999ms", false),
+            ("8761h", false),
+            ("2000000us", false),
+            (".5h", false),
+        ] {
+            assert_eq!(Duration::try_from(text.to_owned()).unwrap().is_storable(), is_storable, "{text}");
+        }
+    }
+
+    #[test]
     fn refuses_what_is_not_a_positive_duration() {
         for text in ["", "-5s", "0s", "5", "1d", "soon", &format!("1{}h", "0".repeat(400))] {
             assert!(Duration::try_from(text.to_owned()).is_err(), "{text}");

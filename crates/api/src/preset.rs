@@ -211,6 +211,9 @@ pub struct PluginPresetStatus {
     /// The first ten failures.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<PresetFailure>,
+    /// The cluster, as namespace/name, on which a change has failed that other clusters have yet to get.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub halted_by: Option<String>,
     /// The Plugins whose clusters no longer match.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removal: RemovalStatus,

@@ -20,10 +20,27 @@ pub(crate) struct Roster<'a> {
 
 impl<'a> Roster<'a> {
     pub fn read(cx: &Context<'a>, cluster: &Key) -> Flow<Self> {
-        let scope = Scope::Cluster(cluster.clone());
-        let mut lists =
-            Batch::all([Kind::Plugin, Kind::Release].map(|kind| cx.facts.list(kind, &scope)))?.into_iter();
+        Self::from(|kind| cx.facts.list(kind, &Scope::Cluster(cluster.clone())))
+    }
+
+    /// The roster for installing a Plugin. It is read afresh only if something else wants the same
+    /// release. A Plugin that the watch has yet to show has had no pass, and so has no HelmRelease.
+    pub fn for_install(cx: &Context<'a>, plugin: &Plugin) -> Flow<Self> {
+        let cluster = crate::plugin::cluster_key(plugin);
+        let roster = Self::from(|kind| cx.facts.recall(kind, &Scope::Cluster(cluster.clone())))?;
+        let is_contested = roster.holder(plugin).is_some() || !roster.claimants(cx, plugin)?.is_empty();
+        if is_contested { Self::read(cx, &cluster) } else { Ok(roster) }
+    }
+
+    fn from(list: impl Fn(Kind) -> Flow<Vec<&'a Object>>) -> Flow<Self> {
+        let mut lists = Batch::all([Kind::Plugin, Kind::Release].map(list))?.into_iter();
         Ok(Self { plugins: lists.next().unwrap_or_default(), releases: lists.next().unwrap_or_default() })
+    }
+
+    /// The HelmRelease that has the Plugin's release.
+    fn holder(&self, plugin: &Plugin) -> Option<&'a HelmRelease> {
+        let wanted = ReleaseId::of(plugin);
+        self.readable_releases().find(|release| ReleaseId::held_by(release) == wanted)
     }
 
     pub fn readable_plugins(&self) -> impl Iterator<Item = &'a Plugin> + '_ {
@@ -80,8 +97,7 @@ impl<'a> Roster<'a> {
 
     /// Whatever keeps a Plugin that has no HelmRelease from creating one for its release.
     pub fn rival(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<String>> {
-        let wanted = ReleaseId::of(plugin);
-        if let Some(holder) = self.readable_releases().find(|release| ReleaseId::held_by(release) == wanted) {
+        if let Some(holder) = self.holder(plugin) {
             let kind = if self.plugin_of(holder).is_some() { Kind::Plugin } else { Kind::Release };
             return Ok(Some(format!("{} {}", kind.name(), holder.name())));
         }

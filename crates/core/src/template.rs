@@ -14,6 +14,10 @@ const FUEL: u64 = 1000;
 /// The longest template, and the longest result, in bytes.
 const LENGTH_LIMIT: usize = 16 << 10;
 const MOST_JOINS: usize = 16;
+/// The parser recurses over the tokens of a tag, and over a chain of `elif`.
+const MOST_TOKENS: usize = 128;
+const MOST_BLOCKS: usize = 128;
+const KEYWORDS: [&str; 8] = ["if", "elif", "else", "and", "or", "not", "in", "is"];
 const BLOCKS: [&str; 4] = ["if", "elif", "else", "endif"];
 
 /// What is wrong with a template. The text completes "The template", and quotes neither it nor a value.
@@ -75,24 +79,48 @@ impl<'a> Engine<'a> {
         if source.len() > LENGTH_LIMIT {
             return Err(Fault::TooLong);
         }
-        let (mut joins, mut opens_block) = (0, false);
-        for token in tokenize(source, false, Default::default()) {
-            let (token, _) = token?;
-            match token {
-                Token::Ident(word) if opens_block && !BLOCKS.contains(&word) => {
-                    return Err(Fault::Forbidden("a block other than if and raw"));
-                }
-                Token::Mul | Token::Pow => return Err(Fault::Forbidden("*")),
-                Token::Tilde | Token::Plus if joins == MOST_JOINS => {
-                    return Err(Fault::Forbidden("more than 16 of ~ and +"));
-                }
-                Token::Tilde | Token::Plus => joins += 1,
-                _ => {}
-            }
-            opens_block = matches!(token, Token::BlockStart);
-        }
+        vet(source)?;
         Ok(Compiled(self.0.template_from_str(source)?))
     }
+}
+
+fn vet(source: &str) -> Result<(), Fault> {
+    let (mut joins, mut blocks, mut tokens) = (0, 0, 0);
+    // For each open bracket, whether it holds the arguments of a call.
+    let (mut brackets, mut previous) = (Vec::new(), Token::BlockEnd);
+    for token in tokenize(source, false, Default::default()) {
+        let (token, _) = token?;
+        let follows_name = matches!(previous, Token::Ident(word) if !KEYWORDS.contains(&word));
+        let follows_value = follows_name || matches!(previous, Token::BracketClose | Token::ParenClose);
+        tokens += 1;
+        match token {
+            Token::Ident(word) if matches!(previous, Token::BlockStart) && !BLOCKS.contains(&word) => {
+                return Err(Fault::Forbidden("a block other than if and raw"));
+            }
+            Token::Mul | Token::Pow => return Err(Fault::Forbidden("*")),
+            // As text, a list quotes what is in it, which doubles each backslash at each level.
+            Token::BraceOpen => return Err(Fault::Forbidden("a list or a map")),
+            Token::BracketOpen if !follows_value => return Err(Fault::Forbidden("a list or a map")),
+            Token::Comma if brackets.last() != Some(&true) => {
+                return Err(Fault::Forbidden("a list or a map"));
+            }
+            Token::BracketOpen => brackets.push(false),
+            Token::ParenOpen => brackets.push(follows_name),
+            Token::BracketClose | Token::ParenClose => _ = brackets.pop(),
+            Token::Tilde | Token::Plus => joins += 1,
+            Token::BlockStart => (blocks, tokens) = (blocks + 1, 0),
+            Token::VariableStart => tokens = 0,
+            _ => {}
+        }
+        if joins > MOST_JOINS {
+            return Err(Fault::Forbidden("more than 16 of ~ and +"));
+        }
+        if tokens > MOST_TOKENS || blocks > MOST_BLOCKS {
+            return Err(Fault::Forbidden("more than 128 blocks, or 128 tokens in one tag"));
+        }
+        previous = token;
+    }
+    Ok(())
 }
 
 pub(crate) struct Compiled<'e, 'a>(Template<'e, 'a>);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use dashmap::{DashMap, DashSet};
+use jiff::Timestamp;
 use unmoor_core::{Answer, Facts, Freshness, Glimpse, Key, Kind, Object, Query, Read, Scope};
 
 #[derive(Default)]
@@ -13,6 +14,8 @@ pub(crate) struct Cache {
     glimpses: DashMap<Key, BTreeMap<String, Glimpse>>,
     /// By cluster, the origin that was seen to go.
     pub deleted_origins: DashMap<Key, Object>,
+    /// By namespace, when a move was last seen to delete something.
+    pub moves: DashMap<String, Timestamp>,
     /// The kinds of origins whose watch has listed them. The others are read live.
     pub listed_origins: DashSet<Kind>,
 }
@@ -43,6 +46,9 @@ impl Cache {
                 }
                 Query::List(kind, scope) => {
                     facts.learn(Answer::List(kind, scope.clone(), Ok(self.list(kind, &scope))))
+                }
+                Query::Recall(kind, scope) => {
+                    facts.learn(Answer::Recall(kind, scope.clone(), Ok(self.list(kind, &scope))))
                 }
                 _ => return facts.start_over(Freshness::Live),
             }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use dashmap::DashMap;
 use jiff::Timestamp;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, SemaphorePermit};
-use unmoor_core::{Contact, Facts, Freshness, Key, Kind, Memory, Rest, Step};
+use unmoor_core::{Contact, Facts, Freshness, Key, Kind, Memory, Query, Rest, Step};
 
 use crate::controller::Shared;
 use crate::workload::Revoked;
@@ -20,13 +20,14 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
     let (mut facts, mut read_at) = (Facts::default(), Instant::now());
     let mut turn = turns.take(cluster.as_ref()).await;
     for _ in 0..MOST_STEPS {
-        if let Some(cluster) = &cluster {
-            facts.memory = Memory {
-                probe: workloads.last_probe(cluster),
-                glimpses: cache.glimpses(cluster),
-                deleted_origin: cache.deleted_origins.get(cluster).map(|origin| origin.clone()),
-            };
-        }
+        facts.memory = Memory {
+            probe: cluster.as_ref().and_then(|cluster| workloads.last_probe(cluster)),
+            glimpses: cluster.as_ref().map(|cluster| cache.glimpses(cluster)).unwrap_or_default(),
+            deleted_origin: cluster
+                .as_ref()
+                .and_then(|cluster| Some(cache.deleted_origins.get(cluster)?.clone())),
+            moves: cache.moves.iter().map(|seen| (seen.key().clone(), *seen.value())).collect(),
+        };
         match unmoor_core::decide(kind, key, &facts, settings, Timestamp::now()) {
             Step::Rest(rest) => return rest,
             Step::Confirm => {
@@ -36,7 +37,12 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
             Step::Observe(queries) if facts.freshness() == Freshness::Cached => {
                 cache.observe(queries, &mut facts)
             }
-            Step::Observe(queries) => management.observe(queries, &mut facts).await,
+            Step::Observe(queries) => {
+                let (recalled, live) =
+                    queries.into_iter().partition(|query| matches!(query, Query::Recall(..)));
+                cache.observe(recalled, &mut facts);
+                management.observe(live, &mut facts).await;
+            }
             Step::Apply(writes) => management.apply(writes, &mut facts).await,
             Step::Contact(contact) => {
                 // A cluster that hangs must hold neither a worker nor its own teardown.

@@ -14,9 +14,15 @@ fn controller(flags: &[&str]) -> std::io::Result<(Option<i32>, String)> {
 
 #[test]
 fn a_bad_flag_is_named() {
-    for flags in
-        [["--concurrent", "0"], ["--log-level", "loud"], ["--report-ttl", "30d"], ["--health-addr", "9440"]]
-    {
+    for flags in [
+        ["--concurrent", "0"],
+        ["--log-level", "loud"],
+        ["--report-ttl", "30d"],
+        ["--health-addr", "9440"],
+        ["--discover", "rancher"],
+        ["--discover-selector", "env=a b"],
+        ["--discover-selector", "env=prod"],
+    ] {
         let (code, said) = controller(&flags).unwrap();
         assert!(code == Some(2) && said.contains(flags[0]), "{said}");
     }

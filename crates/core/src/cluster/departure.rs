@@ -38,8 +38,9 @@ impl<'a> Departure<'a> {
         let namespace_is_terminating =
             batch.add(namespace_is_terminating(cx, cluster.namespace())) == Some(true);
         let unmoor_is_leaving = batch.add(unmoor_is_leaving(cx)) == Some(true);
-        let link = batch.add(Link::read(cx, cluster)).unwrap_or_else(|| Link::recorded(cluster));
+        let link = batch.add(Link::read(cx, cluster));
         batch.flush()?;
+        let link = link.map_or_else(|| Link::last_seen(cx, cluster), Ok)?;
 
         let cause = match link.record.cause {
             _ if is_moving(cluster) => Cause::Moved,

@@ -62,13 +62,11 @@ pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster, outlook: Outlook) 
 
     let Finding { reachable, health, reason, message, rest } = match outlook {
         Outlook::Known(link) => follow(cx, cluster, &link, &mut status)?,
-        Outlook::Unreadable(cause)
-            if !cluster.spec.suspend && old.cluster_ref.as_ref().is_none_or(|seen| seen.cause.is_none()) =>
-        {
+        Outlook::Unreadable(cause) => {
             let Finding { reachable, rest, .. } = examine(cx, cluster, &mut status)?;
             Finding { reachable, rest: rest.or(Rest::stuck(cause.clone())), ..Finding::stuck(cause) }
         }
-        Outlook::Unreadable(cause) | Outlook::Refused(cause) => Finding::stuck(cause),
+        Outlook::Refused(cause) => Finding::stuck(cause),
     };
     status.conditions =
         conditions.health(health, &reason, &message).set(REACHABLE, reachable, &reason, &message).done();

@@ -12,6 +12,7 @@ use unmoor_api::{Cause, WorkloadCluster, keys};
 
 use self::health::Outlook;
 use crate::flux::release::{self, Hold};
+use crate::origin::discovery;
 use crate::origin::link::{self, Link};
 use crate::roster::Roster;
 use crate::world::object::{Key, Kind, Meta};
@@ -31,7 +32,16 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         }
         (false, true) => match catch(Link::read(cx, cluster))? {
             Ok(link) if let Some(cause) = link.ends(cluster) => start_teardown(cx, cluster, &link, cause),
-            link => health::decide(cx, cluster, link.map_or_else(Outlook::Unreadable, Outlook::Known)),
+            Ok(link) => health::decide(cx, cluster, Outlook::Known(link)),
+            Err(cause) => match Link::last_seen(cx, cluster)? {
+                link if link.deleted.is_some() || link.record.cause.is_some() => {
+                    stand_off(cx, cluster, cause)
+                }
+                link if link.pauses(cluster) => {
+                    Ok(health::decide(cx, cluster, Outlook::Known(link))?.or(Rest::stuck(cause)))
+                }
+                _ => health::decide(cx, cluster, Outlook::Unreadable(cause)),
+            },
         },
     }
 }
@@ -39,6 +49,11 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
 /// The cause is stored first. Without it, the deletion would read as its owner's wish.
 fn start_teardown(cx: &Context, cluster: &WorkloadCluster, link: &Link, cause: Cause) -> Flow<Rest> {
     cx.facts.require_live()?;
+    // An annotation that was edited just before the deletion is the owner's last word.
+    let last_word = link.deleted.as_ref().filter(|_| !link::is_urgent(cause));
+    if let Err(refusal) = catch(last_word.map_or(Ok(()), |origin| discovery::pass_on(cx, origin, cluster)))? {
+        return stand_off(cx, cluster, refusal);
+    }
     let mut status = cluster.status.clone().unwrap_or_default();
     let write = if status.cluster_ref == link.stored() {
         let note = format!("unmoor deletes this WorkloadCluster because of {}", link::title(cluster));
@@ -48,7 +63,11 @@ fn start_teardown(cx: &Context, cluster: &WorkloadCluster, link: &Link, cause: C
         Write::status(cluster, &status)
     };
     let Err(refusal) = catch(cx.apply::<Infallible>(write))?;
-    // The cluster is marked all the same, so Flux must leave it alone.
+    stand_off(cx, cluster, refusal)
+}
+
+/// The teardown cannot start, but the cluster is marked all the same, so Flux must leave it alone.
+fn stand_off(cx: &Context, cluster: &WorkloadCluster, refusal: String) -> Flow<Rest> {
     let roster = Roster::read(cx, &cluster.key())?;
     Batch::all(
         roster

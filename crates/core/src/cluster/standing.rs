@@ -1,8 +1,10 @@
 //! Whether a cluster is staying, waiting or leaving.
 
+use jiff::{SignedDuration, Timestamp};
 use unmoor_api::condition::ClusterReason;
 use unmoor_api::{WorkloadCluster, keys};
 
+use crate::conditions::later;
 use crate::contact::Approachable;
 use crate::origin::link::{self, Link};
 use crate::world::object::{Key, Kind, Meta};
@@ -66,6 +68,13 @@ pub(crate) fn pause_message(cluster: &WorkloadCluster) -> String {
 
 pub(crate) fn is_moving(object: &impl Meta) -> bool {
     object.annotation(keys::DELETE_FOR_MOVE).is_some()
+}
+
+/// A move deletes a namespace's objects in no order, and pauses only Cluster API's clusters. What it has
+/// taken is not made again until this time, or two management clusters would have it.
+pub(crate) fn move_ends(cx: &Context, namespace: &str) -> Option<Timestamp> {
+    let seen = cx.facts.memory.moves.get(namespace)?;
+    Some(later(*seen, SignedDuration::from_mins(5))).filter(|end| cx.now < *end)
 }
 
 pub(crate) fn namespace_is_terminating(cx: &Context, namespace: &str) -> Flow<bool> {

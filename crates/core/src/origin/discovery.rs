@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use unmoor_api::{ClusterRef, Drain, Duration, Mode, WorkloadCluster, WorkloadClusterSpec, keys};
 
 use super::{ClusterApi, Whereabouts};
-use crate::cluster::standing::{is_moving, namespace_is_terminating};
+use crate::cluster::standing::{is_moving, move_ends, namespace_is_terminating};
 use crate::inherit::{Bequest, Receipt};
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
@@ -67,28 +67,21 @@ pub(crate) fn decide(cx: &Context, api: ClusterApi, key: &Key) -> Flow<Rest> {
     };
     let Some(origin) = cx.facts.object(kind, key)?.filter(is_followed) else { return Ok(Rest::IDLE) };
     let Some(whereabouts) = (adapter.kubeconfig)(origin) else { return Ok(Rest::IDLE) };
-    let reference = ClusterRef {
-        api_group: adapter.group.to_owned(),
-        kind: adapter.kind.to_owned(),
-        name: key.name.clone(),
-    };
-
     let Some(object) = cx.facts.object(Kind::Cluster, key)? else {
+        if let Some(end) = move_ends(cx, &key.namespace) {
+            return Ok(Rest::until(end));
+        }
         if !is_wanted(cx, origin)? {
             return Ok(Rest::IDLE);
         }
         let (bequest, notice) = bequest(api, origin, None);
         let mut spec = json!(bequest.choices);
         spec["kubeConfig"] = kube_config(cx, origin, whereabouts, None)?;
-        spec["clusterRef"] = json!(reference);
+        spec["clusterRef"] = json!(reference_to(api, origin));
         let cluster = json!({ "metadata": bequest.metadata(), "spec": spec });
         return cx.apply(Write::create(Kind::Cluster, key.clone(), cluster).announcing(notice));
     };
-    let is_ours = |cluster: &&WorkloadCluster| {
-        cluster.label(keys::DISCOVERED) == Some(adapter.name)
-            && cluster.spec.cluster_ref.as_ref() == Some(&reference)
-    };
-    let Some(cluster) = object.as_cluster().filter(is_ours) else { return Ok(Rest::IDLE) };
+    let Some(cluster) = object.as_cluster() else { return Ok(Rest::IDLE) };
     // A successor's labels and kubeconfig are not this cluster's.
     if cluster.is_terminating()
         || is_moving(cluster)
@@ -96,18 +89,37 @@ pub(crate) fn decide(cx: &Context, api: ClusterApi, key: &Key) -> Flow<Rest> {
     {
         return Ok(Rest::IDLE);
     }
+    pass_on(cx, origin, cluster).map(|()| Rest::IDLE)
+}
+
+fn reference_to(api: ClusterApi, origin: &Object) -> ClusterRef {
+    let adapter = api.adapter();
+    ClusterRef {
+        api_group: adapter.group.to_owned(),
+        kind: adapter.kind.to_owned(),
+        name: origin.name().to_owned(),
+    }
+}
+
+/// Returns once the cluster has the origin's labels, choices and kubeconfig, if it was discovered from it.
+pub(crate) fn pass_on(cx: &Context, origin: &Object, cluster: &WorkloadCluster) -> Flow<()> {
+    let Kind::Origin(api) = origin.kind() else { return Ok(()) };
+    if cluster.label(keys::DISCOVERED) != Some(api.name())
+        || cluster.spec.cluster_ref != Some(reference_to(api, origin))
+    {
+        return Ok(());
+    }
     let (bequest, notice) = bequest(api, origin, Some(cluster));
     let mut spec = bequest.spec_after(cluster, &cluster.spec);
-    spec["kubeConfig"] = kube_config(cx, origin, whereabouts, Some(cluster))?;
+    if let Some(whereabouts) = (api.adapter().kubeconfig)(origin) {
+        spec["kubeConfig"] = kube_config(cx, origin, whereabouts, Some(cluster))?;
+    }
+
     let mut edits = bequest.metadata_edits(cluster);
     if serde_json::from_value::<WorkloadClusterSpec>(spec.clone()).ok().as_ref() != Some(&cluster.spec) {
         edits.push(("/spec", spec));
     }
-    if edits.is_empty() {
-        Ok(Rest::IDLE)
-    } else {
-        cx.apply(Write::set(cluster, "update", edits).announcing(notice))
-    }
+    if edits.is_empty() { Ok(()) } else { cx.apply(Write::set(cluster, "update", edits).announcing(notice)) }
 }
 
 /// Whether an origin that has no WorkloadCluster of its name is to get one.
@@ -172,8 +184,11 @@ fn kube_config(
     cluster: Option<&WorkloadCluster>,
 ) -> Flow<Value> {
     let Whereabouts { secret, key } = whereabouts;
-    let chosen = origin.annotation(keys::KUBECONFIG_KEY).filter(|key| is_data_key(key)).map(str::to_owned);
-    let key = match chosen.or(key) {
+    let current = cluster.map(|cluster| &*cluster.spec.kube_config.secret_ref.key);
+    let chosen = origin
+        .annotation(keys::KUBECONFIG_KEY)
+        .and_then(|key| if is_data_key(key) { Some(key) } else { current });
+    let key = match chosen.map(str::to_owned).or(key) {
         Some(key) => key,
         None => {
             let found = cx.facts.get::<Secret>(&Key::new(origin.namespace(), &secret))?;
@@ -182,7 +197,7 @@ fn kube_config(
                 .into_iter()
                 .flat_map(|data| data.keys())
                 .collect();
-            let current = cluster.map_or("kubeconfig", |cluster| &cluster.spec.kube_config.secret_ref.key);
+            let current = current.unwrap_or("kubeconfig");
             keys.iter().find(|key| **key == current).or(keys.first()).map_or(current, |key| key).to_owned()
         }
     };

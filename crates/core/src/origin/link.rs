@@ -1,19 +1,23 @@
 //! What a cluster's origin says about it: stay, wait, or leave and why.
 
 use jiff::Timestamp;
+use unmoor_api::condition::{self, ClusterReason, READY};
 use unmoor_api::{Cause, ClusterRefStatus, WorkloadCluster, keys};
 
-use super::{ClusterApi, api_of, discovery};
-use crate::cluster::standing::is_moving;
+use super::{ClusterApi, api_of, discovery, locate};
+use crate::cluster::standing::{is_moving, namespace_is_terminating};
 use crate::conditions::{later, stored};
 use crate::world::object::{Key, Kind, Meta, Object};
-use crate::world::step::{Context, Flow};
+use crate::world::query::Scope;
+use crate::world::step::{Context, Flow, catch};
 
 #[derive(Clone, Default)]
 pub(crate) struct Link {
     /// `status.clusterRef`, as it is to be stored.
     pub record: ClusterRefStatus,
     pub state: State,
+    /// The origin as it was seen being deleted.
+    pub deleted: Option<Object>,
 }
 
 /// The origin as it is now.
@@ -43,9 +47,29 @@ pub(crate) fn is_urgent(cause: Cause) -> bool {
 
 impl Link {
     /// What the status remembers.
-    pub fn recorded(cluster: &WorkloadCluster) -> Self {
-        let record = cluster.status.as_ref().and_then(|status| status.cluster_ref.clone());
-        Self { record: record.unwrap_or_default(), state: State::Unlinked }
+    fn recorded(cluster: &WorkloadCluster) -> ClusterRefStatus {
+        cluster.status.as_ref().and_then(|status| status.cluster_ref.clone()).unwrap_or_default()
+    }
+
+    /// What stays in force while the origin cannot be read: what the status says, and the watch showed.
+    pub fn last_seen(cx: &Context, cluster: &WorkloadCluster) -> Flow<Self> {
+        let origin =
+            cluster.spec.cluster_ref.as_ref().and_then(|reference| locate(cluster.namespace(), reference));
+        let recalled = origin.map(|(kind, key)| cx.facts.recall(kind, &Scope::Cluster(key)));
+        let seen = catch(recalled.transpose())?.ok().flatten().and_then(|mut found| found.pop());
+        let ready = cluster.status.as_ref().and_then(|status| condition::find(&status.conditions, READY));
+        let is_paused = match seen.map(|seen| (seen.kind(), seen)) {
+            Some((Kind::Origin(api), seen)) => api.is_paused(seen),
+            _ => ready.is_some_and(|ready| ready.reason == ClusterReason::ClusterRefPaused.to_string()),
+        };
+        Ok(Self {
+            record: Self::recorded(cluster),
+            state: if is_paused { State::Paused } else { State::Unlinked },
+            deleted: seen
+                .filter(|seen| seen.is_terminating())
+                .or(cx.facts.memory.deleted_origin.as_ref())
+                .cloned(),
+        })
     }
 
     pub fn read(cx: &Context, cluster: &WorkloadCluster) -> Flow<Self> {
@@ -53,11 +77,8 @@ impl Link {
             return Ok(Self::cut(cluster, State::Unlinked));
         };
         let Some(api) = api_of(reference) else { return Ok(Self::cut(cluster, State::Unsupported)) };
-        let (kind, key, old) = (
-            Kind::Origin(api),
-            Key::new(cluster.namespace(), &reference.name),
-            Self::recorded(cluster).record,
-        );
+        let (kind, key, old) =
+            (Kind::Origin(api), Key::new(cluster.namespace(), &reference.name), Self::recorded(cluster));
 
         let is_final = cluster.is_terminating() || old.cause.is_some_and(is_sighting);
         let is_own = |object: &&Object| {
@@ -70,11 +91,14 @@ impl Link {
                 && old.uid.as_deref().is_none_or(|uid| uid == gone.uid())
                 && found.is_none_or(|found| found.uid() != gone.uid())
         });
+        // Kubernetes deletes what is in a namespace some seconds after the namespace itself.
+        let is_doomed = namespace_is_terminating(cx, cluster.namespace())?;
         let mut sighting = None;
-        for deleted in
-            [glimpsed, found.filter(|found| found.is_terminating())].into_iter().flatten().filter(is_own)
-        {
-            sighting = sighting.or(meaning(cx, api, deleted)?.map(|cause| (deleted, cause)));
+        let candidates =
+            [(glimpsed, true), (found.filter(|found| is_doomed || found.is_terminating()), false)];
+        for (deleted, is_gone) in candidates {
+            let Some(deleted) = deleted.filter(is_own) else { continue };
+            sighting = sighting.or(meaning(cx, api, deleted, is_gone)?.map(|cause| (deleted, cause)));
         }
         let own = found
             .filter(is_own)
@@ -112,17 +136,16 @@ impl Link {
         let uid = sighting.map(|(deleted, _)| deleted).or(own).map(|own| own.uid().to_owned()).or(old.uid);
         let lost_since =
             lost_since.filter(|_| cause.is_none_or(|cause| !is_sighting(cause) && !is_urgent(cause)));
-        Ok(Self { record: ClusterRefStatus { uid, lost_since, cause }, state })
+        let deleted = sighting.map(|(deleted, _)| deleted.clone());
+        Ok(Self { record: ClusterRefStatus { uid, lost_since, cause }, state, deleted })
     }
 
     /// Taking the clusterRef away gives the decision back to `deletionPolicy`, but it does not turn a
     /// deletion that nobody meant into one that somebody did.
     fn cut(cluster: &WorkloadCluster, state: State) -> Self {
-        let cause = Self::recorded(cluster)
-            .record
-            .cause
-            .filter(|cause| cluster.is_terminating() && !is_sighting(*cause));
-        Self { record: ClusterRefStatus { cause, ..ClusterRefStatus::default() }, state }
+        let cause =
+            Self::recorded(cluster).cause.filter(|cause| cluster.is_terminating() && !is_sighting(*cause));
+        Self { record: ClusterRefStatus { cause, ..ClusterRefStatus::default() }, state, deleted: None }
     }
 
     pub fn stored(&self) -> Option<ClusterRefStatus> {
@@ -145,18 +168,20 @@ impl Link {
     }
 }
 
-/// What the deletion of an origin means. That of a paused one means nothing yet.
-fn meaning(cx: &Context, api: ClusterApi, deleted: &Object) -> Flow<Option<Cause>> {
+/// What the deletion of an origin means. That of a paused one means nothing while it is still there.
+fn meaning(cx: &Context, api: ClusterApi, deleted: &Object, is_gone: bool) -> Flow<Option<Cause>> {
     if is_moving(deleted) {
         return Ok(Some(Cause::Moved));
     }
     // A CRD that is younger than the object is not the one that the object went with.
     let crd_stays = crd(cx, Kind::Origin(api))?
         .is_some_and(|crd| !crd.is_terminating() && crd.created_at() <= deleted.created_at());
-    Ok(if crd_stays {
-        (!api.is_paused(deleted)).then_some(api.adapter().deletion)
-    } else {
-        Some(Cause::CrdRemoved)
+    Ok(match api.adapter().deletion {
+        _ if !crd_stays => Some(Cause::CrdRemoved),
+        _ if api.is_paused(deleted) && !is_gone => None,
+        // Its provider was not acting, so nothing was destroyed. This is how a cluster is moved by hand.
+        Cause::ClusterRefDestroyed if api.is_paused(deleted) => Some(Cause::ClusterRefAbsent),
+        cause => Some(cause),
     })
 }
 

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use unmoor_api::{LossState, LostMatch, PluginPreset, RemovalStatus, WorkloadCluster, keys};
+use unmoor_api::{LossState, LostMatch, Plugin, PluginPreset, RemovalStatus, WorkloadCluster, keys};
 
+use super::render::has_matched;
 use crate::conditions::{later, stored};
 use crate::text;
 use crate::world::object::Meta;
@@ -29,25 +30,31 @@ pub(super) fn released<'p>(cx: &Context, preset: &'p PluginPreset) -> Vec<&'p st
         .collect()
 }
 
-/// The brake's next state. `lost` is each cluster that does not match, with the UID of its Plugin.
+/// The brake's next state. `lost` is each cluster that does not match, with its Plugin.
 pub(super) fn advance(
     cx: &Context,
     preset: &PluginPreset,
-    lost: &[(&WorkloadCluster, &str)],
+    lost: &[(&WorkloadCluster, &Plugin)],
 ) -> (RemovalStatus, Rest) {
     let old = preset.status.as_ref().map(|status| status.removal.clone()).unwrap_or_default();
     let mut known: HashMap<String, LostMatch> =
         old.pending.into_iter().map(|loss| (loss.uid.clone(), loss)).collect();
-    let entry = |(cluster, uid): &(&WorkloadCluster, &str)| {
-        known.remove(*uid).unwrap_or_else(|| LostMatch {
+    let entry = |(cluster, plugin): &(&WorkloadCluster, &Plugin)| {
+        known.remove(plugin.uid()).unwrap_or_else(|| LostMatch {
             namespace: cluster.namespace().to_owned(),
             cluster: cluster.name().to_owned(),
-            uid: (*uid).to_owned(),
+            uid: plugin.uid().to_owned(),
             since: stored(cx.now),
             state: LossState::Settling,
         })
     };
     let mut pending: Vec<LostMatch> = lost.iter().map(entry).collect();
+    let is_doubtful = lost.iter().zip(&pending).any(|((cluster, plugin), loss)| match loss.state {
+        LossState::Settling => !has_matched(plugin, cluster),
+        // The preset has said that it waits for a person, so the next hour's allowance does not free it.
+        LossState::Held => true,
+        LossState::Cleared => false,
+    });
     let mut unapproved = old.unapproved;
     unapproved.retain(|time| cx.now < later(time.0, WINDOW));
 
@@ -60,7 +67,8 @@ pub(super) fn advance(
     // With the times in it, the same clusters lost once more are another set.
     let digest = text::hash(&open.iter().map(|loss| json!([loss.uid, loss.since])).collect());
     let is_approved = preset.annotation(keys::APPROVE_REMOVAL).map(str::trim) == Some(&digest);
-    let is_held = !is_approved && open.len() > allowance && open.iter().any(|loss| has_settled(loss));
+    let is_held =
+        !is_approved && (is_doubtful || open.len() > allowance) && open.iter().any(|loss| has_settled(loss));
     for loss in &mut open {
         loss.state = match has_settled(loss) {
             _ if is_approved => LossState::Cleared,

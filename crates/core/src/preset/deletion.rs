@@ -16,7 +16,7 @@ use crate::{plugin, text};
 
 pub(super) fn decide(cx: &Context, preset: &PluginPreset) -> Flow<Rest> {
     let mut status = preset.status.clone().unwrap_or_default();
-    status.removal = Default::default();
+    (status.removal, status.halted_by) = Default::default();
     let (summary, rest) = match catch(empty(cx, preset, &mut status))? {
         Ok(waiting) => waiting,
         Err(cause) => (pending(PresetReason::RequestFailed, cause.clone()), Rest::stuck(cause)),

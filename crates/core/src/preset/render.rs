@@ -9,13 +9,36 @@ use crate::inherit::{Bequest, Receipt};
 use crate::template::Engine;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt};
-use crate::world::write::Write;
+use crate::world::write::{Write, annotations};
 use crate::{selector, text};
 
 const NAME_LIMIT: usize = 63;
 /// The fields that say how a Plugin stops and goes. A person may change them on one Plugin, and an edit
 /// to them waits for no rollout: a `Retain` must be in force before the deletion that follows it.
 const CHOICES: [&str; 4] = ["suspend", "deletionPolicy", "onClusterDestroy", "uninstall"];
+
+/// Annotation: the UID of the WorkloadCluster that the Plugin was last seen to match.
+const MATCHED: &str = "unmoor.dev/matched";
+/// Annotation: the Plugin is older than that WorkloadCluster, as after a move or a restore. Its release may
+/// be running, whatever its status says.
+pub(super) const ADOPTED: &str = "unmoor.dev/adopted";
+
+/// Whether this very WorkloadCluster has matched. One that came back without its labels has lost nothing.
+pub(super) fn has_matched(plugin: &Plugin, cluster: &WorkloadCluster) -> bool {
+    plugin.annotation(MATCHED) == Some(cluster.uid())
+}
+
+/// Returns once the Plugin says that the cluster has matched.
+pub(super) fn note_match(cx: &Context, plugin: &Plugin, cluster: &WorkloadCluster) -> Flow<()> {
+    if has_matched(plugin, cluster) {
+        return Ok(());
+    }
+    cx.apply(Write::set(
+        plugin,
+        "adopt",
+        [annotations(plugin, &[(MATCHED, Some(cluster.uid())), (ADOPTED, Some("true"))])],
+    ))
+}
 
 pub(super) fn plugin_key(preset: &PluginPreset, cluster: &Key) -> Key {
     let (name, hash) =
@@ -98,8 +121,10 @@ impl Heritage {
         Self(Bequest { labels, annotations: template.metadata.annotations.clone(), choices })
     }
 
-    pub fn create(&self, key: Key, spec: &PluginSpec) -> Write {
-        Write::create(Kind::Plugin, key, json!({ "metadata": self.0.metadata(), "spec": spec }))
+    pub fn create(&self, key: Key, cluster: &WorkloadCluster, spec: &PluginSpec) -> Write {
+        let mut metadata = self.0.metadata();
+        metadata["annotations"][MATCHED] = json!(cluster.uid());
+        Write::create(Kind::Plugin, key, json!({ "metadata": metadata, "spec": spec }))
     }
 
     /// Returns once the Plugin has it.

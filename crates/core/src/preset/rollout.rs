@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use unmoor_api::condition::{self, PluginReason, REACHABLE, READY};
 use unmoor_api::{Plugin, Rollout, Target, WorkloadCluster};
 
+use super::render::ADOPTED;
 use crate::roster::answers_for_release;
 use crate::world::object::Meta;
 
@@ -32,7 +33,7 @@ impl Fitness {
                 .is_some_and(|status| condition::is_true(&status.conditions, REACHABLE));
         let is_described = status.is_some_and(|status| status.observed_generation == plugin.generation());
         match ready {
-            Some(_) if !answers_for_release(plugin) => Self::Unborn,
+            Some(_) if !answers_for_release(plugin) && plugin.annotation(ADOPTED).is_none() => Self::Unborn,
             _ if !is_reachable
                 || plugin.spec.suspend
                 || says(PluginReason::Suspended)

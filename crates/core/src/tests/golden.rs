@@ -70,3 +70,20 @@ fn long_names_are_shortened_the_same_way_for_ever() {
     world.settle();
     assert_eq!(world.all(Kind::Report)[0]["metadata"]["name"], "fleet-edge-a2e24f01");
 }
+
+#[test]
+fn a_presets_plugins_are_named_and_marked_exactly_so() {
+    let mut world = World::fleet(1, json!({ "template": { "spec": { "deletionPolicy": "Retain" } } }));
+    world.add_cluster(&"c".repeat(63), json!({ "env": "prod" }));
+    world.settle();
+    let plugins = world.all(Kind::Plugin);
+    assert_eq!(
+        [&plugins[0]["metadata"]["name"], &plugins[1]["metadata"]["name"]],
+        ["dns-c0", &format!("dns-{}-dde9403c20c9", "c".repeat(46))]
+    );
+    assert_eq!(plugins[1]["spec"]["releaseName"], "dns");
+    assert_eq!(
+        plugins[0]["metadata"]["annotations"]["unmoor.dev/inherited"],
+        r#"{"choices":{"deletionPolicy":"Retain"},"labels":["unmoor.dev/preset","unmoor.dev/preset-namespace"]}"#
+    );
+}

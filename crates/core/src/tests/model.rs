@@ -23,6 +23,8 @@ pub struct World {
     pub now: Timestamp,
     /// Live reads of these kinds fail.
     pub unreadable: BTreeSet<Kind>,
+    /// What the caches show of these kinds, in place of what is there.
+    pub stale: BTreeMap<Kind, Vec<Value>>,
     /// Writes to these kinds are refused.
     pub unwritable: BTreeSet<Kind>,
     pub flux_runs: bool,
@@ -57,6 +59,10 @@ pub fn merge(base: &mut Value, patch: Value) {
     }
 }
 
+fn installed_as(cluster: &str, release: &str) -> String {
+    if cluster == CLUSTER { release.to_owned() } else { format!("{cluster}/{release}") }
+}
+
 pub fn is_terminating(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
@@ -72,6 +78,7 @@ impl World {
             objects: BTreeMap::new(),
             now: "2030-01-01T00:00:00Z".parse().unwrap(),
             unreadable: BTreeSet::new(),
+            stale: BTreeMap::new(),
             unwritable: BTreeSet::new(),
             flux_runs: true,
             identity: Some("first"),
@@ -110,6 +117,36 @@ impl World {
         let mut spec = json!({ "clusterName": CLUSTER, "targetNamespace": "addons", "chart": chart });
         merge(&mut spec, extra);
         self.create(Kind::Plugin, name, json!({ "spec": spec }));
+    }
+
+    /// Another cluster, behind the same kubeconfig.
+    pub fn add_cluster(&mut self, name: &str, labels: Value) {
+        let spec = json!({ "kubeConfig": { "secretRef": { "name": "kubeconfig" } } });
+        self.create(Kind::Cluster, name, json!({ "metadata": { "labels": labels }, "spec": spec }));
+    }
+
+    /// The preset `dns`, for the clusters labelled `env: prod`.
+    pub fn add_preset(&mut self, extra: Value) {
+        let chart =
+            json!({ "repository": "https://charts.example.org", "name": "addon", "version": "1.0.0" });
+        let template = json!({ "spec": { "targetNamespace": "addons", "chart": chart } });
+        let mut spec =
+            json!({ "clusterSelector": { "matchLabels": { "env": "prod" } }, "template": template });
+        merge(&mut spec, extra);
+        self.create(Kind::Preset, "dns", json!({ "spec": spec }));
+    }
+
+    /// Clusters `c0` and up, with the preset's Plugin on each.
+    pub fn fleet(size: usize, preset: Value) -> Self {
+        let mut world = Self::with(json!({}), &[]);
+        (0..size).for_each(|number| world.add_cluster(&format!("c{number}"), json!({ "env": "prod" })));
+        world.add_preset(preset);
+        world.settle();
+        world
+    }
+
+    pub fn label(&mut self, cluster: &str, env: &str) {
+        self.edit(Kind::Cluster, cluster, json!({ "metadata": { "labels": { "env": env } } }));
     }
 
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Value> {
@@ -197,6 +234,10 @@ impl World {
     fn flux(&mut self, release: &Value) {
         let (name, helm_name) =
             (release["metadata"]["name"].as_str().unwrap(), release["spec"]["releaseName"].as_str().unwrap());
+        let helm_name = &installed_as(
+            release["metadata"]["labels"]["unmoor.dev/cluster"].as_str().unwrap_or(CLUSTER),
+            helm_name,
+        );
         let has_secret =
             release["spec"]["kubeConfig"].is_null() || self.get(Kind::Secret, "kubeconfig").is_some();
         let acts = release["spec"]["suspend"] != true && has_secret;
@@ -208,16 +249,17 @@ impl World {
         if acts && self.identity.is_none() {
             return;
         }
+        let is_broken = release["spec"]["values"]["broken"] == true;
         if acts && is_terminating(release) {
             self.installed.remove(helm_name);
         } else if acts {
             self.installed.insert(helm_name.to_owned());
-            let ready = json!({ "type": "Ready", "status": "True", "reason": "Done", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z" });
+            let ready = json!({ "type": "Ready", "status": if is_broken { "False" } else { "True" }, "reason": "Done", "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z" });
             let status = json!({
                 "observedGeneration": release["metadata"]["generation"],
                 "conditions": [ready],
                 "history": [{ "version": 1, "chartVersion": "1.0.0" }],
-                "inventory": { "entries": [{ "id": format!("addons_{helm_name}__ConfigMap"), "v": "v1" }] },
+                "inventory": { "entries": [{ "id": format!("addons_{}__ConfigMap", release["spec"]["releaseName"].as_str().unwrap()), "v": "v1" }] },
             });
             self.edit(Kind::Release, name, json!({ "status": status }));
         }
@@ -247,13 +289,21 @@ impl World {
             true => Err("forbidden".to_owned()),
             false => Ok(()),
         };
-        let all = |kind| {
-            check(kind).map(|()| self.all(kind).into_iter().map(|json| Object::decode(kind, json)).collect())
+        let seen = |kind, is_cached: bool| {
+            let objects =
+                self.stale.get(&kind).filter(|_| is_cached).cloned().unwrap_or_else(|| self.all(kind));
+            objects.into_iter().map(move |json| Object::decode(kind, json))
         };
+        let is_cached = facts.freshness() == Freshness::Cached;
+        let all = |kind| check(kind).map(|()| seen(kind, is_cached).collect());
         let answer = match query {
             Query::Get(kind, key) => {
-                let found =
-                    self.objects.get(&(kind, key.clone())).map(|json| Object::decode(kind, json.clone()));
+                let found = match is_cached && self.stale.contains_key(&kind) {
+                    true => seen(kind, true).find(|object| object.key() == key),
+                    false => {
+                        self.objects.get(&(kind, key.clone())).map(|json| Object::decode(kind, json.clone()))
+                    }
+                };
                 Answer::Get(
                     kind,
                     key,
@@ -261,6 +311,11 @@ impl World {
                 )
             }
             Query::List(kind, scope) => Answer::List(kind, scope, all(kind)),
+            Query::Recall(kind, scope) => Answer::Recall(
+                kind,
+                scope.clone(),
+                Ok(seen(kind, true).filter(|object| scope.covers(object)).collect()),
+            ),
             // The one kind that the model's policies can name.
             Query::Discover(kind) if kind.kind == "Widget" => Answer::Discover(
                 kind,
@@ -270,15 +325,19 @@ impl World {
             Query::Select(selection) => Answer::Select(selection, all(Kind::Discovered)),
             Query::MayUse(resource, verb) => Answer::MayUse(resource, verb, Ok(true)),
             Query::InspectAs(account, object) => {
-                Answer::InspectAs(account, object.clone(), self.sighting(&object))
+                Answer::InspectAs(account, object.clone(), self.sighting(CLUSTER, &object))
             }
         };
         facts.learn(answer);
     }
 
-    fn sighting(&self, object: &RemoteObject) -> Read<Sighting> {
+    fn sighting(&self, cluster: &str, object: &RemoteObject) -> Read<Sighting> {
         let (RemoteObject::HelmRecord(key) | RemoteObject::Object(_, key)) = object;
-        if self.installed.contains(&key.name) { Read::Present(Sighting::default()) } else { Read::Absent }
+        if self.installed.contains(&installed_as(cluster, &key.name)) {
+            Read::Present(Sighting::default())
+        } else {
+            Read::Absent
+        }
     }
 
     fn contact(&mut self, contact: Contact, facts: &mut Facts) {
@@ -290,9 +349,9 @@ impl World {
                     self.identity.map(|uid| Probe { identity: uid.into(), version: None, ready_nodes: None });
                 facts.probed(&permit, probe.ok_or(ProbeFailure::Unreachable("dead".into())));
             }
-            Contact::Inspect(_, objects) => {
-                objects.iter().for_each(|o| facts.inspected(o.clone(), self.sighting(o)))
-            }
+            Contact::Inspect(permit, objects) => objects
+                .iter()
+                .for_each(|o| facts.inspected(o.clone(), self.sighting(&permit.cluster().name, o))),
             Contact::List(..) | Contact::Delete(..) => panic!("the model has nothing to drain"),
         }
         facts.start_over(Freshness::Cached);
@@ -305,10 +364,12 @@ impl World {
         }
         let mut object = self.get(kind, name).cloned().unwrap_or_default();
         if let Change::Set(guard, _) | Change::Status(guard, _) | Change::Delete(guard) = write.change() {
-            assert_eq!(
-                [&object["metadata"]["uid"], &object["metadata"]["resourceVersion"]],
-                [&*guard.uid, &*guard.resource_version]
-            );
+            if [&object["metadata"]["uid"], &object["metadata"]["resourceVersion"]]
+                != [&*guard.uid, &*guard.resource_version]
+            {
+                assert!(!self.stale.is_empty(), "{write} carries a guard that was never current");
+                return facts.conflicted(write);
+            }
         }
         assert!(
             facts.freshness() == Freshness::Live || matches!(write.change(), Change::Status(..)),

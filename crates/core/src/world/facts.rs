@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use jiff::Timestamp;
+
 use super::cargo::{Cargo, CargoKind, Jettison};
 use super::object::{Key, Kind, Meta, Object, OfKind};
 use super::query::{Answer, Freshness, Query, Read, Scope};
@@ -11,7 +13,7 @@ use super::write::{Change, Write, WriteId};
 use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting, Vantage};
 use crate::flux::glimpse::Glimpse;
 
-/// What the process remembers of a cluster between passes. Losing it costs a probe, or some detail.
+/// What the process remembers between passes. Losing it costs a probe, or some detail.
 #[derive(Clone, Default)]
 pub struct Memory {
     /// The last probe, unless the kubeconfig Secret has changed since.
@@ -20,6 +22,8 @@ pub struct Memory {
     pub glimpses: BTreeMap<String, Glimpse>,
     /// The cluster's clusterRef, as the watch showed it going. One without a finalizer is never seen terminating.
     pub deleted_origin: Option<Object>,
+    /// By namespace, when the watch last showed an object that `clusterctl move` was deleting.
+    pub moves: BTreeMap<String, Timestamp>,
 }
 
 /// The answers that a workload cluster gave under one permit.
@@ -39,6 +43,7 @@ pub struct Facts {
     freshness: Freshness,
     objects: BTreeMap<(Kind, Key), Read<Object>>,
     lists: BTreeMap<(Kind, Scope), Result<(), String>>,
+    recollections: BTreeMap<(Kind, Scope), Result<Vec<Object>, String>>,
     resources: HashMap<GroupKind, Read<Resource>>,
     selections: HashMap<Selection, Result<Vec<Object>, String>>,
     permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
@@ -63,6 +68,7 @@ impl Facts {
         self.freshness = freshness;
         self.objects.clear();
         self.lists.clear();
+        self.recollections.clear();
         self.selections.clear();
     }
 
@@ -71,6 +77,7 @@ impl Facts {
         match answer {
             Answer::Get(kind, key, read) => self.got(kind, key, read),
             Answer::List(kind, scope, items) => self.listed(kind, scope, items),
+            Answer::Recall(kind, scope, items) => _ = self.recollections.insert((kind, scope), items),
             Answer::Discover(kind, read) => _ = self.resources.insert(kind, read),
             Answer::Select(selection, items) => _ = self.selections.insert(selection, items),
             Answer::MayUse(resource, verb, allowed) => _ = self.permissions.insert((resource, verb), allowed),
@@ -190,19 +197,26 @@ impl Facts {
     pub(crate) fn list(&self, kind: Kind, scope: &Scope) -> Flow<Vec<&Object>> {
         match self.lists.get(&(kind, scope.clone())) {
             None => Err(Interrupt::Observe(vec![Query::List(kind, scope.clone())])),
-            Some(Err(cause)) => Err(Interrupt::Stuck(format!(
-                "cannot list {} in {}: {cause}",
-                kind.plural(),
-                Some(scope.namespace()).filter(|namespace| !namespace.is_empty()).unwrap_or("all namespaces")
-            ))),
-            Some(Ok(())) => Ok(self
-                .objects
-                .iter()
-                .filter_map(|((of, _), read)| match read {
-                    Read::Present(object) if *of == kind && scope.covers(object) => Some(object),
-                    _ => None,
-                })
-                .collect()),
+            Some(Err(cause)) => Err(unlisted(kind, scope, cause)),
+            Some(Ok(())) => {
+                let of_kind =
+                    self.objects.range((kind, Key::default())..).take_while(|((of, _), _)| *of == kind);
+                Ok(of_kind
+                    .filter_map(|(_, read)| match read {
+                        Read::Present(object) if scope.covers(object) => Some(object),
+                        _ => None,
+                    })
+                    .collect())
+            }
+        }
+    }
+
+    /// A list that may lag, and so justifies no removal.
+    pub(crate) fn recall(&self, kind: Kind, scope: &Scope) -> Flow<Vec<&Object>> {
+        match self.recollections.get(&(kind, scope.clone())) {
+            None => Err(Interrupt::Observe(vec![Query::Recall(kind, scope.clone())])),
+            Some(Err(cause)) => Err(unlisted(kind, scope, cause)),
+            Some(Ok(objects)) => Ok(objects.iter().collect()),
         }
     }
 
@@ -286,4 +300,13 @@ impl Facts {
             None => Interrupt::Apply(vec![write]),
         }
     }
+}
+
+fn unlisted(kind: Kind, scope: &Scope, cause: &str) -> Interrupt {
+    let namespace = Some(scope.namespace()).filter(|namespace| !namespace.is_empty());
+    Interrupt::Stuck(format!(
+        "cannot list {} in {}: {cause}",
+        kind.plural(),
+        namespace.unwrap_or("all namespaces")
+    ))
 }

@@ -34,6 +34,9 @@ pub enum Query {
     Get(Kind, Key),
     /// Every object of a kind in a scope.
     List(Kind, Scope),
+    /// The same as a watch last showed them, even in a live pass. A server that cannot list from its own
+    /// cache reads the whole namespace for each list, so one for each Plugin of a fleet is quadratic.
+    Recall(Kind, Scope),
     /// Where a kind is served.
     Discover(GroupKind),
     /// Objects of a discovered kind.
@@ -46,7 +49,7 @@ pub enum Query {
 
 impl Query {
     pub(crate) fn is_cached(&self) -> bool {
-        matches!(self, Self::Get(kind, _) | Self::List(kind, _) if kind.is_cached())
+        matches!(self, Self::Get(kind, _) | Self::List(kind, _) | Self::Recall(kind, _) if kind.is_cached())
     }
 }
 
@@ -55,6 +58,7 @@ impl Query {
 pub enum Answer {
     Get(Kind, Key, Read<Object>),
     List(Kind, Scope, Result<Vec<Object>, String>),
+    Recall(Kind, Scope, Result<Vec<Object>, String>),
     Discover(GroupKind, Read<Resource>),
     Select(Selection, Result<Vec<Object>, String>),
     MayUse(Resource, &'static str, Result<bool, String>),

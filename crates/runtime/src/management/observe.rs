@@ -25,6 +25,7 @@ impl Management {
         match query {
             Query::Get(kind, key) => Answer::Get(kind, key.clone(), self.get(kind, &key).await),
             Query::List(kind, scope) => Answer::List(kind, scope.clone(), self.list(kind, &scope).await),
+            Query::Recall(kind, scope) => Answer::Recall(kind, scope.clone(), self.list(kind, &scope).await),
             Query::Discover(kind) => {
                 let found = discover(&self.server, &kind)
                     .await

@@ -4,6 +4,8 @@ mod related;
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
+use unmoor_api::keys;
 use unmoor_core::{Glimpse, Key, Kind, Object, RECONCILED, Scope};
 
 use crate::controller::Shared;
@@ -11,6 +13,9 @@ use crate::controller::Shared;
 /// Secrets and CRDs are not cached. They are only a signal to look again.
 pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
     let (kind, key) = (object.kind(), object.key());
+    if object.metadata().annotations.as_ref().is_some_and(|all| all.contains_key(keys::DELETE_FOR_MOVE)) {
+        shared.cache.moves.insert(key.namespace.clone(), Timestamp::now());
+    }
     match kind {
         Kind::Secret => secrets_changed(
             shared,

@@ -232,7 +232,7 @@ impl<'a> Teardown<'a> {
     fn steps_not_run(&self) -> Flow<Vec<Residue>> {
         let cluster = self.departure.cluster;
         let reason = format!(
-            "Its steps did not run, because {} is absent and was not seen being deleted",
+            "Its steps did not run, because {} is absent and was not seen being destroyed",
             link::title(cluster)
         );
         let policies = catch(plan::policies_for(self.cx, cluster))?;

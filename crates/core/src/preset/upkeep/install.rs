@@ -1,18 +1,19 @@
 //! The clusters that match: creating their Plugins, and bringing changes to them.
 
+use jiff::Timestamp;
 use serde_json::json;
 use unmoor_api::condition::{self, PresetReason as Reason, READY, STALLED};
 use unmoor_api::{Plugin, PluginSpec, WorkloadCluster};
 
 use super::Upkeep;
-use crate::cluster::standing::is_moving;
+use crate::cluster::standing::{is_moving, move_ends};
 use crate::plugin;
-use crate::preset::render::{Renderer, plugin_key, with_choices_of};
+use crate::preset::render::{Renderer, note_match, plugin_key, with_choices_of};
 use crate::preset::rollout::{Fitness, Turns};
 use crate::preset::survey::Survey;
 use crate::template::Engine;
 use crate::world::object::{Kind, Meta, Object};
-use crate::world::step::{Batch, Flow, Interrupt};
+use crate::world::step::{Batch, Flow, Interrupt, Rest};
 use crate::world::write::Write;
 
 /// How a matching cluster's Plugin compares with the preset.
@@ -20,6 +21,8 @@ enum Seat<'a> {
     Current(&'a Plugin),
     Outdated(&'a Plugin, Box<PluginSpec>),
     Waiting(&'static str),
+    /// A move may have taken its Plugin, which is not made again before this time.
+    Moved(Timestamp),
     Failed(Reason, String),
 }
 
@@ -28,21 +31,29 @@ impl<'a> Upkeep<'a> {
         let engine = Engine::new(Some);
         let renderer = Renderer::new(&engine, self.preset);
         let (mut current, mut outdated) = (Vec::new(), Vec::new());
+        let halted_by = self.preset.status.as_ref().and_then(|status| status.halted_by.as_ref());
+        let was_halted_by = |cluster: &WorkloadCluster| halted_by == Some(&cluster.key().to_string());
         for &(cluster, found) in &survey.matched {
             self.tally.ready += usize::from(found.is_some_and(plugin::is_ready));
             match self.attempt(cluster.key(), self.seat(&renderer, cluster, found)) {
                 Some(Seat::Current(plugin)) => {
                     let fitness = Fitness::of(plugin, cluster);
                     self.tally.updated += 1;
-                    self.halted_by =
-                        self.halted_by.take().or((fitness == Fitness::Failed).then(|| cluster.key()));
                     self.note(cluster, plugin, fitness);
-                    current.push(fitness);
+                    // A failure is not over because Flux is trying again, or the cluster has died of it.
+                    let halts = fitness == Fitness::Failed
+                        || (was_halted_by(cluster) && fitness != Fitness::Ready && !plugin.spec.suspend);
+                    self.halted_by = self.halted_by.take().or(halts.then(|| cluster.key()));
+                    current.push(if halts { Fitness::Failed } else { fitness });
                 }
                 Some(Seat::Outdated(plugin, spec)) => {
                     outdated.push((Fitness::of(plugin, cluster), cluster, plugin, spec))
                 }
                 Some(Seat::Waiting(reason)) => self.wait(cluster, reason),
+                Some(Seat::Moved(end)) => {
+                    self.wait(cluster, "moving");
+                    self.rest = self.rest.clone().or(Rest::until(end));
+                }
                 Some(Seat::Failed(reason, message)) => {
                     self.tally.fail(cluster.key(), reason, &message);
                     current.extend(in_flight(found, cluster));
@@ -83,6 +94,9 @@ impl<'a> Upkeep<'a> {
             if plugin.is_terminating() {
                 return Ok(Seat::Waiting("its Plugin is being deleted"));
             }
+            note_match(cx, plugin, cluster)?;
+        } else if let Some(end) = move_ends(cx, cluster.namespace()) {
+            return Ok(Seat::Moved(end));
         }
         let spec = match renderer.spec(cx, cluster)? {
             Ok(spec) => spec,
@@ -102,7 +116,7 @@ impl<'a> Upkeep<'a> {
                 }
                 // A move pauses a cluster, and then deletes its Plugins.
                 [_, true] => Ok(Seat::Waiting("paused")),
-                _ => cx.apply(self.heritage.create(key, &spec)),
+                _ => cx.apply(self.heritage.create(key, cluster, &spec)),
             };
         };
         let spec = with_choices_of(plugin, spec);

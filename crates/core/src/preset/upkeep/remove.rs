@@ -39,7 +39,7 @@ impl<'a> Upkeep<'a> {
                     &format!("{}: {}", failed.reason, failed.message),
                 ),
                 None if plugin.is_terminating() => self.wait(cluster, "its Plugin is being deleted"),
-                None => lost.push((cluster, plugin.uid())),
+                None => lost.push((cluster, plugin)),
             }
         }
         for plugin in survey.stranded.iter().filter_map(|object| object.as_plugin()) {
