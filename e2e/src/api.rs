@@ -4,12 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures::StreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use kube_runtime::WatchStreamExt;
+
 use kube_runtime::watcher::{self, Event};
 use serde_json::{Value, json};
 
@@ -145,8 +145,13 @@ impl Objects {
     }
 
     pub fn watch(&self, config: watcher::Config) -> BoxStream<'static, Event<DynamicObject>> {
-        let events = watcher::watcher(self.api.clone(), config).default_backoff();
-        events.into_stream().filter_map(async |event| event.ok()).boxed()
+        let pause_on_failure = async |event: watcher::Result<_>| {
+            if event.is_err() {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+            event.ok()
+        };
+        watcher::watcher(self.api.clone(), config).filter_map(pause_on_failure).boxed()
     }
 
     /// Waits until the objects that `config` selects satisfy `wanted`, and returns them.

@@ -33,6 +33,7 @@ pub struct Fleet {
     pub secrets: Objects,
     borrowed: Mutex<Vec<Arc<Cluster>>>,
     witness: Witness,
+    audit_mark: usize,
 }
 
 impl Fleet {
@@ -53,6 +54,7 @@ impl Fleet {
             releases: objects(api::RELEASE),
             secrets: objects(api::SECRET),
             borrowed: Mutex::default(),
+            audit_mark: sandbox.management.audit_mark()?,
             witness: Witness::start(&objects(api::PLUGIN), &objects(api::RELEASE)).await,
         };
         story(&fleet).await?;
@@ -61,6 +63,11 @@ impl Fleet {
 
     pub fn objects(&self, kind: Kind) -> Objects {
         self.sandbox.management.objects(kind, &self.namespace)
+    }
+
+    /// The audited requests to the management cluster since this fleet began, in any namespace.
+    pub fn audit(&self) -> Result<Vec<Value>> {
+        self.sandbox.management.audit_since(self.audit_mark)
     }
 
     pub fn reports(&self) -> Objects {

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
+use kube::api::DynamicObject;
 use kube_runtime::watcher::{Config, Event};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -26,20 +27,39 @@ pub(super) struct Witness {
     _watches: Vec<AbortOnDropHandle<()>>,
 }
 
+fn record(history: &mut Vec<State>, listed: &mut Vec<Value>, kind: Kind, event: Event<DynamicObject>) {
+    let state = |object: &DynamicObject, gone| {
+        let at = object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
+        State { kind, object: json!(object), gone, at: at.unwrap_or(0) }
+    };
+    match event {
+        Event::Init => listed.clear(),
+        Event::InitApply(object) => {
+            listed.push(json!(object.metadata.uid));
+            history.push(state(&object, false));
+        }
+        Event::Apply(object) => history.push(state(&object, false)),
+        Event::Delete(object) => history.push(state(&object, true)),
+        // What went while the API server was away did so in an order that nobody saw.
+        Event::InitDone => {
+            let uid = |state: &State| state.object["metadata"]["uid"].clone();
+            listed.extend(history.iter().filter(|state| state.gone).map(uid));
+            let missed = history.iter().filter(|state| state.kind == kind && !listed.contains(&uid(state)));
+            let at = u64::MAX - u64::from(kind == api::RELEASE);
+            history.extend(missed.map(|state| State { gone: true, at, ..state.clone() }).collect::<Vec<_>>());
+        }
+    }
+}
+
 impl Witness {
     pub async fn start(plugins: &Objects, releases: &Objects) -> Self {
         let (history, mut watches) = (Arc::<Mutex<Vec<State>>>::default(), Vec::new());
         for (kind, objects) in [(api::PLUGIN, plugins), (api::RELEASE, releases)] {
             let (history, mut events) = (Arc::clone(&history), objects.watch(Config::default()));
             while !matches!(events.next().await, Some(Event::InitDone) | None) {}
+            let mut listed = Vec::new();
             watches.push(AbortOnDropHandle::new(tokio::spawn(events.for_each(move |event| {
-                let gone = matches!(event, Event::Delete(_));
-                if let Event::Apply(object) | Event::InitApply(object) | Event::Delete(object) = event {
-                    let at =
-                        object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
-                    let state = State { kind, object: json!(object), gone, at: at.unwrap_or(0) };
-                    history.lock().unwrap_or_else(PoisonError::into_inner).push(state);
-                }
+                record(&mut history.lock().unwrap_or_else(PoisonError::into_inner), &mut listed, kind, event);
                 async {}
             }))));
         }

@@ -18,7 +18,7 @@ const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
 rules:
-- {level: Metadata, users: [unmoor, flux, fleet, fleet-renewed]}
+- {level: Metadata, users: [unmoor, operator, fleet, fleet-renewed]}
 - {level: Metadata, userGroups: ['system:serviceaccounts']}
 ";
 
@@ -41,6 +41,7 @@ impl Ground {
             "etcd",
             tool("etcd")?.args([
                 "--data-dir=etcd",
+                "--unsafe-no-fsync",
                 &format!("--listen-client-urls={clients}"),
                 &format!("--advertise-client-urls={clients}"),
                 &format!("--listen-peer-urls={peers}"),
@@ -94,6 +95,7 @@ impl ControlPlane {
                 &format!("--secure-port={port}"),
                 &format!("--audit-log-path={name}-audit.log"),
                 "--audit-policy-file=audit-policy.yaml",
+                "--audit-log-maxsize=100000",
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
@@ -122,7 +124,8 @@ impl ControlPlane {
                 .args([
                     "--secure-port=0",
                     "--leader-elect=false",
-                    "--controllers=garbagecollector,namespace,pvc-protection,serviceaccount",
+                    "--controllers=clusterrole-aggregation,garbagecollector,namespace,pvc-protection,serviceaccount,serviceaccount-token",
+ "--service-account-private-key-file=accounts.key",
                     "--kube-api-qps=200",
                 ]),
         )?;
@@ -155,9 +158,22 @@ impl ControlPlane {
         process::output(command.current_dir(process::repository()), input.as_bytes()).await
     }
 
-    /// Every request that unmoor, Flux or a ServiceAccount has made, oldest first.
+    /// Every request that unmoor, a ServiceAccount or, on a workload cluster, Flux has made, oldest first.
     pub fn audit(&self) -> Result<Vec<Value>> {
-        let log = fs::read_to_string(self.ground.group.directory.join(format!("{}-audit.log", self.name)))?;
+        self.audit_since(0)
+    }
+
+    fn audit_log(&self) -> PathBuf {
+        self.ground.group.directory.join(format!("{}-audit.log", self.name))
+    }
+
+    /// Where the audit log ends now.
+    pub fn audit_mark(&self) -> Result<usize> {
+        Ok(fs::read(self.audit_log())?.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1))
+    }
+
+    pub fn audit_since(&self, mark: usize) -> Result<Vec<Value>> {
+        let log = String::from_utf8(fs::read(self.audit_log())?.split_off(mark))?;
         // The last line may still be being written.
         let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)

@@ -87,6 +87,8 @@ impl Group {
         let log = self.directory.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log)?;
         command.env("HOME", &self.directory).env("TMPDIR", &self.directory).current_dir(&self.directory);
+        // The sandbox is short of cores, and not of memory.
+        command.env("GOGC", "300");
         command.process_group(self.leader.id().try_into()?).stdout(file.try_clone()?).stderr(file);
         Ok(Process { child: command.spawn().with_context(|| format!("cannot start {name}"))?, log })
     }

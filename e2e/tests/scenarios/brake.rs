@@ -92,7 +92,7 @@ async fn case_01_an_absent_management_api_deletes_nothing(fleet: &Fleet) -> Resu
     fleet.preset("dns", json!({})).await?;
     fleet.rolled_out("dns", 1).await?;
     let management = &fleet.sandbox.management;
-    let (requests, said) = (management.audit()?.len(), fleet.sandbox.controller_log()?.len());
+    let (requests, said) = (fleet.audit()?.len(), fleet.sandbox.controller_log()?.len());
 
     // It is away for longer than the preset settles, and than the cluster waits for its source.
     management.stop().await?;
@@ -106,7 +106,7 @@ async fn case_01_an_absent_management_api_deletes_nothing(fleet: &Fleet) -> Resu
     let is_deletion = |request: &&Value| {
         request["verb"] == "delete" && request["objectRef"]["namespace"] == *fleet.namespace
     };
-    assert_eq!(management.audit()?[requests..].iter().find(is_deletion), None);
+    assert_eq!(fleet.audit()?[requests..].iter().find(is_deletion), None);
     fleet.edit_cluster("edge", json!({ "teardownTimeout": "1m" })).await?;
     cluster.has("dns").await
 }

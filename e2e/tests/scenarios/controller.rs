@@ -41,7 +41,7 @@ async fn case_04_a_restart_over_a_settled_fleet_writes_nothing(fleet: &Fleet) ->
         .await?;
 
     fleet.sandbox.kill_controller().await?;
-    let (requests, contacts) = (fleet.sandbox.management.audit()?.len(), cluster.contacts()?.0);
+    let (requests, contacts) = (fleet.audit()?.len(), cluster.contacts()?.0);
     fleet.sandbox.start_controller(&[]).await?;
     let is_probe = |request: &&Value| request["objectRef"]["name"] == "kube-system";
     eventually("three probes", async || {
@@ -55,7 +55,7 @@ async fn case_04_a_restart_over_a_settled_fleet_writes_nothing(fleet: &Fleet) ->
             && request["objectRef"]["namespace"] == *fleet.namespace
             && !matches!(api::text(&request["verb"]), "get" | "list" | "watch")
     };
-    assert_eq!(fleet.sandbox.management.audit()?[requests..].iter().find(is_write), None);
+    assert_eq!(fleet.audit()?[requests..].iter().find(is_write), None);
     Ok(())
 }
 

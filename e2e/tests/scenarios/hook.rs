@@ -114,7 +114,7 @@ impl<'a> Hook<'a> {
 
     /// The hook's requests for objects, oldest first.
     pub fn requests(&self) -> Result<Vec<Value>> {
-        let mut requests = self.fleet.sandbox.management.audit()?;
+        let mut requests = self.fleet.audit()?;
         requests
             .retain(|request| request["user"]["username"] == *self.user && request["objectRef"].is_object());
         Ok(requests)

@@ -87,7 +87,7 @@ async fn a_foreign_helm_release_is_never_written(fleet: &Fleet) -> Result<()> {
             && request["verb"] != "get"
             && request["requestURI"].to_string().contains(&format!("{}/helmreleases/dns", fleet.namespace))
     };
-    assert!(!fleet.sandbox.management.audit()?.iter().any(is_our_write));
+    assert!(!fleet.audit()?.iter().any(is_our_write));
     fleet.releases.delete("dns").await?;
     fleet.releases.until_gone("dns").await
 }

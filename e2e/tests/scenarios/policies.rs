@@ -15,7 +15,6 @@ use crate::mentions;
 crate::scenarios! {
     together: [
         a_stuck_control_plane_takes_the_blame_until_both_are_cleared,
-        an_unreadable_control_plane_takes_the_blame_too,
         only_destroy_runs_steps,
         a_hold_step_keeps_the_cluster_past_its_deadline,
         a_younger_object_is_named_and_not_touched,
@@ -24,7 +23,7 @@ crate::scenarios! {
         a_policy_says_what_it_lacks,
         what_could_match_too_much_is_refused_in_the_same_words,
     ],
-    alone: [a_tenant_with_no_nodes_goes_clean, a_restart_resumes_the_steps_as_they_were_rendered]
+    alone: [an_unreadable_control_plane_takes_the_blame_too, a_tenant_with_no_nodes_goes_clean, a_restart_resumes_the_steps_as_they_were_rendered]
 }
 
 /// A WorkloadCluster that never came up, held by the controller.
@@ -127,6 +126,7 @@ async fn a_stuck_control_plane_takes_the_blame_until_both_are_cleared(fleet: &Fl
 
 async fn an_unreadable_control_plane_takes_the_blame_too(fleet: &Fleet) -> Result<()> {
     fleet.let_controller_clean(&["tenantcontrolplanes"]).await?;
+    fleet.forbid("get", "tenantcontrolplanes").await?;
     let report = blame(fleet, "Unknown").await?;
     mentions(text(&report["status"]["residue"][0]["reason"]), &["cannot get tenantcontrolplanes"]);
 
@@ -134,7 +134,7 @@ async fn an_unreadable_control_plane_takes_the_blame_too(fleet: &Fleet) -> Resul
     fleet.objects(CONTROL_PLANE).delete("edge").await?;
     follow(&report["status"]["residue"][1]["remedy"], fleet.sandbox.management.kubeconfig("admin")?).await?;
     fleet.report("edge", "Unknown").await?;
-    fleet.let_controller_clean(&[]).await?;
+    fleet.sandbox.allow_all().await?;
     fleet.report("edge", "Clean").await.map(drop)
 }
 

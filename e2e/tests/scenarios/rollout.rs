@@ -94,7 +94,7 @@ async fn a_label_change_in_a_large_fleet_writes_only_that_clusters_objects(fleet
         )
         .await?;
 
-    let requests = fleet.sandbox.management.audit()?.len();
+    let requests = fleet.audit()?.len();
     fleet.clusters.label("edge-7", json!({ "zone": "b" })).await?;
     fleet
         .releases
@@ -109,7 +109,7 @@ async fn a_label_change_in_a_large_fleet_writes_only_that_clusters_objects(fleet
             && target["resource"] != "events"
             && !matches!(text(&request["verb"]), "get" | "list" | "watch")
     };
-    let audit = fleet.sandbox.management.audit()?;
+    let audit = fleet.audit()?;
     let written: BTreeSet<&str> = audit[requests..]
         .iter()
         .filter(is_write)

@@ -110,7 +110,7 @@ async fn case_13_a_namespace_is_deleted_with_everything_in_it(fleet: &Fleet) -> 
     fleet.install_many("edge", 2).await?;
     fleet.add("waiting", "nowhere", json!({})).await?;
     fleet.not_ready("waiting", "ClusterNotFound").await?;
-    let (before, requests) = (fleet.settle(&cluster).await?, fleet.sandbox.management.audit()?.len());
+    let (before, requests) = (fleet.settle(&cluster).await?, fleet.audit()?.len());
     delete_namespace(fleet).await?;
 
     assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["addon-1=Retained", "addon-2=Retained"]);
@@ -120,10 +120,7 @@ async fn case_13_a_namespace_is_deleted_with_everything_in_it(fleet: &Fleet) -> 
             && request["verb"] == "create"
             && request["objectRef"]["namespace"] == *fleet.namespace
     };
-    assert_eq!(
-        fleet.sandbox.management.audit()?[requests..].iter().find(|request| creates_there(request)),
-        None
-    );
+    assert_eq!(fleet.audit()?[requests..].iter().find(|request| creates_there(request)), None);
     cluster.has("addon-1").await
 }
 
