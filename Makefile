@@ -25,9 +25,9 @@ lint: $(TOOLS)
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	.tools/bin/shellcheck .ci/run
 
-# Writes config/crd from the Rust types.
+# Writes config/crd and docs/commands.md from the Rust types.
 generate:
-	UNMOOR_GENERATE=1 cargo test --locked --workspace --test generated the_crd_files
+	UNMOOR_GENERATE=1 cargo test --locked --workspace --all-targets -- the_generated
 
 tools: $(TOOLS)
 

@@ -955,6 +955,11 @@ spec:
                   The cluster, as namespace/name, on which a change has failed that other
                   clusters have yet to get.
                 type: string
+              lastHandledReconcileAt:
+                description: >-
+                  The last value of the annotation reconcile.fluxcd.io/requestedAt that has been
+                  acted on.
+                type: string
               matched:
                 default: 0
                 description: >-

@@ -831,6 +831,11 @@ spec:
                 - message
                 - outcome
                 type: object
+              lastHandledReconcileAt:
+                description: >-
+                  The last value of the annotation reconcile.fluxcd.io/requestedAt that has been
+                  acted on.
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64

@@ -242,6 +242,11 @@ spec:
               kubeConfigVersion:
                 description: The resourceVersion of the kubeconfig Secret at the last successful probe.
                 type: string
+              lastHandledReconcileAt:
+                description: >-
+                  The last value of the annotation reconcile.fluxcd.io/requestedAt that has been
+                  acted on.
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64

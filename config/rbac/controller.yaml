@@ -49,3 +49,17 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [unmoor]
+    verbs: [get, create, update]
+---
+# Bind this one to the controller too. It takes in the rules of each ClusterRole that has the label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-policy-steps
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        unmoor.dev/aggregate-to-controller: "true"

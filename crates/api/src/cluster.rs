@@ -127,6 +127,10 @@ pub struct WorkloadClusterStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub observed_generation: i64,
+    /// The last value of the annotation reconcile.fluxcd.io/requestedAt that has been acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_reconcile_at: Option<String>,
+
     /// Ready and Reachable, with Reconciling or Stalled as in kstatus.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]

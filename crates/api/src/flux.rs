@@ -13,7 +13,7 @@ pub const FINALIZER: &str = "finalizers.fluxcd.io";
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 /// A `helm.toolkit.fluxcd.io/v2` HelmRelease.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct HelmRelease {
@@ -26,7 +26,7 @@ pub struct HelmRelease {
 }
 
 /// What Flux reports of a release.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct HelmReleaseStatus {
@@ -47,7 +47,7 @@ pub struct HelmReleaseStatus {
 }
 
 /// One revision of a Helm release.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Snapshot {
@@ -58,7 +58,7 @@ pub struct Snapshot {
 }
 
 /// The objects of a release.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Inventory {
@@ -76,7 +76,7 @@ pub struct InventoryEntry {
 }
 
 /// A `source.toolkit.fluxcd.io/v1` HelmChart or HelmRepository.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Source {
@@ -89,7 +89,7 @@ pub struct Source {
 }
 
 /// What Flux reports of a source.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SourceStatus {

@@ -35,3 +35,5 @@ pub const TEARDOWN_TIMEOUT: &str = "unmoor.dev/teardown-timeout";
 pub const DRAIN: &str = "unmoor.dev/drain";
 /// Annotation on a discovered object: the key of the kubeconfig in its Secret.
 pub const KUBECONFIG_KEY: &str = "unmoor.dev/kubeconfig-key";
+/// Label: a ClusterRole that has it adds its rules to the controller's, for policy steps.
+pub const AGGREGATE: &str = "unmoor.dev/aggregate-to-controller";

@@ -10,7 +10,7 @@ fn repository() -> PathBuf {
 }
 
 #[test]
-fn the_crd_files_match_the_types() {
+fn the_generated_crd_files_match_the_types() {
     for crd in unmoor_api::crds() {
         let path = repository()
             .join(format!("config/crd/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()));

@@ -37,12 +37,15 @@ pub struct Permit {
 pub(crate) struct PermitId {
     uid: String,
     generation: i64,
+    request: Option<String>,
     pub secret_version: String,
 }
 
 impl PermitId {
     pub fn is_for(&self, cluster: &impl Meta) -> bool {
-        cluster.uid() == self.uid && cluster.generation() == self.generation
+        cluster.uid() == self.uid
+            && cluster.generation() == self.generation
+            && cluster.request() == self.request
     }
 }
 
@@ -193,6 +196,7 @@ impl Approachable<'_> {
         let id = PermitId {
             uid: cluster.uid().to_owned(),
             generation: cluster.generation(),
+            request: cluster.request(),
             secret_version: found.metadata.resource_version.clone().unwrap_or_default(),
         };
         Ok(kubeconfig::parse(&bytes.0)

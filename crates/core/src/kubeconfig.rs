@@ -114,7 +114,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Credentials, Invalid> {
 }
 
 /// The first document, which is the one that Flux reads.
-fn document(bytes: &[u8]) -> Result<Fields, Invalid> {
+pub(crate) fn document(bytes: &[u8]) -> Result<Fields, Invalid> {
     if bytes.len() > text::FILE_LIMIT {
         return Err(Invalid::TooLarge);
     }
@@ -125,8 +125,18 @@ fn document(bytes: &[u8]) -> Result<Fields, Invalid> {
     }
 }
 
+/// The line at which it stops being YAML.
+pub(crate) fn malformed_at(bytes: &[u8]) -> Option<u64> {
+    let text = text::decode(bytes).filter(|text| text.len() <= text::FILE_LIMIT)?;
+    Some(serde_saphyr::from_multiple::<Value>(&text).err()?.location()?.line())
+}
+
 /// The body of the one named entry in `contexts`, `clusters` or `users`.
-fn entry<'a>(config: &'a Fields, what: &'static str, name: Option<&Value>) -> Result<&'a Fields, Invalid> {
+pub(crate) fn entry<'a>(
+    config: &'a Fields,
+    what: &'static str,
+    name: Option<&Value>,
+) -> Result<&'a Fields, Invalid> {
     let entries = config.get(&format!("{what}s")).and_then(Value::as_array).into_iter().flatten();
     let mut named = entries.filter(|entry| name.is_some() && entry.get("name") == name);
     match (named.next(), named.next()) {

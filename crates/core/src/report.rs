@@ -16,10 +16,19 @@ use crate::world::step::{Batch, Context, Flow, Rest};
 use crate::world::write::{Notice, Write};
 use crate::{origin, residue, text};
 
+pub(crate) const CLEAN: &str = "Nothing is left that should not be";
+
 /// The UID in the name makes a cluster that is rebuilt under its old name a new cluster.
 pub(crate) fn key_for(subject: &Subject) -> Key {
-    let stem = format!("{}-{}", subject.namespace, subject.name);
-    Key::global(text::name(&stem, &text::hash(&json!(subject.uid))[..8], 253))
+    key_of(&Key::new(&subject.namespace, &subject.name), &subject.uid)
+}
+
+pub(crate) fn key_of(subject: &Key, uid: &str) -> Key {
+    Key::global(text::name(
+        &format!("{}-{}", subject.namespace, subject.name),
+        &text::hash(&json!(uid))[..8],
+        253,
+    ))
 }
 
 pub(crate) fn spec<T: OfKind>(
@@ -111,7 +120,7 @@ pub(crate) fn judge(now: Timestamp, status: &mut TeardownReportStatus) {
     let (verdict, message) = match (named(ResidueState::Present), named(ResidueState::Unknown)) {
         (Some(present), _) => (Verdict::Residue, format!("Left behind: {present}")),
         (None, Some(unknown)) => (Verdict::Unknown, format!("Could not be checked: {unknown}")),
-        (None, None) => (Verdict::Clean, "Nothing is left that should not be".to_owned()),
+        (None, None) => (Verdict::Clean, CLEAN.to_owned()),
     };
     status.verdict = verdict;
     status.message = text::tidy(&message, text::MESSAGE_LIMIT);

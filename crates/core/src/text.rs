@@ -79,8 +79,8 @@ pub(crate) fn some_of<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> Stri
 }
 
 /// `word` as one argument of a shell command.
-pub(crate) fn quoted(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:".contains(c);
+pub fn quoted(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
         word.to_owned()
     } else {

@@ -23,6 +23,7 @@ use tracing::Instrument;
 use unmoor_core::{ClusterApi, Key, Kind, RECONCILED, Rest, Settings};
 
 use crate::cache::Cache;
+use crate::lease::Lease;
 use crate::management::Management;
 use crate::management::follow::Following;
 use crate::origins::{self, Origins};
@@ -82,14 +83,18 @@ struct Queue {
 /// Runs until SIGTERM or SIGINT. All state is in the API server, so it stops at once.
 pub async fn run(options: Options) -> Result<(), Error> {
     telemetry::init_tracing(options.log_level, options.log_encoding);
-    if let Some(Err(error)) = Signals::catch()?.unless(work(options)).await {
+    let mut lease = None;
+    if let Some(Err(error)) = Signals::catch()?.unless(work(options, &mut lease)).await {
         return Err(error);
+    }
+    if let Some(lease) = lease {
+        lease.release().await;
     }
     tracing::info!("stopped");
     Ok(())
 }
 
-async fn work(mut options: Options) -> Result<Infallible, Error> {
+async fn work(mut options: Options, lease: &mut Option<Lease>) -> Result<Infallible, Error> {
     let health = serve::listen("--health-addr", options.health_addr).await?;
     let metrics = serve::listen("--metrics-addr", options.metrics_addr).await?;
     let management = Management::new(startup::connect(options.kubeconfig.as_deref()).await?);
@@ -139,6 +144,9 @@ async fn work(mut options: Options) -> Result<Infallible, Error> {
         tasks.spawn(async move { origins::follow(&shared, Kind::Origin(api)).await });
     }
     futures::future::join_all(first_lists).await;
+    let lease = lease.insert(Lease::new(&shared.management, &shared.settings));
+    lease.renew().await;
+    tasks.spawn(lease.clone().keep());
     shared.ready.store(true, Ordering::SeqCst);
     for (kind, controller) in controllers {
         let reconcile = move |name, shared| reconcile(kind, name, shared);

@@ -5,13 +5,16 @@
 mod cache;
 mod controller;
 mod discovery;
+mod enrol;
 mod inspect;
+mod lease;
 mod management;
 mod origins;
 mod pass;
 mod request;
 mod retry;
 mod serve;
+mod session;
 mod startup;
 mod sweep;
 mod telemetry;
@@ -20,6 +23,8 @@ mod watch;
 mod workload;
 
 pub use controller::{Options, run};
+pub use enrol::{ACCOUNT, identify, make_account};
+pub use session::{Changes, Session, Target};
 pub use startup::Error;
 pub use sweep::{Interrupted, Sweeper};
 pub use telemetry::LogEncoding;

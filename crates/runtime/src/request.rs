@@ -15,6 +15,9 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
+/// Ends the query of a list that the server may answer from its own cache.
+pub(crate) const FROM_CACHE: &str = "&resourceVersion=0";
+
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// Why a request brought no object.
@@ -92,6 +95,8 @@ impl Server {
         const MOST_PAGES: usize = 1000;
         let mut next = String::new();
         for _ in 0..MOST_PAGES {
+            // Only a first page may name a version.
+            let path = if next.is_empty() { path } else { path.trim_end_matches(FROM_CACHE) };
             let mut page = self.get(&format!("{path}&limit=250&continue={}", encode(&next)), accept).await?;
             // Without this, any JSON would read as an empty list.
             if !page["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 use unmoor_api::StepRecord;
-use unmoor_core::{Facts, Freshness, Key, Kind, Step, Sweep};
+use unmoor_core::{Facts, Key, Kind, Step, Sweep};
 
 use crate::management::Management;
 use crate::management::follow::Following;
@@ -49,9 +49,9 @@ impl Sweeper {
     ) -> Result<T, Interrupted> {
         let Self { management, signals, end, reserve } = self;
         signals
-            .unless(timeout_at(*end - *reserve * 2, drive(management, question)))
+            .unless(timeout_at(*end - *reserve * 2, management.ask(question)))
             .await
-            .and_then(Result::ok)
+            .and_then(|answer| answer.ok()?.ok())
             .ok_or(Interrupted)
     }
 
@@ -93,7 +93,7 @@ impl Sweeper {
         }
         let patience = self.time_to_read().min(LAST_READ);
         let hurried = self.management.hurried(patience / 2);
-        if timeout(patience, drive(&hurried, |facts, now| sweep.conclude(facts, now))).await.is_err() {
+        if timeout(patience, hurried.ask(|facts, now| sweep.conclude(facts, now))).await != Ok(Ok(())) {
             sweep.give_up(Timestamp::now());
         }
     }
@@ -121,23 +121,5 @@ impl Sweeper {
             .into_iter()
             .chain(stored.err())
             .collect()
-    }
-}
-
-/// Takes steps until the question has its answer.
-async fn drive<T>(
-    management: &Management,
-    mut question: impl FnMut(&Facts, Timestamp) -> Result<T, Step>,
-) -> T {
-    let mut facts = Facts::default();
-    facts.start_over(Freshness::Live);
-    loop {
-        match question(&facts, Timestamp::now()) {
-            Ok(answer) => return answer,
-            Err(Step::Observe(queries)) => management.observe(queries, &mut facts).await,
-            Err(Step::Apply(writes)) => management.apply(writes, &mut facts).await,
-            // A sweep has no caches and no workload cluster. Its caller's deadline ends this.
-            Err(Step::Confirm | Step::Contact(_) | Step::Rest(_)) => std::future::pending().await,
-        }
     }
 }

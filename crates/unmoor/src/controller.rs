@@ -13,7 +13,7 @@ use unmoor_runtime::{LogEncoding, LogLevel, Options};
 
 #[derive(Args)]
 #[command(
-    after_help = "unmoor's own namespace is $RUNTIME_NAMESPACE, else that of the kubeconfig's context."
+    after_help = format!("unmoor's own namespace is $RUNTIME_NAMESPACE, else that of the kubeconfig's context.\n\n{}", crate::example("unmoor controller --kubeconfig ~/.kube/config --discover cluster-api"))
 )]
 pub struct Flags {
     /// The management cluster's kubeconfig [default: $KUBECONFIG, else in-cluster]

@@ -56,7 +56,8 @@ impl Finding {
 pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster, outlook: Outlook) -> Flow<Rest> {
     let old = cluster.status.clone().unwrap_or_default();
     let mut status = old.clone();
-    status.observed_generation = cluster.generation();
+    (status.observed_generation, status.last_handled_reconcile_at) =
+        (cluster.generation(), cluster.request());
     status.plugins = catch(count_plugins(cx, cluster))?.ok().or(old.plugins);
     let conditions = Conditions::after(&old.conditions, cluster.generation(), cx.now);
 

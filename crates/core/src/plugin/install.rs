@@ -56,6 +56,9 @@ pub(super) fn decide<'a>(
         Err(cause) => (waiting(Reason::RequestFailed, &cause), Rest::stuck(cause)),
     };
     status.observed_generation = plugin.generation();
+    if reason != Reason::Progressing {
+        status.last_handled_reconcile_at = plugin.request();
+    }
     status.conditions = Conditions::after(&old.conditions, plugin.generation(), cx.now)
         .health(health, &reason, &message)
         .done();
@@ -157,6 +160,15 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
             Some(state) => Ok(state),
             None => cx.apply(render::update(release, plugin, cluster)),
         };
+    }
+    if let Some(request) = plugin.request().filter(|_| {
+        plugin.request() != plugin.status.as_ref().and_then(|status| status.last_handled_reconcile_at.clone())
+    }) {
+        release::nudge(cx, release, &text::hash(&json!(request)))?;
+        if release.status.last_handled_reconcile_at != release.request() {
+            return Ok(waiting(Reason::Progressing, "Flux has been asked for a pass"));
+        }
+        return Ok(as_flux_reports(release, complaint));
     }
     let state = as_flux_reports(release, complaint);
     if state.1 == Reason::ReleaseFailed && cluster::is_ready(cluster) {

@@ -38,11 +38,10 @@ pub(super) fn find<'a>(cx: &Context<'a>, run: &Run, matches: &Match, whole: bool
         return Ok(Found { selection: None, objects: Vec::new() });
     };
     let selection = Selection {
-        resource: resource.clone(),
-        namespace: run.namespace.to_owned(),
         name: matches.name.clone(),
         labels: matches.selector.as_ref().map(narrowing).unwrap_or_default(),
         whole: whole || !matches.fields.is_empty(),
+        ..Selection::all(resource.clone(), run.namespace)
     };
     let objects = cx.facts.select(&selection)?.iter().filter(|object| matcher.matches(object, run)).collect();
     Ok(Found { selection: Some(selection), objects })

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
+use serde_json::{Value, json};
 use unmoor_api::condition::PolicyReason as Reason;
-use unmoor_api::{Plan, TeardownPolicy};
+use unmoor_api::{Plan, TeardownPolicy, keys};
 
 use super::variables::Variables;
 use super::{grants, plan};
 use crate::conditions::{self, Conditions, Health, later};
 use crate::text;
 use crate::world::object::{Key, Meta};
-use crate::world::step::{Batch, Context, Flow, Rest, catch};
+use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
 use crate::world::write::{Notice, Write};
 
 /// Nothing that unmoor watches shows a change to its permissions.
@@ -38,6 +39,20 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     }
     let is_news = health == Health::Stalled && conditions::is_news(&old.conditions, &reason);
     cx.apply(Write::status(policy, &status).announcing(is_news.then(|| Notice::new(true, reason, &message))))
+}
+
+/// A ClusterRole with what the policy needs, which the controller's own role takes in.
+pub(crate) fn role(cx: &Context, policy: &TeardownPolicy) -> Flow<Value> {
+    let mut plan = Plan::default();
+    plan::add(&mut plan, policy, &Variables::of_any_cluster()).map_err(Interrupt::Stuck)?;
+    let mut needs = grants::needs(cx, &plan)?;
+    // The names differ from one cluster to the next.
+    needs.grants = needs.grants.iter().map(|grant| grants::Grant { name: None, ..*grant }).collect();
+    let metadata =
+        json!({ "name": format!("unmoor-policy-{}", policy.name()), "labels": { keys::AGGREGATE: "true" } });
+    Ok(
+        json!({ "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, "rules": needs.rules() }),
+    )
 }
 
 fn examine(cx: &Context, policy: &TeardownPolicy) -> Flow<(Reason, String)> {

@@ -12,6 +12,7 @@ mod values;
 
 use unmoor_api::{PluginPreset, keys};
 
+pub(crate) use self::survey::plugins_of;
 use crate::world::object::{Key, Meta};
 use crate::world::step::{Context, Flow, Rest};
 use crate::world::write::Write;

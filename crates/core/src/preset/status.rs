@@ -94,7 +94,7 @@ pub(super) fn show(
         Conditions::after(&old.conditions, preset.generation(), cx.now).health(health, &reason, &message);
     status.conditions =
         also.into_iter().fold(conditions, |all, type_| all.set(type_, Some(true), &reason, &message)).done();
-    status.observed_generation = preset.generation();
+    (status.observed_generation, status.last_handled_reconcile_at) = (preset.generation(), preset.request());
     if status == old {
         return Ok(());
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use unmoor_api::{PluginPreset, Selector, WorkloadCluster};
 
 use super::render::plugin_key;
-use crate::selector;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow};
+use crate::{Settings, selector};
 
 #[derive(Default)]
 pub(super) struct Survey<'a> {
@@ -24,14 +24,10 @@ pub(super) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub fn read(cx: &Context<'a>, preset: &PluginPreset) -> Flow<Self> {
-        // Its Plugins are looked for elsewhere even without a namespaceSelector, which may just have gone.
-        let (clusters, namespace) = match is_at_home(cx, preset) {
-            true => (Scope::Everywhere, String::new()),
-            false => (Scope::Namespace(preset.namespace().to_owned()), preset.namespace().to_owned()),
-        };
+        let plugins = plugins_of(cx.settings, &preset.key());
         let mut lists = vec![
-            cx.facts.list(Kind::Cluster, &clusters),
-            cx.facts.list(Kind::Plugin, &Scope::Preset(preset.key(), namespace)),
+            cx.facts.list(Kind::Cluster, &Scope::of(plugins.namespace())),
+            cx.facts.list(Kind::Plugin, &plugins),
         ];
         lists.extend(
             namespace_selector(cx, preset).map(|_| cx.facts.list(Kind::Namespace, &Scope::Everywhere)),
@@ -59,6 +55,12 @@ impl<'a> Survey<'a> {
         survey.stranded = plugins.into_values().collect();
         Ok(survey)
     }
+}
+
+/// A preset at home has its Plugins looked for everywhere even without a namespaceSelector, which may just have gone.
+pub(crate) fn plugins_of(settings: &Settings, preset: &Key) -> Scope {
+    let namespace = if preset.namespace == settings.namespace { "" } else { &preset.namespace };
+    Scope::Preset(preset.clone(), namespace.to_owned())
 }
 
 pub(super) fn is_at_home(cx: &Context, preset: &PluginPreset) -> bool {

@@ -4,7 +4,7 @@ pub(crate) mod management;
 pub(crate) mod release;
 pub(crate) mod remedy;
 
-use unmoor_api::{Location, Residue, ResidueState};
+use unmoor_api::{Location, Outcome, Residue, ResidueState, Verdict};
 
 use crate::text;
 use crate::world::object::Key;
@@ -113,4 +113,13 @@ pub(crate) fn can_be_read(item: &Residue) -> bool {
 
 pub(crate) fn finalizer_names(finalizers: &[String]) -> Vec<String> {
     finalizers.iter().take(8).map(|name| text::tidy(name, 128)).collect()
+}
+
+/// What a Plugin's outcome counts as.
+pub(crate) fn verdict_of(outcome: Outcome) -> Verdict {
+    match outcome {
+        _ if outcome.is_clean() => Verdict::Clean,
+        Outcome::Unverified => Verdict::Unknown,
+        _ => Verdict::Residue,
+    }
 }

@@ -5,6 +5,7 @@ mod fleet;
 mod golden;
 mod kubeconfig;
 mod model;
+mod plans;
 mod presets;
 mod promises;
 mod steps;

@@ -284,6 +284,22 @@ impl World {
         panic!("the pass over {key} does not end");
     }
 
+    pub fn ask<T>(&mut self, question: impl Fn(&desk::Desk) -> desk::Reply<T>) -> Result<T, String> {
+        let mut facts = Facts::default();
+        facts.start_over(Freshness::Live);
+        loop {
+            match question(&desk::Desk::new(&facts, self.now)) {
+                Ok(answer) => return Ok(answer),
+                Err(Step::Observe(queries)) => {
+                    queries.into_iter().for_each(|query| self.observe(query, &mut facts))
+                }
+                Err(Step::Apply(writes)) => writes.iter().for_each(|write| self.apply(write, &mut facts)),
+                Err(Step::Rest(rest)) => return Err(rest.failure.unwrap()),
+                Err(step) => panic!("a command may not take the step {step:?}"),
+            }
+        }
+    }
+
     fn observe(&self, query: Query, facts: &mut Facts) {
         let check = |kind| match self.unreadable.contains(&kind) && facts.freshness() == Freshness::Live {
             true => Err("forbidden".to_owned()),
@@ -323,6 +339,7 @@ impl World {
             ),
             Query::Discover(kind) => Answer::Discover(kind, Read::Absent),
             Query::Select(selection) => Answer::Select(selection, all(Kind::Discovered)),
+            Query::Catalog => Answer::Catalog(Ok(Catalog::default())),
             Query::MayUse(resource, verb) => Answer::MayUse(resource, verb, Ok(true)),
             Query::InspectAs(account, object) => {
                 Answer::InspectAs(account, object.clone(), self.sighting(CLUSTER, &object))

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::cargo::{Cargo, CargoKind, Jettison};
 use super::object::{Key, Kind, Meta, Object, OfKind};
 use super::query::{Answer, Freshness, Query, Read, Scope};
-use super::resource::{GroupKind, Resource, Selection};
+use super::resource::{Catalog, GroupKind, Resource, Selection};
 use super::step::{Contact, Flow, Interrupt};
 use super::write::{Change, Write, WriteId};
 use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting, Vantage};
@@ -48,6 +48,7 @@ pub struct Facts {
     selections: HashMap<Selection, Result<Vec<Object>, String>>,
     permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
     sightings: HashMap<(Key, RemoteObject), Read<Sighting>>,
+    catalog: Option<Result<Catalog, String>>,
     receipts: HashSet<String>,
     tries: HashMap<WriteId, u8>,
     refusals: HashMap<WriteId, String>,
@@ -78,6 +79,7 @@ impl Facts {
             Answer::Get(kind, key, read) => self.got(kind, key, read),
             Answer::List(kind, scope, items) => self.listed(kind, scope, items),
             Answer::Recall(kind, scope, items) => _ = self.recollections.insert((kind, scope), items),
+            Answer::Catalog(catalog) => self.catalog = Some(catalog),
             Answer::Discover(kind, read) => _ = self.resources.insert(kind, read),
             Answer::Select(selection, items) => _ = self.selections.insert(selection, items),
             Answer::MayUse(resource, verb, allowed) => _ = self.permissions.insert((resource, verb), allowed),
@@ -209,6 +211,18 @@ impl Facts {
                     .collect())
             }
         }
+    }
+
+    /// An object that a list of this pass has shown.
+    pub(crate) fn listed_object(&self, kind: Kind, key: &Key) -> Option<&Object> {
+        self.object(kind, key).ok().flatten()
+    }
+
+    pub(crate) fn catalog(&self) -> Flow<&Catalog> {
+        let answer = self.catalog.as_ref().ok_or_else(|| Interrupt::Observe(vec![Query::Catalog]))?;
+        answer
+            .as_ref()
+            .map_err(|cause| Interrupt::Stuck(format!("cannot discover the server's kinds: {cause}")))
     }
 
     /// A list that may lag, and so justifies no removal.

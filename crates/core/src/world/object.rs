@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use unmoor_api::flux::{HelmRelease, Source};
 use unmoor_api::{Plugin, PluginPreset, Target, TeardownPolicy, TeardownReport, WorkloadCluster, keys};
 
@@ -163,6 +163,26 @@ impl Object {
         self.as_plugin().is_some_and(|plugin| plugin.spec.target == Target::Management)
     }
 
+    /// Why it does not decode, if it does not.
+    pub(crate) fn garbled(&self) -> Option<&str> {
+        if let Body::Garbled(garbled) = self.body() { Some(&garbled.cause) } else { None }
+    }
+
+    /// As much of it as unmoor keeps. Of a Secret, that is only the metadata.
+    pub(crate) fn to_json(&self) -> Value {
+        match self.body() {
+            Body::Cluster(object) => json!(object),
+            Body::Plugin(object) => json!(object),
+            Body::Preset(object) => json!(object),
+            Body::Policy(object) => json!(object),
+            Body::Report(object) => json!(object),
+            Body::Release(object) => json!(object),
+            Body::Source(object) => json!(object),
+            Body::Secret(_) | Body::Metadata(_) => json!({ "metadata": self.metadata() }),
+            Body::Discovered(_, json) | Body::Garbled(Garbled { json, .. }) => json.clone(),
+        }
+    }
+
     /// All of an object whose kind has no type here.
     pub(crate) fn json(&self) -> &Value {
         if let Body::Discovered(_, json) = self.body() { json } else { &Value::Null }
@@ -222,6 +242,11 @@ pub(crate) trait Meta {
 
     fn is_held_by(&self, finalizer: &str) -> bool {
         self.finalizers().iter().any(|held| held == finalizer)
+    }
+
+    /// What a person has asked for a pass with.
+    fn request(&self) -> Option<String> {
+        self.annotation(unmoor_api::flux::REQUESTED_AT).map(str::to_owned)
     }
 
     fn label(&self, key: &str) -> Option<&str> {

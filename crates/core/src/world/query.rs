@@ -3,7 +3,7 @@
 use unmoor_api::keys;
 
 use super::object::{Key, Kind, Meta, Object};
-use super::resource::{GroupKind, Resource, Selection};
+use super::resource::{Catalog, GroupKind, Resource, Selection};
 use crate::contact::{RemoteObject, Sighting};
 
 /// The result of a read. Unknown is never absent.
@@ -45,6 +45,8 @@ pub enum Query {
     MayUse(Resource, &'static str),
     /// Whether something exists, as far as this ServiceAccount can see.
     InspectAs(Key, RemoteObject),
+    /// Every namespaced kind.
+    Catalog,
 }
 
 impl Query {
@@ -63,6 +65,7 @@ pub enum Answer {
     Select(Selection, Result<Vec<Object>, String>),
     MayUse(Resource, &'static str, Result<bool, String>),
     InspectAs(Key, RemoteObject, Read<Sighting>),
+    Catalog(Result<Catalog, String>),
 }
 
 /// What a list covers.
@@ -83,6 +86,11 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// One namespace or, if it is empty, all.
+    pub fn of(namespace: &str) -> Self {
+        if namespace.is_empty() { Self::Everywhere } else { Self::Namespace(namespace.to_owned()) }
+    }
+
     /// The namespace that the list is made in, which is empty for all.
     pub fn namespace(&self) -> &str {
         match self {

@@ -26,7 +26,22 @@ pub struct Resource {
     pub namespaced: bool,
 }
 
+/// Every namespaced kind that a server can list.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    /// Each in its preferred version.
+    pub resources: Vec<Resource>,
+    /// The APIs that did not answer, as group/version, each with the cause.
+    pub failed: Vec<(String, String)>,
+}
+
 impl Resource {
+    /// A namespaced kind that every server has.
+    pub fn namespaced(group: &str, version: &str, kind: &str, plural: &str) -> Self {
+        let [group, version, kind, plural] = [group, version, kind, plural].map(str::to_owned);
+        Self { group, version, kind, plural, namespaced: true }
+    }
+
     /// The `apiVersion` of its objects.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
@@ -46,6 +61,22 @@ pub struct Selection {
     pub labels: String,
     /// Whether more than their metadata is needed.
     pub whole: bool,
+    /// A field selector, which may be empty.
+    pub fields: String,
+}
+
+impl Selection {
+    /// All of every object in one namespace or, if that is empty, in all.
+    pub fn all(resource: Resource, namespace: &str) -> Self {
+        Self {
+            resource,
+            namespace: namespace.to_owned(),
+            name: None,
+            labels: String::new(),
+            whole: true,
+            fields: String::new(),
+        }
+    }
 }
 
 fn qualified(f: &mut fmt::Formatter<'_>, name: &str, group: &str) -> fmt::Result {

@@ -154,6 +154,26 @@ impl Write {
         )
     }
 
+    pub(crate) fn set_any(
+        object: &Object,
+        purpose: &'static str,
+        values: impl IntoIterator<Item = (&'static str, Value)>,
+    ) -> Self {
+        Self::new(
+            object.kind(),
+            object.key(),
+            purpose,
+            Change::Set(Guard::of(object), values.into_iter().collect()),
+        )
+    }
+
+    pub(crate) fn guard(&self) -> Option<&Guard> {
+        match &self.change {
+            Change::Set(guard, _) | Change::Status(guard, _) | Change::Delete(guard) => Some(guard),
+            Change::Create(_) => None,
+        }
+    }
+
     pub(crate) fn delete_from(resource: &Resource, object: &Object) -> Self {
         Self { resource: resource.clone(), ..Self::delete(Kind::Discovered, object) }
     }

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
+use jiff::Timestamp;
 use kube::Client;
-use unmoor_core::{Kind, Resource};
+use unmoor_core::{Facts, Freshness, Kind, Resource, Rest, Step};
 
 use crate::request::Server;
 
@@ -34,6 +35,26 @@ impl Management {
                 impersonate: None,
             },
             located: Arc::default(),
+        }
+    }
+
+    /// Takes steps on live reads until the question has its answer, or has failed.
+    pub async fn ask<T>(
+        &self,
+        mut question: impl FnMut(&Facts, Timestamp) -> Result<T, Step>,
+    ) -> Result<T, String> {
+        let mut facts = Facts::default();
+        facts.start_over(Freshness::Live);
+        loop {
+            match question(&facts, Timestamp::now()) {
+                Ok(answer) => return Ok(answer),
+                Err(Step::Observe(queries)) => self.observe(queries, &mut facts).await,
+                Err(Step::Apply(writes)) => self.apply(writes, &mut facts).await,
+                Err(Step::Rest(Rest { failure: Some(cause), .. })) => return Err(cause),
+                Err(Step::Confirm | Step::Contact(_) | Step::Rest(_)) => {
+                    return Err("only the controller can do that".to_owned());
+                }
+            }
         }
     }
 

@@ -5,13 +5,16 @@ use http::Method;
 use serde_json::json;
 use unmoor_api::keys;
 use unmoor_core::{
-    Answer, Facts, Key, Kind, Object, Query, Read, RemoteObject, Resource, Scope, Selection, Sighting,
+    Answer, Facts, Freshness, Key, Kind, Object, Query, Read, RemoteObject, Resource, Scope, Selection,
+    Sighting,
 };
 
 use super::{AT_ONCE, Management};
-use crate::discovery::discover;
+use crate::discovery::{catalog, discover};
 use crate::inspect::inspect;
-use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Server, collection, encode, member};
+use crate::request::{
+    FROM_CACHE, Failure, JSON, METADATA, METADATA_LIST, Server, collection, encode, member,
+};
 
 impl Management {
     pub async fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
@@ -24,8 +27,15 @@ impl Management {
     async fn answer(&self, query: Query) -> Answer {
         match query {
             Query::Get(kind, key) => Answer::Get(kind, key.clone(), self.get(kind, &key).await),
-            Query::List(kind, scope) => Answer::List(kind, scope.clone(), self.list(kind, &scope).await),
-            Query::Recall(kind, scope) => Answer::Recall(kind, scope.clone(), self.list(kind, &scope).await),
+            Query::List(kind, scope) => {
+                Answer::List(kind, scope.clone(), self.list(kind, &scope, Freshness::Live).await)
+            }
+            Query::Recall(kind, scope) => {
+                Answer::Recall(kind, scope.clone(), self.list(kind, &scope, Freshness::Cached).await)
+            }
+            Query::Catalog => {
+                Answer::Catalog(catalog(&self.server).await.map_err(|failure| failure.to_string()))
+            }
             Query::Discover(kind) => {
                 let found = discover(&self.server, &kind)
                     .await
@@ -65,7 +75,7 @@ impl Management {
         }
     }
 
-    async fn list(&self, kind: Kind, scope: &Scope) -> Result<Vec<Object>, String> {
+    async fn list(&self, kind: Kind, scope: &Scope, freshness: Freshness) -> Result<Vec<Object>, String> {
         let (parameter, selector) = match (scope, kind) {
             (Scope::Namespace(_) | Scope::Everywhere, _) => ("labelSelector", String::new()),
             (Scope::Preset(preset, _), _) => (
@@ -81,8 +91,11 @@ impl Management {
             }
             (Scope::Cluster(cluster), _) => ("labelSelector", format!("{}={}", keys::CLUSTER, cluster.name)),
         };
-        let path =
+        let mut path =
             format!("{}?{parameter}={}", collection(&kind.resource(), scope.namespace()), encode(&selector));
+        if freshness == Freshness::Cached {
+            path.push_str(FROM_CACHE);
+        }
         let mut items = Vec::new();
         match self.server.list(&path, JSON, |json| items.push(Object::decode(kind, json))).await {
             Ok(()) => Ok(items),
@@ -100,7 +113,7 @@ impl Management {
     }
 
     async fn select(&self, selection: &Selection) -> Result<Vec<Object>, Failure> {
-        let Selection { resource, namespace, name, labels, whole } = selection;
+        let Selection { resource, namespace, name, labels, whole, fields } = selection;
         let mut items = Vec::new();
         let mut keep = |json| items.push(Object::decode(Kind::Discovered, json));
         if let Some(name) = name {
@@ -115,7 +128,12 @@ impl Management {
                 Err(failure) => return Err(failure),
             }
         } else {
-            let path = format!("{}?labelSelector={}", collection(resource, namespace), encode(labels));
+            let path = format!(
+                "{}?labelSelector={}&fieldSelector={}",
+                collection(resource, namespace),
+                encode(labels),
+                encode(fields)
+            );
             self.server.list(&path, if *whole { JSON } else { METADATA_LIST }, keep).await?;
         }
         Ok(items)

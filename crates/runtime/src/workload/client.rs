@@ -11,7 +11,7 @@ use crate::request::Server;
 use crate::startup::user_agent;
 
 /// The configuration starts empty, so nothing from the kubeconfig or the environment reaches it but this.
-pub(super) fn build(credentials: &Credentials) -> Result<Server, &'static str> {
+pub(crate) fn build(credentials: &Credentials) -> Result<Server, &'static str> {
     let mut config = Config::new(credentials.server.clone());
     config.default_retry = false;
     config.headers.push(user_agent());

@@ -1,8 +1,8 @@
 //! The workload clusters: one client and one remembered probe for each, and no request without a permit.
 
-mod client;
+pub(crate) mod client;
 mod drain;
-mod probe;
+pub(crate) mod probe;
 
 use std::time::{Duration, Instant};
 

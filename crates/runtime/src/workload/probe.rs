@@ -11,7 +11,7 @@ const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 /// The version and the nodes are only for show, so a slow answer must not fail the probe.
 const EXTRAS_DEADLINE: Duration = Duration::from_secs(3);
 
-pub(super) async fn probe(server: &Server) -> Result<Probe, ProbeFailure> {
+pub(crate) async fn probe(server: &Server) -> Result<Probe, ProbeFailure> {
     let namespace = server.get("/api/v1/namespaces/kube-system", METADATA).await.map_err(|failure| {
         match failure.code() {
             Some(401) => ProbeFailure::Unauthorized(failure.discreetly()),

@@ -2,15 +2,13 @@
 
 mod print;
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use unmoor_api::{Duration, Verdict};
-use unmoor_core::{Change, FILE_LIMIT, Key, Sweep, SweepTarget};
+use unmoor_core::{Change, Key, Sweep, SweepTarget};
 use unmoor_runtime::Sweeper;
 
 use self::print::Printer;
@@ -19,7 +17,7 @@ use self::print::Printer;
 #[command(
     after_help = "Exits 0 also over residue, because a hook that fails makes Helm retry a doomed uninstall for \
                         ever.\nExits 1 when a Hold step left something. Exits 2 on a bad policy or flag, before \
-                        touching anything."
+                        touching anything.\n\nExample:\n  unmoor sweep -f policy.yaml -n tenant-a --cluster edge-1 --dry-run"
 )]
 pub struct Flags {
     /// The file with the TeardownPolicy, or - for standard input; its selectors are ignored
@@ -32,7 +30,7 @@ pub struct Flags {
     #[arg(short, long)]
     namespace: String,
     /// Set the variable vars.KEY; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = variable)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::flags::pair)]
     var: Vec<(String, String)>,
     /// The variable cluster.kubeConfigSecret
     #[arg(long, value_name = "NAME")]
@@ -66,11 +64,6 @@ enum Format {
     Json,
 }
 
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
-    Ok((key.to_owned(), value.to_owned()))
-}
-
 pub async fn run(flags: Flags) -> ExitCode {
     sweep(&flags).await.unwrap_or_else(|refusal| crate::fail(2, refusal))
 }
@@ -86,8 +79,7 @@ async fn sweep(flags: &Flags) -> Result<ExitCode, Box<dyn std::error::Error>> {
     if target.vars.len() < flags.var.len() {
         return Err("a key is given to --var twice".into());
     }
-    let file = read(&flags.filename)
-        .map_err(|error| format!("cannot read {}: {error}", flags.filename.display()))?;
+    let file = crate::flags::read(&flags.filename)?;
     let mut sweep = Sweep::new(&file, &target, Timestamp::now())?;
     let limit = flags.timeout.get().unsigned_abs().min(std::time::Duration::from_hours(8760));
     let mut sweeper = Sweeper::connect(flags.kubeconfig.as_deref(), limit).await?;
@@ -122,13 +114,4 @@ async fn sweep(flags: &Flags) -> Result<ExitCode, Box<dyn std::error::Error>> {
     }
     let has_failed = sweep.is_held() || (flags.fail_on_residue && status.verdict != Verdict::Clean);
     Ok(ExitCode::from(u8::from(has_failed)))
-}
-
-/// Reads no more than it takes to tell that the file is too large.
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

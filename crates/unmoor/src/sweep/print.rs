@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use unmoor_api::{StepRecord, TeardownReportStatus};
 use unmoor_core::Preview;
 
+use crate::screen::harmless;
+
 pub struct Printer {
     pub json: bool,
 }
@@ -17,7 +19,7 @@ pub fn verdict(status: &TeardownReportStatus) -> String {
 impl Printer {
     /// One line for a person. Nothing in it can steer a terminal.
     pub fn say(&self, line: &str) {
-        let line = line.replace(char::is_control, " ");
+        let line = harmless(line);
         _ = if self.json { writeln!(stderr(), "{line}") } else { writeln!(stdout(), "{line}") };
     }
 
@@ -68,11 +70,7 @@ impl Printer {
 
     pub fn role(&self, role: &Value, unserved: &[String]) -> Result<(), Box<dyn std::error::Error>> {
         for kind in unserved {
-            _ = writeln!(
-                stderr(),
-                "Note: the Role has no rule for {}, which is not served.",
-                kind.replace(char::is_control, " ")
-            );
+            _ = writeln!(stderr(), "Note: the Role has no rule for {}, which is not served.", harmless(kind));
         }
         self.data(role);
         if !self.json {

@@ -68,7 +68,8 @@ impl Teardown<'_> {
             (_, Some(cause)) => (Health::Reconciling, ClusterReason::RequestFailed, cause.clone()),
             ((_, message), None) => (Health::Reconciling, ClusterReason::TearingDown, message),
         };
-        status.observed_generation = cluster.generation();
+        (status.observed_generation, status.last_handled_reconcile_at) =
+            (cluster.generation(), cluster.request());
         status.conditions = Conditions::after(&old.conditions, cluster.generation(), self.cx.now)
             .health(health, &reason, &message)
             .keep(REACHABLE)

@@ -160,7 +160,14 @@ impl Removal<'_, '_> {
         let (spec, cluster) = (&self.plugin.spec, target.cluster);
         let credentials = cluster.status.as_ref().map(|status| &status.kube_config_version);
         let recoveries = self.record.as_ref().map(|record| record.recoveries);
-        text::hash(&json!(["uninstall", spec.uninstall, spec.timeout, credentials, recoveries]))
+        text::hash(&json!([
+            "uninstall",
+            spec.uninstall,
+            spec.timeout,
+            credentials,
+            recoveries,
+            self.plugin.request()
+        ]))
     }
 
     /// Returns once the record is stored.

@@ -135,7 +135,8 @@ impl Removal<'_, '_> {
             .health(health, &wait.reason, &wait.message)
             .set(type_, Some(true), &wait.reason, &wait.message)
             .done();
-        status.observed_generation = self.plugin.generation();
+        (status.observed_generation, status.last_handled_reconcile_at) =
+            (self.plugin.generation(), self.plugin.request());
         if self.record.is_some() {
             status.release_name = Some(self.release_id().name);
         }

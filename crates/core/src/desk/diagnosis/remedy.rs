@@ -1,0 +1,145 @@
+//! The commands that free an object, each with what it would leave behind.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Finding;
+use crate::desk::forecast::{Edits, forecast};
+use crate::desk::{Named, rehearsal};
+use crate::text;
+use crate::world::object::{Meta, Object};
+use crate::world::resource::Resource;
+use crate::world::step::{Context, Flow, catch};
+
+/// Kubernetes takes these off by itself once that is safe, and something is lost if a person does.
+const KUBERNETES_OWN: [&str; 4] =
+    ["kubernetes.io/", "service.kubernetes.io/", "foregroundDeletion", "orphan"];
+
+/// One command.
+#[derive(Serialize)]
+pub struct Remedy {
+    /// What it does, in words that follow "To".
+    pub purpose: String,
+    /// The program, `kubectl` or `unmoor`, and its arguments.
+    pub command: Vec<String>,
+    /// What it would leave behind.
+    pub leaves: String,
+}
+
+fn remedy(purpose: &str, command: Vec<String>, leaves: impl Into<String>) -> Remedy {
+    Remedy { purpose: purpose.to_owned(), command, leaves: leaves.into() }
+}
+
+fn command(program: &str, namespace: &str, words: &[&str]) -> Vec<String> {
+    let scope = (!namespace.is_empty()).then_some(["-n", namespace]).into_iter().flatten();
+    [program].into_iter().chain(scope).chain(words.iter().copied()).map(str::to_owned).collect()
+}
+
+fn patch(resource: &Resource, object: &Object, style: &str, patch: &Value) -> Vec<String> {
+    let target = format!("{resource}/{}", object.name());
+    command(
+        "kubectl",
+        object.namespace(),
+        &["patch", &target, &format!("--type={style}"), "-p", &patch.to_string()],
+    )
+}
+
+fn edit(object: &Object, edits: &Edits) -> Vec<String> {
+    let mut body = Value::Null;
+    for (pointer, value) in edits {
+        *pointer.split('/').skip(1).fold(&mut body, rehearsal::field) = value.clone();
+    }
+    patch(&object.kind().resource(), object, "merge", &body)
+}
+
+/// An edit, with what its rehearsal leaves.
+fn rehearsed(cx: &Context, object: &Object, purpose: &str, edits: Edits) -> Flow<Remedy> {
+    let command = edit(object, &edits);
+    let deletion = catch(forecast(cx, vec![(object, edits)]))?.map(|mut forecast| forecast.deletions.pop());
+    let leaves = match deletion {
+        Ok(Some(deletion)) => {
+            let left = deletion
+                .plugins
+                .iter()
+                .filter_map(|fate| Some(format!("{} ({})", fate.named.key.name, fate.outcome?)));
+            let releases = Some(text::some_of(left))
+                .filter(|names| !names.is_empty())
+                .map(|names| format!("The release of {names}. "));
+            format!("{}The verdict would be {}", releases.unwrap_or_default(), deletion.verdict)
+        }
+        Ok(None) | Err(_) => "Whatever is still installed".to_owned(),
+    };
+    Ok(remedy(purpose, command, leaves))
+}
+
+pub(super) fn retain(cx: &Context, plugin: &Object) -> Flow<Remedy> {
+    rehearsed(cx, plugin, "give up the uninstall", vec![("/spec/deletionPolicy", json!("Retain"))])
+}
+
+/// `is_forced` means that its origin's deletion, and not its own policy, made it a Destroy.
+pub(super) fn detach(cx: &Context, cluster: &Object, is_forced: bool) -> Flow<Remedy> {
+    let mut edits = vec![("/spec/deletionPolicy", json!("Detach"))];
+    edits.extend(is_forced.then_some(("/spec/clusterRef", Value::Null)));
+    let remedy = rehearsed(cx, cluster, "go without the remaining steps", edits)?;
+    Ok(Remedy { leaves: format!("What those steps match. {}", remedy.leaves), ..remedy })
+}
+
+pub(super) fn skip_hooks(plugin: &Object) -> Remedy {
+    let command = edit(plugin, &vec![("/spec/uninstall/disableHooks", json!(true))]);
+    remedy(
+        "uninstall without the chart's hooks",
+        command,
+        "Whatever those hooks would have saved or cleaned up",
+    )
+}
+
+pub(super) fn stop_verifying(plugin: &Object) -> Remedy {
+    let command = edit(plugin, &vec![("/spec/uninstall/timeout", json!("1s"))]);
+    remedy("stop waiting for them", command, "Those objects. A report names them until they are gone")
+}
+
+pub(super) fn resume(object: &Object) -> Remedy {
+    let words = ["resume", Named::of(object).noun(), object.name(), "--wait=false"];
+    remedy("resume it", command("unmoor", object.namespace(), &words), "Nothing")
+}
+
+pub(super) fn approve(preset: &Object) -> Remedy {
+    let command = command("unmoor", preset.namespace(), &["approve", preset.name()]);
+    remedy("see the removals, and approve them", command, "Nothing. It asks first")
+}
+
+/// What frees a Plugin from dependents that nobody has deleted. A preset would only make its own again.
+pub(super) fn free_from(cx: &Context, plugin: &Object, dependents: &[&Object]) -> Flow<Option<Remedy>> {
+    if dependents.iter().any(|dependent| dependent.preset().is_some()) {
+        return retain(cx, plugin).map(Some);
+    }
+    let words: Vec<&str> =
+        ["delete", "plugin"].into_iter().chain(dependents.iter().map(|it| it.name())).collect();
+    let command = command("unmoor", plugin.namespace(), &words);
+    Ok((!dependents.is_empty())
+        .then(|| remedy("remove those too", command, "Nothing. It shows its plan and asks first")))
+}
+
+/// A deleted object that is not unmoor's to let go.
+pub(super) fn held_by_others(resource: &Resource, object: &Object) -> Finding {
+    let about = |reason, message| Finding::new(&resource.kind, object.key(), reason, message);
+    let (held, names) = (object.finalizers(), text::some_of(object.finalizers()));
+    if held.is_empty() {
+        return about("Terminating", "It has no finalizer. A Pod waits for its node to stop it".to_owned());
+    }
+    if held.iter().any(|name| KUBERNETES_OWN.iter().any(|own| name.starts_with(own))) {
+        return about(
+            "HeldByFinalizer",
+            format!("It is held by {names}. Kubernetes lets go once what depends on it has gone"),
+        );
+    }
+    let steps = json!([
+        { "op": "test", "path": "/metadata/finalizers", "value": held },
+        { "op": "remove", "path": "/metadata/finalizers" },
+    ]);
+    let leaves = format!("Whatever the controller behind {names} would have cleaned up");
+    Finding {
+        remedy: Some(remedy("go without that clean-up", patch(resource, object, "json", &steps), leaves)),
+        ..about("HeldByFinalizer", format!("It is held by {names}. Mend the controller behind that"))
+    }
+}

@@ -1,0 +1,225 @@
+//! What a deletion would do, read off its rehearsal.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use unmoor_api::{Drain, Mode, OnFailure, Outcome, TeardownReport, Verdict, keys};
+
+use super::orders::policy_pointer;
+use super::presence::Presence;
+use super::rehearsal::{Rehearsal, field};
+use super::state::State;
+use super::{Desk, Named, Reply, Unread, fail, find};
+use crate::roster::Roster;
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::query::Scope;
+use crate::world::step::{Batch, Context, Flow};
+use crate::{report, residue};
+
+/// What deleting some objects together would do.
+#[derive(Serialize)]
+pub struct Forecast {
+    /// Whether the controller runs.
+    pub controller: Presence,
+    /// One for each object.
+    pub deletions: Vec<Deletion>,
+    /// What could not be read.
+    pub unread: Unread,
+}
+
+/// What deleting one object would do.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Deletion {
+    /// The object.
+    #[serde(flatten)]
+    pub named: Named,
+    /// The object as the plan read it.
+    #[serde(skip)]
+    pub(super) read: Object,
+    /// How a cluster leaves.
+    pub mode: Option<Mode>,
+    /// What is drained first.
+    pub drains: Vec<Drain>,
+    /// Its Plugins, in the order in which they go.
+    pub plugins: Vec<Fate>,
+    /// The policy steps, as policy/step.
+    pub steps: Vec<String>,
+    /// What they delete, as Kind/name.
+    pub swept: Vec<String>,
+    /// Whether a workload cluster gets a request.
+    pub contacts_cluster: bool,
+    /// The longest that it can take, if there is a limit.
+    pub longest_seconds: Option<i64>,
+    /// How it ends. Blocked means that it does not.
+    pub verdict: Verdict,
+    /// Why.
+    pub message: String,
+}
+
+/// What becomes of one Plugin.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fate {
+    /// The Plugin.
+    #[serde(flatten)]
+    pub named: Named,
+    #[serde(skip)]
+    pub(super) uid: String,
+    /// Its cluster.
+    pub cluster: String,
+    /// Those of one wave go together, from 1. `None` means that it stays.
+    pub wave: Option<usize>,
+    /// The Plugins that it waits for.
+    pub after: Vec<String>,
+    /// What becomes of its release, unless it stays.
+    pub outcome: Option<Outcome>,
+    /// Why.
+    pub message: String,
+    /// Whether its preset makes it again afterwards.
+    pub created_again: bool,
+}
+
+impl Desk<'_> {
+    /// `policy` takes the place of each object's `deletionPolicy`.
+    pub fn forecast(&self, subjects: &[Named], policy: Option<&str>) -> Reply<Forecast> {
+        let objects = Batch::all(subjects.iter().map(|named| find(&self.0, named)))?;
+        let edit = |object: &Object| policy.map(|policy| (policy_pointer(object.kind()), policy.into()));
+        Ok(forecast(
+            &self.0,
+            objects.iter().map(|object| (*object, edit(object).into_iter().collect())).collect(),
+        )?)
+    }
+}
+
+/// Values to set, each at a JSON pointer.
+pub(super) type Edits = Vec<(&'static str, serde_json::Value)>;
+
+/// Rehearses editing these objects and then deleting them.
+pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Forecast> {
+    let mut rehearsal = Rehearsal::new(cx)?;
+    let plugins = Batch::all(subjects.iter().map(|(subject, _)| plugins_of(&mut rehearsal, subject)))?;
+    for (subject, edits) in &subjects {
+        let stage = &mut rehearsal.stage;
+        let Some(staged) =
+            stage.get(subject.kind(), &subject.key())?.filter(|staged| staged.uid() == subject.uid())
+        else {
+            return fail(format!("{} has just gone", Named::of(subject)));
+        };
+        let edited = stage.edit(&staged, |object| {
+            for (pointer, value) in edits {
+                *pointer.split('/').skip(1).fold(&mut *object, field) = value.clone();
+            }
+        });
+        edited.iter().for_each(|edited| stage.delete(edited));
+        rehearsal.cast(subject);
+    }
+    rehearsal.play()?;
+    let deletions = subjects
+        .iter()
+        .zip(plugins)
+        .map(|((subject, _), plugins)| deletion(&mut rehearsal, subject, &plugins));
+    let deletions = Batch::all(deletions)?;
+    Ok(Forecast { controller: rehearsal.controller, deletions, unread: rehearsal.stage.unread })
+}
+
+fn plugins_of(rehearsal: &mut Rehearsal, subject: &Object) -> Flow<Vec<Object>> {
+    let scope = match subject.kind() {
+        Kind::Cluster => Scope::Cluster(subject.key()),
+        Kind::Preset => crate::preset::plugins_of(&rehearsal.settings, &subject.key()),
+        _ => return Ok(vec![subject.clone()]),
+    };
+    rehearsal.stage.list(Kind::Plugin, &scope)
+}
+
+fn report_of<'r>(rehearsal: &'r Rehearsal, subject: &Object) -> Option<&'r TeardownReport> {
+    rehearsal.stage.peek(Kind::Report, &report::key_of(&subject.key(), subject.uid()))?.as_report()
+}
+
+fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> Flow<Deletion> {
+    let mut fates = fates(rehearsal, plugins);
+    if let Some(preset) = subject.preset().filter(|_| subject.kind() == Kind::Plugin) {
+        rehearsal.pass(Kind::Preset, &preset)?;
+        let is_new =
+            rehearsal.stage.peek(Kind::Plugin, &subject.key()).is_some_and(|now| now.uid() != subject.uid());
+        fates.iter_mut().for_each(|fate| fate.created_again = is_new);
+    }
+    let report = report_of(rehearsal, subject).filter(|_| subject.kind() == Kind::Cluster);
+    let status = report.and_then(|report| report.status.as_ref());
+    let steps = report.map_or(&[][..], |report| &report.spec.plan.steps);
+    let stays = rehearsal.stage.peek(subject.kind(), &subject.key()).filter(|now| now.uid() == subject.uid());
+    let unclean = fates.iter().find(|fate| fate.outcome.is_some_and(|outcome| !outcome.is_clean()));
+    let (verdict, message) = match (stays, status, unclean) {
+        (Some(stays), ..) => (Verdict::Blocked, State::of(stays).message),
+        (_, Some(status), _) => (status.verdict, status.message.clone()),
+        (_, _, Some(fate)) => {
+            (fate.outcome.map_or(Verdict::Unknown, residue::verdict_of), fate.message.clone())
+        }
+        _ => (Verdict::Clean, report::CLEAN.to_owned()),
+    };
+    let mode = status.and_then(|status| status.mode);
+    let may_hold = steps.iter().any(|planned| planned.step.on_failure == OnFailure::Hold);
+    let is_bounded = stays.is_none() && mode != Some(Mode::Offboard) && !may_hold;
+    let clusters = plugins.iter().filter_map(Object::cluster).chain(subject.cluster());
+    let swept = rehearsal.swept.iter().filter(|(cluster, ..)| report.is_some() && *cluster == subject.key());
+    Ok(Deletion {
+        named: Named::of(subject),
+        read: subject.clone(),
+        mode,
+        drains: status.iter().flat_map(|status| &status.drains).map(|record| record.drain).collect(),
+        plugins: fates,
+        steps: steps.iter().map(|planned| planned.label()).collect(),
+        swept: swept.map(|(_, kind, name)| format!("{kind}/{name}")).collect(),
+        contacts_cluster: clusters.into_iter().any(|cluster| rehearsal.contacted.contains(&cluster)),
+        longest_seconds: subject
+            .as_cluster()
+            .filter(|_| is_bounded)
+            .map(|it| it.spec.teardown_timeout.get().as_secs()),
+        verdict,
+        message,
+    })
+}
+
+/// What became of a Plugin's release, if the Plugin has gone.
+pub(super) fn ending(rehearsal: &Rehearsal, plugin: &Object) -> Option<(Outcome, String)> {
+    let last = rehearsal.stage.gone.get(plugin.uid())?;
+    let own = last.as_plugin().and_then(|last| last.status.as_ref()?.ending.as_ref());
+    let reports = rehearsal.stage.all(Kind::Report).filter_map(|report| report.as_report()?.status.as_ref());
+    let recorded = || reports.flat_map(|status| &status.plugins).find(|record| record.uid == plugin.uid());
+    let ending = own.map(|own| (own.outcome, own.message.clone()));
+    ending.or_else(|| recorded().map(|record| (record.outcome, record.message.clone()))).or_else(|| {
+        let outcome = rehearsal
+            .stage
+            .peek(Kind::Release, &plugin.key())
+            .map_or(Outcome::NeverInstalled, |_| Outcome::Retained);
+        Some((outcome, format!("It does not have the finalizer {} yet, so it just goes", keys::FINALIZER)))
+    })
+}
+
+fn fates(rehearsal: &Rehearsal, plugins: &[Object]) -> Vec<Fate> {
+    let turn = |key: &Key| rehearsal.turns.get(key).copied().unwrap_or(0);
+    let gone = plugins.iter().filter(|plugin| rehearsal.stage.gone.contains_key(plugin.uid()));
+    let turns: BTreeSet<usize> = gone.map(|plugin| turn(&plugin.key())).collect();
+    let fate = |plugin: &Object| {
+        let (key, ending) = (plugin.key(), ending(rehearsal, plugin));
+        let siblings = plugins.iter().filter(|other| other.cluster() == plugin.cluster());
+        let roster = Roster { plugins: siblings.collect(), releases: Vec::new() };
+        let dependents = plugin.as_plugin().map(|plugin| roster.dependents(plugin)).unwrap_or_default();
+        let earlier =
+            dependents.into_iter().filter(|other| ending.is_none() || turn(&other.key()) < turn(&key));
+        let stays = rehearsal.stage.peek(Kind::Plugin, &key).map(|stays| State::of(stays).message);
+        Fate {
+            named: Named::of(plugin),
+            uid: plugin.uid().to_owned(),
+            cluster: plugin.cluster().unwrap_or_default().name,
+            wave: ending.is_some().then(|| turns.range(..=turn(&key)).count()),
+            after: earlier.map(|other| other.name().to_owned()).collect(),
+            outcome: ending.as_ref().map(|(outcome, _)| *outcome),
+            message: ending.map(|(_, message)| message).or(stays).unwrap_or_default(),
+            created_again: false,
+        }
+    };
+    let mut fates: Vec<Fate> = plugins.iter().map(fate).collect();
+    fates.sort_by_key(|fate| fate.wave.unwrap_or(usize::MAX));
+    fates
+}

@@ -1,0 +1,161 @@
+//! What the operator's commands ask and do.
+//!
+//! Like a decision, each method returns `Err(step)` while it needs a read or a write, and is then called
+//! again. [`Step::Rest`] means that it has failed, and says why.
+
+mod archive;
+mod checkup;
+mod diagnosis;
+mod disengage;
+mod enrol;
+mod forecast;
+mod manifest;
+mod orders;
+mod overview;
+mod presence;
+mod progress;
+mod proposal;
+mod rehearsal;
+mod state;
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use self::checkup::Check;
+pub use self::diagnosis::{Diagnosis, Finding, Remedy};
+pub use self::disengage::Disengagement;
+pub use self::enrol::{Enrolment, Login};
+pub use self::forecast::{Deletion, Fate, Forecast};
+pub use self::manifest::Manifests;
+pub use self::orders::Approval;
+pub use self::overview::{Branch, ClusterRow, Overview};
+pub use self::presence::{Presence, lease};
+pub use self::progress::{Conclusion, Progress};
+pub use self::proposal::{Action, Proposal};
+pub use self::state::{Row, State, Tier};
+use crate::world::facts::Facts;
+use crate::world::object::{Key, Kind, Object};
+use crate::world::query::Scope;
+use crate::world::step::{Context, Flow, Interrupt, Step, catch};
+use crate::{Settings, selector, text};
+
+/// An answer, or the step to take before asking again.
+pub type Reply<T> = Result<T, Step>;
+
+/// The facts so far, and the time.
+pub struct Desk<'a>(Context<'a>);
+
+/// An object, as a person names it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Named {
+    /// Its kind.
+    pub kind: Kind,
+    /// Its namespace and name.
+    pub key: Key,
+}
+
+impl Named {
+    fn of(object: &Object) -> Self {
+        Self { kind: object.kind(), key: object.key() }
+    }
+
+    /// The word for its kind on the command line.
+    pub fn noun(&self) -> &'static str {
+        noun(self.kind)
+    }
+}
+
+fn noun(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Cluster => "cluster",
+        Kind::Plugin => "plugin",
+        Kind::Preset => "preset",
+        Kind::Namespace => "namespace",
+        other => other.name(),
+    }
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.noun(), self.key)
+    }
+}
+
+impl Serialize for Named {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Key { namespace, name } = &self.key;
+        serializer.collect_map([("kind", self.kind.name()), ("namespace", namespace), ("name", name)])
+    }
+}
+
+impl<'a> Desk<'a> {
+    /// The facts must be live.
+    pub fn new(facts: &'a Facts, now: Timestamp) -> Self {
+        // The controller's own flags come from its Lease, where they matter.
+        static UNKNOWN: LazyLock<Settings> = LazyLock::new(Settings::default);
+        Self(Context { facts, settings: &UNKNOWN, now })
+    }
+
+    /// The objects of a kind that have these labels, in one namespace or, if that is empty, in all.
+    pub fn select(&self, kind: Kind, namespace: &str, labels: &unmoor_api::Selector) -> Reply<Vec<Named>> {
+        let listed = self.0.facts.list(kind, &Scope::of(namespace))?;
+        Ok(listed.into_iter().filter(|object| selector::selects(labels, *object)).map(Named::of).collect())
+    }
+}
+
+fn fail<T>(cause: String) -> Flow<T> {
+    Err(Interrupt::Stuck(cause))
+}
+
+/// The object, or a failure that suggests the nearest name.
+fn find<'a>(cx: &Context<'a>, named: &Named) -> Flow<&'a Object> {
+    if let Some(object) = cx.facts.object(named.kind, &named.key)? {
+        return Ok(object);
+    }
+    let mut others = catch(cx.facts.list(named.kind, &Scope::Everywhere))?;
+    if others.is_err() {
+        others = catch(cx.facts.list(named.kind, &Scope::of(&named.key.namespace)))?;
+    }
+    let hint = suggestion(&named.key, others.unwrap_or_default().iter().map(|other| other.key()));
+    fail(format!("{named} does not exist{hint}"))
+}
+
+fn suggestion(wanted: &Key, known: impl Iterator<Item = Key>) -> String {
+    let distance = |key: &Key| strsim::damerau_levenshtein(&wanted.name, &key.name);
+    let is_near =
+        |key: &Key| distance(key) <= 2.max(wanted.name.len() / 3) || key.name.contains(&wanted.name);
+    match known.filter(is_near).min_by_key(|key| (distance(key), key.namespace != wanted.namespace)) {
+        Some(key) if key.namespace == wanted.namespace => {
+            format!("; did you mean {}?", text::quoted(&key.name))
+        }
+        Some(key) => {
+            format!("; did you mean -n {} {}?", text::quoted(&key.namespace), text::quoted(&key.name))
+        }
+        None => String::new(),
+    }
+}
+
+/// What could not be read, for an answer that is of use without it.
+#[derive(Clone, Default, Serialize)]
+pub struct Unread(Vec<String>);
+
+impl Unread {
+    /// Each cause, in words.
+    pub fn causes(&self) -> &[String] {
+        &self.0
+    }
+
+    fn note(&mut self, cause: String) {
+        if !self.0.contains(&cause) {
+            self.0.push(cause);
+        }
+    }
+
+    /// `None` means that the read failed, which is noted.
+    fn tolerate<T>(&mut self, flow: Flow<T>) -> Flow<Option<T>> {
+        Ok(catch(flow)?.map_err(|cause| self.note(cause)).ok())
+    }
+}

@@ -1,0 +1,119 @@
+//! The small writes that a person orders. Each returns once it is stored.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use unmoor_api::condition::PluginReason;
+use unmoor_api::flux::REQUESTED_AT;
+use unmoor_api::{LossState, LostMatch, keys};
+
+use super::forecast::Deletion;
+use super::state::{State, UNOBSERVED};
+use super::{Desk, Named, Reply, fail, find};
+use crate::world::object::{Kind, Meta, Object};
+use crate::world::step::{Batch, Context, Flow};
+use crate::world::write::{Write, annotations};
+
+/// The removals that a preset holds.
+#[derive(Serialize)]
+pub struct Approval {
+    /// It stands for exactly these.
+    pub digest: String,
+    /// Each lost match.
+    pub removals: Vec<LostMatch>,
+}
+
+pub(super) fn policy_pointer(kind: Kind) -> &'static str {
+    if kind == Kind::Preset { "/spec/template/spec/deletionPolicy" } else { "/spec/deletionPolicy" }
+}
+
+fn set(cx: &Context, object: &Object, pointer: &'static str, value: Value) -> Flow<()> {
+    match object.to_json().pointer(pointer) == Some(&value) {
+        true => Ok(()),
+        false => cx.apply(Write::set_any(object, "update", [(pointer, value)])),
+    }
+}
+
+fn annotate(cx: &Context, object: &Object, key: &str, value: &str) -> Flow<()> {
+    let (pointer, all) = annotations(object, &[(key, Some(value))]);
+    set(cx, object, pointer, all)
+}
+
+impl Desk<'_> {
+    /// Deletes the objects, unless one is no longer as its plan read it.
+    pub fn delete(&self, deletions: &[Deletion], policy: Option<&str>) -> Reply<()> {
+        let cx = &self.0;
+        let current = |Deletion { named, read, .. }: &Deletion| {
+            let Some(object) = cx.facts.object(named.kind, &named.key)?.filter(|now| now.uid() == read.uid())
+            else {
+                return Ok(None);
+            };
+            let outline = |object: &Object| {
+                let mut json = object.to_json();
+                policy.and(json.pointer_mut(policy_pointer(named.kind))).map(Value::take);
+                json["spec"].take()
+            };
+            match object.is_terminating() || outline(object) == outline(read) {
+                true => Ok(Some(object)),
+                false => fail(format!("{named} was edited after the plan was made; run the command again")),
+            }
+        };
+        let objects: Vec<&Object> =
+            Batch::all(deletions.iter().map(current))?.into_iter().flatten().collect();
+        if let Some(policy) = policy {
+            Batch::all(
+                objects.iter().map(|object| set(cx, object, policy_pointer(object.kind()), json!(policy))),
+            )?;
+        }
+        let staying = objects.iter().filter(|object| !object.is_terminating());
+        Ok(Batch::all(staying.map(|object| cx.apply::<()>(Write::delete(object.kind(), *object))))
+            .map(drop)?)
+    }
+
+    /// Sets or clears `suspend`. A preset passes it on to its Plugins.
+    pub fn suspend(&self, named: &Named, suspended: bool) -> Reply<()> {
+        let pointer =
+            if named.kind == Kind::Preset { "/spec/template/spec/suspend" } else { "/spec/suspend" };
+        Ok(set(&self.0, find(&self.0, named)?, pointer, json!(suspended))?)
+    }
+
+    /// Asks for a pass now: a probe of a cluster, or Flux's pass over a Plugin's HelmRelease.
+    pub fn request(&self, named: &Named, token: &str) -> Reply<()> {
+        Ok(annotate(&self.0, find(&self.0, named)?, REQUESTED_AT, token)?)
+    }
+
+    /// The object's state, once the controller has seen its latest edit and request and Flux has done its part.
+    pub fn settled(&self, named: &Named) -> Reply<Option<State>> {
+        let Some(object) = self.0.facts.object(named.kind, &named.key)? else {
+            return Ok(fail(format!("{named} has gone"))?);
+        };
+        let state = State::of(object);
+        let is_handled =
+            object.to_json()["status"]["lastHandledReconcileAt"].as_str() == object.annotation(REQUESTED_AT);
+        Ok(Some(state)
+            .filter(|state| is_handled && !state.is(UNOBSERVED) && !state.is(PluginReason::Progressing)))
+    }
+
+    /// `None` if the preset holds nothing.
+    pub fn held(&self, preset: &Named) -> Reply<Option<Approval>> {
+        let removal = find(&self.0, preset)?
+            .as_preset()
+            .and_then(|preset| preset.status.as_ref())
+            .map(|status| &status.removal);
+        Ok(removal.and_then(|removal| {
+            let open = removal.pending.iter().filter(|loss| loss.state != LossState::Cleared);
+            Some(Approval { digest: removal.digest.clone()?, removals: open.cloned().collect() })
+        }))
+    }
+
+    /// Approves these removals, unless the preset holds others by now.
+    pub fn approve(&self, preset: &Named, approval: &Approval) -> Reply<()> {
+        let object = find(&self.0, preset)?;
+        let is_stored = object.annotation(keys::APPROVE_REMOVAL) == Some(&approval.digest);
+        if !is_stored && self.held(preset)?.is_none_or(|held| held.digest != approval.digest) {
+            return Ok(fail(format!(
+                "{preset} no longer holds exactly these removals, so nothing was approved"
+            ))?);
+        }
+        Ok(annotate(&self.0, object, keys::APPROVE_REMOVAL, &approval.digest)?)
+    }
+}

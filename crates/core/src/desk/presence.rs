@@ -1,0 +1,117 @@
+//! The controller's Lease, which says that it runs, and with which flags.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use unmoor_api::Selector;
+
+use super::{Desk, Reply, Unread};
+use crate::conditions::later;
+use crate::world::object::{Meta, Object};
+use crate::world::resource::{Resource, Selection};
+use crate::world::step::{Context, Flow};
+use crate::{ClusterApi, Settings};
+
+/// What the controller writes, and the commands read.
+pub mod lease {
+    use super::*;
+
+    /// Its name, in unmoor's own namespace.
+    pub const NAME: &str = "unmoor";
+    /// The label that it is found by.
+    pub const LABEL: (&str, &str) = ("unmoor.dev/controller", "true");
+    /// The annotation that holds [`describe`].
+    pub const FLAGS: &str = "unmoor.dev/flags";
+
+    /// Where Leases are kept.
+    pub fn resource() -> Resource {
+        Resource::namespaced("coordination.k8s.io", "v1", "Lease", "leases")
+    }
+
+    /// The flags that a plan depends on.
+    pub fn describe(settings: &Settings) -> String {
+        serde_json::json!(Flags {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            discover: settings.discover.iter().map(|api| api.name().to_owned()).collect(),
+            discover_selector: settings.discover_selector.clone(),
+            allow_cross_namespace_refs: settings.allow_cross_namespace_refs,
+        })
+        .to_string()
+    }
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Flags {
+    version: String,
+    discover: Vec<String>,
+    discover_selector: Selector,
+    allow_cross_namespace_refs: bool,
+}
+
+/// Whether the controller runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Presence {
+    /// Its Lease is current.
+    Running,
+    /// Its Lease has run out or was given up, or there is none.
+    Stopped,
+    /// The Leases cannot be read.
+    Unknown,
+}
+
+pub(super) struct Controller {
+    pub presence: Presence,
+    pub version: String,
+    pub settings: Settings,
+}
+
+pub(super) const NOT_RUNNING: &str = "The controller is not running, so nothing will change until it is back";
+
+/// `None` if nobody holds it.
+pub(super) fn held_until(lease: &Object) -> Option<Timestamp> {
+    let spec = &lease.json()["spec"];
+    spec["holderIdentity"].as_str().filter(|holder| !holder.is_empty())?;
+    let duration = SignedDuration::from_secs(spec["leaseDurationSeconds"].as_i64()?);
+    Some(later(spec["renewTime"].as_str()?.parse().ok()?, duration))
+}
+
+impl Controller {
+    pub fn read(cx: &Context, unread: &mut Unread) -> Flow<Self> {
+        let labels = format!("{}={}", lease::LABEL.0, lease::LABEL.1);
+        let leases = unread
+            .tolerate(cx.facts.select(&Selection { labels, ..Selection::all(lease::resource(), "") }))?;
+        let latest = leases.into_iter().flatten().max_by_key(|lease| held_until(lease));
+        let flags = latest.and_then(|lease| serde_json::from_str(lease.annotation(lease::FLAGS)?).ok());
+        let Flags { version, discover, discover_selector, allow_cross_namespace_refs } =
+            flags.unwrap_or_default();
+        let presence = match latest.and_then(held_until) {
+            Some(end) if cx.now < end => Presence::Running,
+            _ if leases.is_some() => Presence::Stopped,
+            _ => Presence::Unknown,
+        };
+        let settings = Settings {
+            namespace: latest.map_or("unmoor-system", Meta::namespace).to_owned(),
+            discover: ClusterApi::all()
+                .filter(|api| discover.iter().any(|name| name == api.name()))
+                .collect(),
+            discover_selector,
+            allow_cross_namespace_refs,
+            ..Settings::default()
+        };
+        Ok(Self { presence, version, settings })
+    }
+}
+
+impl Presence {
+    /// What a person must be told before anything else.
+    pub fn warning(self) -> Option<&'static str> {
+        (self == Self::Stopped).then_some(NOT_RUNNING)
+    }
+}
+
+impl Desk<'_> {
+    /// Whether the controller runs.
+    pub fn presence(&self) -> Reply<Presence> {
+        Ok(Controller::read(&self.0, &mut Unread::default())?.presence)
+    }
+}

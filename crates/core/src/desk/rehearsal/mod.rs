@@ -1,0 +1,161 @@
+//! A plan has no rules of its own: it runs the controller's [`decide`] on a [`Stage`], and looks at what happened.
+
+mod extras;
+mod stage;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+pub(super) use self::stage::{Stage, field};
+use super::presence::{Controller, Presence};
+use super::{Unread, fail};
+use crate::world::facts::Facts;
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::query::{Answer, Freshness, Query, Read};
+use crate::world::step::{Batch, Context, Flow, Step};
+use crate::world::write::{Change, Write};
+use crate::{Settings, decide};
+
+const MOST_ROUNDS: usize = 1000;
+const MOST_STEPS: usize = 2000;
+
+pub(super) struct Rehearsal<'a> {
+    pub stage: Stage<'a>,
+    pub settings: Settings,
+    pub controller: Presence,
+    /// What gets passes, besides the deleted Plugins of the clusters concerned.
+    cast: BTreeSet<(Kind, Key)>,
+    concerned: BTreeSet<Key>,
+    /// For each HelmRelease that was deleted, how many turns Flux had had by then.
+    pub turns: BTreeMap<Key, usize>,
+    turn: usize,
+    pub contacted: BTreeSet<Key>,
+    /// What the policy steps deleted: the cluster, the kind and the name.
+    pub swept: Vec<(Key, String, String)>,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn new(cx: &Context<'a>) -> Flow<Self> {
+        let mut unread = Unread::default();
+        let Controller { presence, settings, .. } = Controller::read(cx, &mut unread)?;
+        let (cast, concerned, turns, contacted) = Default::default();
+        let stage = Stage::new(cx.facts, cx.now, unread);
+        Ok(Self {
+            stage,
+            settings,
+            controller: presence,
+            cast,
+            concerned,
+            turns,
+            turn: 0,
+            contacted,
+            swept: Vec::new(),
+        })
+    }
+
+    /// Gives the object a part.
+    pub fn cast(&mut self, object: &Object) {
+        self.cast.insert((object.kind(), object.key()));
+        self.concerned.extend(object.cluster().filter(|_| object.kind() == Kind::Plugin));
+    }
+
+    /// Runs until nothing more happens, however long that takes by the stage's clock.
+    pub fn play(&mut self) -> Flow<()> {
+        for _ in 0..MOST_ROUNDS {
+            let (revision, players) = (self.stage.revision, self.players());
+            let deadlines = Batch::all(players.iter().map(|(kind, key)| self.pass(*kind, key)))?;
+            if self.stage.revision == revision {
+                self.stage.run_flux();
+                self.turn += 1;
+            }
+            if self.stage.revision == revision {
+                let Some(next) = deadlines.into_iter().flatten().filter(|time| self.stage.now < *time).min()
+                else {
+                    return Ok(());
+                };
+                self.stage.now = next;
+            }
+        }
+        fail("the plan does not come to an end".to_owned())
+    }
+
+    fn players(&self) -> BTreeSet<(Kind, Key)> {
+        let is_leaving = |object: &&Object| {
+            object.is_terminating()
+                && object.cluster().is_some_and(|cluster| self.concerned.contains(&cluster))
+        };
+        let leaving = self.stage.all(Kind::Plugin).chain(self.stage.all(Kind::Cluster)).filter(is_leaving);
+        leaving.map(|object| (object.kind(), object.key())).chain(self.cast.iter().cloned()).collect()
+    }
+
+    /// Returns the next deadline.
+    pub fn pass(&mut self, kind: Kind, key: &Key) -> Flow<Option<Timestamp>> {
+        let mut facts = Facts::default();
+        facts.start_over(Freshness::Live);
+        let mut selected = Vec::new();
+        for _ in 0..MOST_STEPS {
+            match decide(kind, key, &facts, &self.settings, self.stage.now) {
+                Step::Rest(rest) => return Ok(rest.until),
+                Step::Confirm => {}
+                Step::Observe(queries) => {
+                    let answers =
+                        Batch::all(queries.into_iter().map(|query| self.observe(query, &mut selected)))?;
+                    answers.into_iter().for_each(|answer| facts.learn(answer));
+                }
+                Step::Contact(contact) => {
+                    self.contacted.insert(contact.permit().cluster().clone());
+                    self.stage.answer(&contact, &mut facts);
+                }
+                Step::Apply(writes) => writes.iter().for_each(|write| {
+                    let after = self.apply(key, write, &selected);
+                    facts.wrote(write, after);
+                }),
+            }
+        }
+        fail(format!("the plan for {key} does not come to an end"))
+    }
+
+    fn observe(&mut self, query: Query, selected: &mut Vec<Object>) -> Flow<Answer> {
+        let (stage, read) =
+            (&mut self.stage, |found: Option<Object>| found.map_or(Read::Absent, Read::Present));
+        Ok(match query {
+            Query::Get(Kind::Secret, key) => Answer::Get(Kind::Secret, key.clone(), read(stage.secret(&key))),
+            Query::Get(kind, key) => Answer::Get(kind, key.clone(), read(stage.get(kind, &key)?)),
+            Query::List(kind, scope) => Answer::List(kind, scope.clone(), Ok(stage.list(kind, &scope)?)),
+            Query::Recall(kind, scope) => Answer::Recall(kind, scope.clone(), Ok(stage.list(kind, &scope)?)),
+            Query::Discover(kind) => Answer::Discover(
+                kind.clone(),
+                stage.real.discover(kind)?.cloned().map_or(Read::Absent, Read::Present),
+            ),
+            Query::Select(selection) => {
+                let objects = stage.select(&selection)?;
+                selected.extend(objects.iter().cloned());
+                Answer::Select(selection, Ok(objects))
+            }
+            Query::MayUse(resource, verb) => Answer::MayUse(resource, verb, Ok(true)),
+            Query::InspectAs(account, object) => Answer::InspectAs(account, object, Read::Absent),
+            Query::Catalog => Answer::Catalog(Ok(stage.real.catalog()?.clone())),
+        })
+    }
+
+    fn apply(&mut self, subject: &Key, write: &Write, selected: &[Object]) -> Option<Object> {
+        let (kind, key) = (write.kind(), write.key());
+        let before = match (kind, write.guard()) {
+            (Kind::Discovered, Some(guard)) => selected.iter().rfind(|object| object.uid() == guard.uid),
+            _ => self.stage.peek(kind, key),
+        };
+        let before = before.cloned();
+        match (kind, write.change()) {
+            (Kind::Release, Change::Delete(_)) => _ = self.turns.insert(key.clone(), self.turn),
+            (Kind::Plugin, Change::Delete(_)) => {
+                self.concerned.extend(before.as_ref().and_then(Object::cluster))
+            }
+            (Kind::Discovered, Change::Delete(_)) => {
+                self.swept.push((subject.clone(), write.resource().kind.clone(), key.name.clone()));
+            }
+            _ => {}
+        }
+        self.stage.apply(write, before.as_ref())
+    }
+}

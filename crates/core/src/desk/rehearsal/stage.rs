@@ -1,0 +1,178 @@
+//! An API server in memory, which starts from live reads and keeps every write to itself.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::{Value, json};
+
+use crate::desk::Unread;
+use crate::world::facts::Facts;
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::query::Scope;
+use crate::world::resource::Selection;
+use crate::world::step::Flow;
+use crate::world::write::{Change, Write};
+
+pub(in crate::desk) struct Stage<'a> {
+    pub real: &'a Facts,
+    pub now: Timestamp,
+    pub unread: Unread,
+    /// It counts the writes.
+    pub revision: u64,
+    objects: BTreeMap<(Kind, Key), Object>,
+    /// The keys that are not to be read again, and the namespaces that have been listed.
+    known: BTreeSet<(Kind, Key)>,
+    listed: BTreeSet<(Kind, String)>,
+    /// By UID, the objects that a policy step has written.
+    swept: BTreeMap<String, Object>,
+    /// By UID, each object that has gone, as it last was.
+    pub gone: BTreeMap<String, Object>,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(real: &'a Facts, now: Timestamp, unread: Unread) -> Self {
+        let (objects, known, listed, swept, gone) = Default::default();
+        Self { real, now, unread, revision: 0, objects, known, listed, swept, gone }
+    }
+
+    fn load(&mut self, kind: Kind, namespace: &str) -> Flow<()> {
+        if ["", namespace].iter().any(|listed| self.listed.contains(&(kind, (*listed).to_owned()))) {
+            return Ok(());
+        }
+        let listed = self.real.list(kind, &Scope::of(namespace));
+        // Without the policies a plan lacks their steps, and says so. Without the rest it would be wrong.
+        let objects =
+            if kind == Kind::Policy { self.unread.tolerate(listed)?.unwrap_or_default() } else { listed? };
+        for object in objects.into_iter().filter(|object| self.known.insert((kind, object.key()))) {
+            self.objects.insert((kind, object.key()), object.clone());
+        }
+        self.listed.insert((kind, namespace.to_owned()));
+        Ok(())
+    }
+
+    pub fn get(&mut self, kind: Kind, key: &Key) -> Flow<Option<Object>> {
+        if matches!(kind, Kind::Cluster | Kind::Plugin | Kind::Preset | Kind::Release) {
+            self.load(kind, &key.namespace)?;
+        } else if !self.known.contains(&(kind, key.clone())) {
+            let read = self.real.object(kind, key).map(Option::<&Object>::cloned);
+            // A person who is confined to a namespace may read none of these.
+            let found = match kind {
+                Kind::Report => self.unread.tolerate(read)?.flatten(),
+                Kind::Namespace | Kind::Crd | Kind::ServiceAccount => {
+                    self.unread.tolerate(read)?.unwrap_or_else(|| {
+                        Some(Object::decode(
+                            kind,
+                            json!({ "metadata": { "namespace": key.namespace, "name": key.name } }),
+                        ))
+                    })
+                }
+                _ => read?,
+            };
+            self.known.insert((kind, key.clone()));
+            self.objects.extend(found.map(|object| ((kind, key.clone()), object)));
+        }
+        Ok(self.peek(kind, key).cloned())
+    }
+
+    pub fn list(&mut self, kind: Kind, scope: &Scope) -> Flow<Vec<Object>> {
+        self.load(kind, scope.namespace())?;
+        Ok(self.all(kind).filter(|object| scope.covers(object)).cloned().collect())
+    }
+
+    pub fn select(&mut self, selection: &Selection) -> Flow<Vec<Object>> {
+        let real = self.unread.tolerate(self.real.select(selection))?.unwrap_or_default();
+        let staying = real.iter().filter(|object| !self.gone.contains_key(object.uid()));
+        Ok(staying.map(|object| self.swept.get(object.uid()).unwrap_or(object).clone()).collect())
+    }
+
+    /// Only what has been read or written so far.
+    pub fn peek(&self, kind: Kind, key: &Key) -> Option<&Object> {
+        self.objects.get(&(kind, key.clone()))
+    }
+
+    /// Only what has been read or written so far.
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        let from = self.objects.range((kind, Key::default())..);
+        from.take_while(move |((of, _), _)| *of == kind).map(|(_, object)| object)
+    }
+
+    /// Returns the object as the write leaves it, unless it is gone.
+    pub fn apply(&mut self, write: &Write, before: Option<&Object>) -> Option<Object> {
+        let Some(before) = before else {
+            let Change::Create(object) = write.change() else { return None };
+            return self.create(write.kind(), object.clone());
+        };
+        let now = self.now;
+        self.edit(before, |object| match write.change() {
+            Change::Create(_) => {}
+            Change::Status(_, status) => object["status"] = status.clone(),
+            Change::Set(_, values) => {
+                for (pointer, value) in values {
+                    *pointer.split('/').skip(1).fold(&mut *object, field) = value.clone();
+                }
+            }
+            Change::Delete(_) => mark_deleted(object, now),
+        })
+    }
+
+    pub fn create(&mut self, kind: Kind, mut object: Value) -> Option<Object> {
+        let metadata = field(&mut object, "metadata");
+        *field(metadata, "uid") = json!(format!("rehearsed-{}", self.revision));
+        (metadata["generation"], metadata["creationTimestamp"]) = (json!(1), json!(Time(self.now)));
+        self.store(kind, object)
+    }
+
+    pub fn delete(&mut self, object: &Object) {
+        let now = self.now;
+        self.edit(object, |object| mark_deleted(object, now));
+    }
+
+    pub fn edit(&mut self, before: &Object, change: impl FnOnce(&mut Value)) -> Option<Object> {
+        let old = before.to_json();
+        let mut new = old.clone();
+        change(&mut new);
+        let is_deleted = new["metadata"]["deletionTimestamp"].is_string();
+        if old["spec"] != new["spec"] || is_deleted != before.is_terminating() {
+            new["metadata"]["generation"] = json!(before.generation().saturating_add(1));
+        }
+        self.store(before.kind(), new)
+    }
+
+    fn store(&mut self, kind: Kind, mut json: Value) -> Option<Object> {
+        self.revision += 1;
+        json["metadata"]["resourceVersion"] = json!(format!("rehearsed-{}", self.revision));
+        let object = Object::decode(kind, json);
+        let slot = (kind, object.key());
+        // Other people's controllers are taken to let go of their finalizers.
+        let is_held = match kind {
+            Kind::Release => object.is_held_by(unmoor_api::flux::FINALIZER),
+            _ => object.is_held_by(unmoor_api::keys::FINALIZER),
+        };
+        self.known.insert(slot.clone());
+        if object.is_terminating() && !is_held {
+            self.objects.remove(&slot);
+            self.gone.insert(object.uid().to_owned(), object);
+            return None;
+        }
+        match kind {
+            Kind::Discovered => self.swept.insert(object.uid().to_owned(), object.clone()),
+            _ => self.objects.insert(slot, object.clone()),
+        };
+        Some(object)
+    }
+}
+
+fn mark_deleted(object: &mut Value, now: Timestamp) {
+    if object["metadata"]["deletionTimestamp"].is_null() {
+        object["metadata"]["deletionTimestamp"] = json!(Time(now));
+    }
+}
+
+/// Indexing would panic on a value that is not a map.
+pub(in crate::desk) fn field<'v>(parent: &'v mut Value, name: &str) -> &'v mut Value {
+    if !parent.is_object() {
+        *parent = json!({});
+    }
+    &mut parent[name]
+}

@@ -1,0 +1,111 @@
+//! What a plan says is what then happens, and what a command orders is what was shown.
+
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use serde_json::{Value, json};
+
+use super::model::{CLUSTER, World, key};
+use super::promises::seeded;
+use crate::Kind;
+use crate::desk::{Manifests, Named};
+
+const PLUGINS: [&str; 4] = ["a", "b", "c", "d"];
+
+fn named(kind: Kind, name: &str) -> Named {
+    Named { kind, key: key(kind, name) }
+}
+
+fn plugin() -> impl Strategy<Value = Value> {
+    let policies = (select(&["Skip", "Uninstall"][..]), select(&["Uninstall", "Uninstall", "Retain"][..]));
+    (policies, subsequence(&PLUGINS[..], 0..=2)).prop_map(|((on_destroy, policy), needs)| {
+        let needs: Value = needs.iter().map(|name| json!({ "plugin": name })).collect();
+        json!({ "onClusterDestroy": on_destroy, "deletionPolicy": policy, "dependsOn": needs })
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded(128))]
+
+    #[test]
+    fn a_teardown_goes_as_planned(
+        mode in select(&["Detach", "Offboard", "Destroy"][..]),
+        specs in proptest::collection::vec(plugin(), PLUGINS.len()),
+        identity in select(vec![Some("first"), Some("first"), Some("second"), None]),
+    ) {
+        let mut world = World::with(json!({}), &PLUGINS.map(|name| (name, json!({}))));
+        for (name, spec) in PLUGINS.into_iter().zip(specs) {
+            world.edit(Kind::Plugin, name, json!({ "spec": spec }));
+        }
+        world.identity = identity;
+        world.settle();
+        (world.writes, world.contacts) = (0, 0);
+        let plan = world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], Some(mode))).unwrap();
+        prop_assert_eq!((world.writes, world.contacts), (0, 0));
+
+        world.ask(|desk| desk.delete(&plan.deletions, Some(mode))).unwrap();
+        world.wait(135);
+        world.wait(135);
+        let (planned, report) = (&plan.deletions[0], world.all(Kind::Report).remove(0));
+        prop_assert_eq!(json!([planned.mode, planned.verdict]), json!([mode, report["status"]["verdict"]]));
+        prop_assert_eq!(planned.contacts_cluster, world.contacts > 0);
+        prop_assert!(planned.longest_seconds.is_none() || world.all(Kind::Cluster).is_empty());
+        let records = report["status"]["plugins"].as_array().cloned().unwrap_or_default();
+        let position = |name: &str| records.iter().position(|record| record["name"] == name);
+        for fate in &planned.plugins {
+            let at = position(&fate.named.key.name);
+            prop_assert_eq!(json!(fate.outcome), at.map_or(Value::Null, |at| records[at]["outcome"].clone()));
+            prop_assert!(at.is_none() || fate.after.iter().all(|earlier| position(earlier) < at));
+        }
+    }
+}
+
+#[test]
+fn an_object_that_changed_since_its_plan_is_not_deleted() {
+    let mut world = World::with(json!({}), &[]);
+    let plan = world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None)).unwrap();
+    world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "deletionPolicy": "Destroy" } }));
+    assert!(
+        world.ask(|desk| desk.delete(&plan.deletions, None)).unwrap_err().contains("edited after the plan")
+    );
+    world.add_cluster(CLUSTER, json!({}));
+    world.writes = 0;
+    _ = world.ask(|desk| desk.delete(&plan.deletions, None));
+    assert_eq!(world.writes, 0);
+}
+
+#[test]
+fn an_approval_is_refused_once_the_held_set_has_grown() {
+    let (mut world, preset) =
+        (World::fleet(2, json!({ "removal": { "maxUnapproved": 0 } })), named(Kind::Preset, "dns"));
+    world.label("c0", "test");
+    world.wait(60);
+    let shown = world.ask(|desk| desk.held(&preset)).unwrap().unwrap();
+    world.label("c1", "test");
+    world.settle();
+    assert!(world.ask(|desk| desk.approve(&preset, &shown)).unwrap_err().contains("nothing was approved"));
+}
+
+#[test]
+fn a_bad_file_names_its_line() {
+    let head = "# one\n---\napiVersion: unmoor.dev/v1alpha1\nkind: PluginPreset\nmetadata: {name: dns}\n";
+    let spec = "spec:\n  clusterSelector: {}\n  template:\n    spec:\n      targetNamespace: dns\n";
+    for (text, words) in [
+        (
+            format!("{head}{spec}      suspend: maybe\n"),
+            "f:11: spec.template.spec.suspend must be of the type boolean",
+        ),
+        (format!("{head}{spec}  rolout: {{}}\n"), "f:11: spec.rolout is not a field"),
+        (format!("{head}spec:\n  clusterSelector: {{}}\n"), "f:6: spec.template is missing"),
+        (format!("{head}{spec}{head}{spec}"), "f:14: PluginPreset fleet/dns is also at f:4"),
+        (head.replace("Preset", "Perset"), "f:4: kind and apiVersion"),
+        (
+            head.replace("dns}", "dns, labels: {a: 1}}"),
+            "f:5: metadata.labels.a is missing or of the wrong type",
+        ),
+        (format!("{head}spec: {{a: [}}\n"), "line 6"),
+        ("just words\n".to_owned(), "f:1: this is not a Kubernetes object"),
+    ] {
+        let error = Manifests::default().add("f", text.as_bytes(), "fleet").unwrap_err();
+        assert!(error.contains(words), "{error}");
+    }
+}

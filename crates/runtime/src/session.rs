@@ -1,0 +1,138 @@
+//! An operator's connection to the management cluster, with their own kubeconfig.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+use tokio::sync::Notify;
+use unmoor_core::desk::{Desk, Reply};
+use unmoor_core::{Kind, Selection};
+
+use crate::management::Management;
+use crate::management::follow::Following;
+use crate::request::{Failure, JSON, chain};
+use crate::startup::user_agent;
+
+const FIRST_ANSWER: Duration = Duration::from_secs(8);
+/// Changes within this time are shown together.
+const GATHERING: Duration = Duration::from_millis(150);
+
+/// Where the management cluster is, as kubectl is told.
+#[derive(Clone, Default)]
+pub struct Target {
+    /// Else `KUBECONFIG`, else `~/.kube/config`, else in-cluster.
+    pub kubeconfig: Option<PathBuf>,
+    /// Else the current one.
+    pub context: Option<String>,
+}
+
+impl Target {
+    async fn config(&self) -> Result<Config, String> {
+        let file = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(file) => file,
+            Err(_)
+                if self.kubeconfig.is_none()
+                    && let Ok(config) = Config::incluster() =>
+            {
+                return Ok(config);
+            }
+            // The parser's message quotes the file.
+            Err(KubeconfigError::Parse(_)) => {
+                return Err("the kubeconfig is not valid; try: kubectl config view".to_owned());
+            }
+            Err(error) => return Err(format!("{}; pass --kubeconfig or set KUBECONFIG", chain(&error))),
+        };
+        let names: Vec<&str> = file.contexts.iter().map(|context| &*context.name).collect();
+        if !self
+            .context
+            .as_deref()
+            .or(file.current_context.as_deref())
+            .is_some_and(|name| names.contains(&name))
+        {
+            return Err(format!(
+                "the kubeconfig has no such context; give --context one of: {}",
+                names.join(", ")
+            ));
+        }
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(file, &options)
+            .await
+            .map_err(|error| format!("cannot use the kubeconfig: {}", chain(&error)))
+    }
+
+    /// The context's namespace, without contacting the server.
+    pub async fn namespace(&self) -> Result<String, String> {
+        Ok(self.config().await?.default_namespace)
+    }
+}
+
+/// A client with a person's credentials, whose server has answered.
+pub(crate) async fn connect(mut config: Config) -> Result<Management, String> {
+    let url = config.cluster_url.clone();
+    config.headers.push(user_agent());
+    let client = Client::try_from(config).map_err(|error| match error {
+        // Its message holds what the program printed, which may be a token.
+        kube::Error::Auth(_) => {
+            "the kubeconfig's credentials cannot be had; if it uses exec, run that command to see why"
+                .to_owned()
+        }
+        error => format!("cannot use the kubeconfig: {}", chain(&error)),
+    })?;
+    let management = Management::new(client);
+    match management.hurried(FIRST_ANSWER).server.get("/version", JSON).await {
+        Ok(_) | Err(Failure::Refused { code: 403, .. }) => Ok(management),
+        Err(Failure::Refused { code: 401, .. }) => {
+            Err(format!("{url} refuses the credentials; log in again"))
+        }
+        Err(failure) => {
+            Err(format!("cannot reach {url}: {}; check the context and the network", failure.discreetly()))
+        }
+    }
+}
+
+/// A connection.
+pub struct Session(Management);
+
+impl Session {
+    /// It fails within ten seconds.
+    pub async fn open(target: &Target) -> Result<Self, String> {
+        connect(target.config().await?).await.map(Self)
+    }
+
+    /// The context's namespace.
+    pub fn namespace(&self) -> &str {
+        self.0.server.client.default_namespace()
+    }
+
+    /// Reads and writes as the question asks, until it has its answer.
+    pub async fn ask<T>(&self, mut question: impl FnMut(&Desk) -> Reply<T>) -> Result<T, String> {
+        self.0.ask(|facts, now| question(&Desk::new(facts, now))).await
+    }
+
+    /// Watches clusters, Plugins and presets in one namespace or, if it is empty, in all. It polls where that is refused.
+    pub fn changes(&self, namespace: &str) -> Changes {
+        let (notify, mut following) = (Arc::new(Notify::new()), Following::default());
+        let notifier = Arc::clone(&notify);
+        let changed: Arc<dyn Fn() + Send + Sync> = Arc::new(move || notifier.notify_one());
+        let selections = [Kind::Cluster, Kind::Plugin, Kind::Preset]
+            .map(|kind| Selection::all(kind.resource(), namespace));
+        following.set(&self.0, &selections, &changed);
+        Changes { notify, _following: following }
+    }
+}
+
+/// Watches, which end when this is dropped.
+pub struct Changes {
+    notify: Arc<Notify>,
+    _following: Following,
+}
+
+impl Changes {
+    /// Returns once something may have changed.
+    pub async fn next(&self) {
+        self.notify.notified().await;
+        tokio::time::sleep(GATHERING).await;
+    }
+}

@@ -1,0 +1,31 @@
+//! `unmoor check`.
+
+use clap::Args;
+use serde_json::json;
+
+use crate::flags::Connection;
+use crate::output::Output;
+use crate::screen::Tone;
+use crate::{Outcome, example, exit};
+
+#[derive(Args)]
+#[command(after_help = example("unmoor check"))]
+pub struct Flags {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(flags: Flags, before: Connection) -> Outcome {
+    let place = flags.connection.or(before).open().await?;
+    let checks = place.session.ask(|desk| desk.check()).await?;
+    flags.output.format.show(&json!({ "checks": checks }), |screen| {
+        for check in &checks {
+            let (tone, mark) = if check.ok { (Tone::Good, "✔ ") } else { (Tone::Bad, "✗ ") };
+            screen.words(tone, mark, "  ", &format!("{}: {}", check.name, check.message));
+            check.fix.iter().for_each(|command| screen.line("    ", command));
+        }
+    })?;
+    exit(checks.iter().all(|check| check.ok))
+}

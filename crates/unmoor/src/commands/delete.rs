@@ -1,0 +1,158 @@
+//! `unmoor delete`.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+use unmoor_api::Verdict;
+use unmoor_core::desk::{Conclusion, Deletion, Named, Row, Tier};
+
+use super::{forecast, report};
+use crate::flags::{Connection, Doomed, Place, Waiting};
+use crate::output::{self, Consent, Output};
+use crate::screen::{Screen, Tone, count};
+use crate::{Failure, Outcome, example, exit};
+
+/// An Event follows the write that it is about, so the record may be a moment late.
+const RECORD_TRIES: usize = 5;
+const RECORD_PAUSE: Duration = Duration::from_millis(400);
+
+#[derive(Args)]
+#[command(after_help = example("unmoor delete cluster edge-1 --policy Offboard\nunmoor delete cluster -l env=test --yes"))]
+pub struct Flags {
+    #[command(flatten)]
+    doomed: Doomed,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    waiting: Waiting,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(
+    Flags { doomed, consent, waiting, output, connection }: Flags,
+    before: Connection,
+) -> Outcome {
+    let (place, subjects) = doomed.find(connection.or(before)).await?;
+    let plan = place.session.ask(|desk| desk.forecast(&subjects, doomed.policy)).await?;
+    let deletions = &plan.deletions;
+    output::aside(|screen| {
+        deletions.iter().for_each(|deletion| forecast::draw(screen, deletion));
+        screen.gap();
+    });
+    output::caveats(plan.controller, &plan.unread);
+    let what = if let [only] = &subjects[..] {
+        only.to_string()
+    } else {
+        format!("these {}", count(subjects.len(), "object"))
+    };
+    consent.ask(&format!("Delete {what}?"))?;
+
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(|error| error.to_string())?;
+    place.session.ask(|desk| desk.delete(deletions, doomed.policy)).await?;
+    let bar = progress_bar(deletions);
+    let stopped = tokio::select! {
+        biased;
+        () = async {}, if !waiting.wait => None,
+        _ = interrupt.recv() => Some("Stopped watching."),
+        () = tokio::time::sleep(waiting.timeout()) => Some("The wait has timed out."),
+        () = follow(&place, deletions, &bar) => None,
+    };
+    bar.finish_and_clear();
+    if let Some(words) = stopped {
+        output::aside(|screen| screen.words(Tone::Wary, "", "", &format!("{words} The deletion goes on.")));
+    }
+    let conclusions = tokio::select! {
+        conclusions = conclude(&place, deletions) => conclusions?,
+        _ = interrupt.recv() => return exit(false),
+    };
+    output.format.show(&json!({ "deletions": conclusions }), |screen| {
+        conclusions.iter().for_each(|it| draw(screen, &place, it))
+    })?;
+    exit(
+        conclusions
+            .iter()
+            .all(|it| it.verdict == Verdict::Clean || (!waiting.wait && it.verdict == Verdict::Running)),
+    )
+}
+
+fn progress_bar(deletions: &[Deletion]) -> ProgressBar {
+    if !std::io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let bar = ProgressBar::new(deletions.iter().map(|deletion| deletion.plugins.len() as u64).sum());
+    let style = ProgressStyle::with_template("{spinner} [{bar:24}] {pos}/{len} plugins gone, {elapsed}");
+    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> "));
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}
+
+/// Tells of each Plugin that goes and of each thing that holds one up, until the objects have gone.
+async fn follow(place: &Place, deletions: &[Deletion], bar: &ProgressBar) {
+    let plugins = || deletions.iter().flat_map(|deletion| &deletion.plugins).map(|fate| &fate.named);
+    let mut namespaces =
+        deletions.iter().map(|deletion| &deletion.named).chain(plugins()).map(|named| &*named.key.namespace);
+    let first = namespaces.next().unwrap_or_default();
+    let changes = place.session.changes(if namespaces.all(|other| other == first) { first } else { "" });
+    let (mut told, mut last_failure) = (BTreeMap::<Named, String>::new(), None);
+    let tell =
+        |tone, text: &str| bar.suspend(|| output::aside(|screen| screen.words(tone, "  ", "    ", text)));
+    loop {
+        match place.session.ask(|desk| desk.progress(deletions)).await {
+            Err(cause) if last_failure.as_ref() == Some(&cause) => {}
+            Err(cause) => tell(Tone::Wary, &format!("Still trying: {}", last_failure.insert(cause))),
+            Ok(progress) => {
+                let mut is_news = |named: &Named, word: &str| {
+                    told.insert(named.clone(), word.to_owned()).as_deref() != Some(word)
+                };
+                for gone in plugins().filter(|named| progress.plugins.iter().all(|row| row.named != **named))
+                {
+                    if is_news(gone, "") {
+                        bar.inc(1);
+                        tell(Tone::Plain, &format!("{gone} is gone"));
+                    }
+                }
+                for Row { named, state } in progress.plugins.iter().chain(&progress.subjects) {
+                    if state.tier == Tier::Failing && state.deleting && is_news(named, &state.reason) {
+                        tell(Tone::Bad, &format!("{named}: {}: {}", state.reason, state.message));
+                    }
+                }
+                if progress.subjects.is_empty() {
+                    return;
+                }
+            }
+        }
+        changes.next().await;
+    }
+}
+
+async fn conclude(place: &Place, deletions: &[Deletion]) -> Result<Vec<Conclusion>, Failure> {
+    for _ in 0..RECORD_TRIES {
+        let conclusions = place.session.ask(|desk| desk.conclude(deletions)).await?;
+        if !conclusions.iter().any(|conclusion| conclusion.is_unrecorded) {
+            return Ok(conclusions);
+        }
+        tokio::time::sleep(RECORD_PAUSE).await;
+    }
+    Ok(place.session.ask(|desk| desk.conclude(deletions)).await?)
+}
+
+fn draw(
+    screen: &mut Screen,
+    place: &Place,
+    Conclusion { named, verdict, message, residue, .. }: &Conclusion,
+) {
+    if *verdict == Verdict::Running {
+        screen.words(Tone::Wary, "", "", &format!("The {named} is being deleted. To see what it waits for:"));
+        return screen.line("  ", &place.command_for("why", named));
+    }
+    screen.words((*verdict).into(), "", "  ", &format!("{verdict}: {named} is gone. {message}"));
+    report::draw_residue(screen, residue);
+}

@@ -1,0 +1,65 @@
+//! `unmoor disengage`.
+
+use clap::Args;
+use unmoor_core::desk::{Disengagement, Named};
+
+use crate::flags::Connection;
+use crate::output::{self, Consent, Output};
+use crate::screen::{Screen, Tone, count};
+use crate::{Failure, Outcome, example, exit};
+
+#[derive(Args)]
+#[command(after_help = example("unmoor disengage\nunmoor crds | kubectl delete -f -"))]
+pub struct Flags {
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(flags: Flags, before: Connection) -> Outcome {
+    let connection = flags.connection.or(before);
+    if connection.namespace.is_some() {
+        return Err(Failure::Usage(
+            "disengage covers the whole management cluster, and takes no namespace".to_owned(),
+        ));
+    }
+    let place = connection.open().await?;
+    let plan = place.session.ask(|desk| desk.disengagement()).await?;
+    let is_empty = plan.releases.is_empty() && plan.sources.is_empty() && plan.finalizers.is_empty();
+    if !is_empty {
+        output::aside(|screen| draw(screen, &plan));
+        flags.consent.ask("Take unmoor out of this management cluster?")?;
+        place.session.ask(|desk| desk.disengage()).await?;
+    }
+    flags.output.format.show(&plan, |screen| {
+        screen.say("unmoor has no hold on anything. To remove its objects and CRDs:");
+        screen.line(
+            "  ",
+            &format!("{} crds | {}", crate::program(), place.command(&["kubectl", "delete", "-f", "-"])),
+        );
+    })?;
+    exit(true)
+}
+
+fn draw(screen: &mut Screen, plan: &Disengagement) {
+    let Disengagement { releases, unparked, left_suspended, sources, finalizers } = plan;
+    let (releases, sources) = (count(releases.len(), "HelmRelease"), count(sources.len(), "chart source"));
+    screen.say(&format!(
+        "In every namespace, {releases} and {sources} lose unmoor's labels and stay under plain Flux, and unmoor's \
+         finalizer is taken off {}. Nothing is uninstalled.",
+        count(finalizers.len(), "object")
+    ));
+    let mut list = |tone, title: &str, objects: &[Named]| {
+        if !objects.is_empty() {
+            screen.gap();
+            screen.words(tone, "", "", title);
+            objects.iter().for_each(|named| screen.line("  ", &named.key.to_string()));
+        }
+    };
+    list(Tone::Plain, "These HelmReleases are parked, and are resumed:", unparked);
+    list(Tone::Wary, "These stay suspended, since they were not merely parked:", left_suspended);
+    screen.gap();
+}

@@ -1,0 +1,115 @@
+//! Drawing what a deletion would do.
+
+use unmoor_api::{Mode, Outcome, Verdict};
+use unmoor_core::Kind;
+use unmoor_core::desk::{Deletion, Fate};
+
+use super::short;
+use crate::screen::{Screen, Text, Tone, count, harmless, span};
+
+fn release(fate: &Fate) -> Text {
+    let (tone, words) = match fate.outcome {
+        None => return Text(Tone::Bad, format!("stays: {}", fate.message)),
+        Some(Outcome::Uninstalled) => (Tone::Wary, "uninstalled"),
+        Some(Outcome::Skipped) => (Tone::Plain, "skipped: goes with the cluster"),
+        Some(Outcome::Retained) => (Tone::Plain, "left running"),
+        Some(Outcome::HandedOver) => (Tone::Plain, "handed over to another plugin"),
+        Some(Outcome::NeverInstalled) => (Tone::Plain, "never installed"),
+        Some(Outcome::Abandoned) => (Tone::Bad, "abandoned: cannot be uninstalled"),
+        Some(Outcome::Incomplete | Outcome::Unverified) => (Tone::Bad, "may be left: cannot be checked"),
+    };
+    Text(tone, words.to_owned())
+}
+
+pub fn draw(screen: &mut Screen, deletion: &Deletion) {
+    let Deletion { named, mode, drains, plugins, steps, swept, .. } = deletion;
+    screen.gap();
+    let meaning = match mode {
+        Some(Mode::Detach) => " is a Detach: it lives on, with its addons".to_owned(),
+        Some(Mode::Offboard) => " is an Offboard: it lives on, without its addons".to_owned(),
+        Some(Mode::Destroy) => " is a Destroy: the cluster itself is going away".to_owned(),
+        None if named.kind == Kind::Preset => format!(" deletes its {}", count(plugins.len(), "plugin")),
+        None => " does this".to_owned(),
+    };
+    screen.say(&format!("Deleting {named}{meaning}."));
+    screen.gap();
+    if !drains.is_empty() {
+        let names: Vec<String> = drains.iter().map(ToString::to_string).collect();
+        screen.words(Tone::Wary, "", "", &format!("First its {} are deleted.", names.join(" and ")));
+        screen.gap();
+    }
+    if !plugins.is_empty() {
+        let row = |fate: &Fate| {
+            let wave = fate.wave.map_or("-".to_owned(), |wave| wave.to_string());
+            [wave.into(), short(&fate.named.key, &named.key.namespace).into(), release(fate)]
+        };
+        screen.table(["ORDER", "PLUGIN", "RELEASE"], plugins.iter().map(row));
+        screen.gap();
+    }
+    if plugins.iter().any(|fate| fate.created_again) {
+        screen.words(Tone::Wary, "", "", "Its preset then creates it again.");
+    }
+    if !steps.is_empty() {
+        let runs = format!("Then {} ({})", count(steps.len(), "policy step"), steps.join(", "));
+        screen.say(&format!(
+            "{runs} {}",
+            if swept.is_empty() { "would find nothing to delete." } else { "would delete:" }
+        ));
+        swept.iter().for_each(|object| screen.line("  ", object));
+        screen.gap();
+    }
+    let contact =
+        if deletion.contacts_cluster { "The cluster is contacted." } else { "No cluster is contacted." };
+    let limit = match deletion.longest_seconds {
+        Some(seconds) => format!("It takes at most {}.", span(seconds)),
+        None => "It has no time limit: whatever fails is retried.".to_owned(),
+    };
+    screen.say(&format!("{contact} {limit}"));
+    let prospect = match deletion.verdict {
+        Verdict::Clean => return,
+        Verdict::Blocked | Verdict::Running => "it would not finish".to_owned(),
+        verdict => format!("it would end as {verdict}"),
+    };
+    let is_told = named.kind == Kind::Plugin && deletion.verdict == Verdict::Blocked;
+    let cause = if is_told { "" } else { &deletion.message };
+    screen.words(Tone::Bad, "", "", &format!("As things stand, {prospect}. {cause}"));
+}
+
+/// An arrow leads from what goes first to what waits for it.
+pub fn mermaid(deletions: &[Deletion]) -> String {
+    let label =
+        |text: &str| harmless(text).replace(|c: char| !c.is_alphanumeric() && !" -./:".contains(c), " ");
+    let mut lines = vec!["flowchart LR".to_owned()];
+    for (group, Deletion { named, drains, plugins, steps, .. }) in deletions.iter().enumerate() {
+        lines.push(format!("  subgraph g{group}[\"{}\"]", label(&named.to_string())));
+        let id = |index: usize| format!("g{group}p{index}");
+        let waits_for = |later: &Fate, earlier: &Fate| {
+            (&later.named.key.namespace, &later.cluster) == (&earlier.named.key.namespace, &earlier.cluster)
+                && later.after.contains(&earlier.named.key.name)
+        };
+        lines.extend((!drains.is_empty()).then(|| format!("    g{group}drain([drain])")));
+        for (index, fate) in plugins.iter().enumerate() {
+            let outcome = fate.outcome.map_or("stays".to_owned(), |outcome| outcome.to_string());
+            lines.push(format!("    {}[\"{}: {outcome}\"]", id(index), label(&fate.named.key.name)));
+            lines.extend(
+                (!drains.is_empty() && fate.after.is_empty())
+                    .then(|| format!("    g{group}drain --> {}", id(index))),
+            );
+            let is_direct = |earlier: &Fate| {
+                waits_for(fate, earlier)
+                    && !plugins.iter().any(|between| waits_for(fate, between) && waits_for(between, earlier))
+            };
+            let earlier = plugins.iter().enumerate().filter(|(_, earlier)| is_direct(earlier));
+            lines.extend(earlier.map(|(from, _)| format!("    {} --> {}", id(from), id(index))));
+            let is_last = !steps.is_empty() && !plugins.iter().any(|later| waits_for(later, fate));
+            lines.extend(is_last.then(|| format!("    {} --> g{group}s0", id(index))));
+        }
+        for (index, step) in steps.iter().enumerate() {
+            let before =
+                index.checked_sub(1).map(|before| format!("g{group}s{before} --> ")).unwrap_or_default();
+            lines.push(format!("    {before}g{group}s{index}([\"{}\"])", label(step)));
+        }
+        lines.push("  end".to_owned());
+    }
+    lines.join("\n") + "\n"
+}

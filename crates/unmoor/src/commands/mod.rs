@@ -1,0 +1,19 @@
+//! The operator's commands. Each asks `core`'s desk, and draws the answer.
+
+pub mod add;
+pub mod check;
+pub mod control;
+pub mod delete;
+pub mod disengage;
+mod forecast;
+pub mod plan;
+pub mod report;
+pub mod status;
+pub mod why;
+
+use unmoor_core::Key;
+
+/// A name, with its namespace unless that is the one that was asked about.
+fn short(key: &Key, namespace: &str) -> String {
+    if key.namespace == namespace { key.name.clone() } else { key.to_string() }
+}

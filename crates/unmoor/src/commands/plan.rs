@@ -1,0 +1,115 @@
+//! `unmoor plan`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, ValueEnum};
+use unmoor_core::Key;
+use unmoor_core::desk::{Action, Manifests, Presence, Proposal};
+
+use super::{forecast, short};
+use crate::flags::{self, Connection, Doomed};
+use crate::output::{self, Format};
+use crate::screen::{Screen, Text, Tone, count};
+use crate::{Failure, Outcome, example, exit};
+
+#[derive(Args)]
+#[command(after_help = example("unmoor plan cluster edge-1 --policy Offboard\nunmoor plan -f presets.yaml --detailed-exitcode"))]
+pub struct Flags {
+    #[command(flatten)]
+    doomed: Doomed,
+    /// Plan applying the presets and cluster labels in this file, or - for standard input; may be repeated
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["objects", "selector", "policy"])]
+    filename: Vec<PathBuf>,
+    /// Exit 3 if anything would be removed
+    #[arg(long)]
+    detailed_exitcode: bool,
+    /// How to print the result; mermaid draws the order of a deletion
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Drawing,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Drawing {
+    Text,
+    Json,
+    Yaml,
+    Mermaid,
+}
+
+pub async fn run(flags: Flags, before: Connection) -> Outcome {
+    let format = match flags.output {
+        Drawing::Text => Some(Format::Text),
+        Drawing::Json => Some(Format::Json),
+        Drawing::Yaml => Some(Format::Yaml),
+        Drawing::Mermaid => None,
+    };
+    let connection = flags.connection.or(before);
+    let removes = if flags.filename.is_empty() {
+        let (place, subjects) = flags.doomed.find(connection).await?;
+        let plan = place.session.ask(|desk| desk.forecast(&subjects, flags.doomed.policy)).await?;
+        match format {
+            Some(format) => format
+                .show(&plan, |screen| plan.deletions.iter().for_each(|it| forecast::draw(screen, it)))?,
+            None => output::print(&forecast::mermaid(&plan.deletions))?,
+        }
+        output::caveats(plan.controller, &plan.unread);
+        true
+    } else {
+        let format =
+            format.ok_or(Failure::Usage("-o mermaid draws a deletion, and not a file".to_owned()))?;
+        apply(&flags.filename, format, connection).await?
+    };
+    if removes && flags.detailed_exitcode { Ok(ExitCode::from(3)) } else { exit(true) }
+}
+
+/// Whether anything would be removed.
+async fn apply(files: &[PathBuf], format: Format, connection: Connection) -> Result<bool, Failure> {
+    let place = connection.open().await?;
+    let mut manifests = Manifests::default();
+    for file in files {
+        let added = flags::read(file)
+            .and_then(|bytes| manifests.add(&file.to_string_lossy(), &bytes, &place.namespace));
+        added.map_err(Failure::Usage)?;
+    }
+    let proposal = place.session.ask(|desk| desk.propose(&manifests)).await?;
+    format.show(&proposal, |screen| draw(screen, &proposal, &place.namespace))?;
+    output::caveats(Presence::Unknown, &proposal.unread);
+    if manifests.ignored > 0 {
+        output::aside(|screen| {
+            screen.say(&format!("Not planned: {} of another kind.", count(manifests.ignored, "object")))
+        });
+    }
+    Ok(proposal.changes.iter().any(|change| change.action == Action::Remove))
+}
+
+fn draw(screen: &mut Screen, Proposal { changes, failures, .. }: &Proposal, namespace: &str) {
+    let tone = |action| match action {
+        Action::Remove => Tone::Bad,
+        Action::Upgrade => Tone::Wary,
+        Action::Install => Tone::Good,
+    };
+    if !changes.is_empty() {
+        let rows = changes.iter().map(|change| {
+            let action = Text(tone(change.action), change.action.to_string());
+            [
+                action,
+                short(&change.named.key, namespace).into(),
+                Text::from(&change.cluster),
+                Text::from(&change.detail),
+            ]
+        });
+        screen.table(["ACTION", "PLUGIN", "CLUSTER", "DETAIL"], rows);
+    }
+    screen.gap();
+    for failure in failures {
+        let cluster = short(&Key::new(&failure.namespace, &failure.cluster), namespace);
+        screen.words(Tone::Bad, "", "  ", &format!("On {cluster}, {}: {}", failure.reason, failure.message));
+    }
+    screen.gap();
+    let [install, upgrade, remove] = [Action::Install, Action::Upgrade, Action::Remove]
+        .map(|action| changes.iter().filter(|change| change.action == action).count());
+    screen.say(&format!("Plan: {install} to install, {upgrade} to upgrade, {remove} to remove."));
+}

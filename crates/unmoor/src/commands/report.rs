@@ -1,0 +1,184 @@
+//! `unmoor report`.
+
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::json;
+use unmoor_api::{Location, Residue, ResidueState, TeardownReport, TeardownReportStatus, Verdict};
+use unmoor_core::desk::Presence;
+use unmoor_core::{Key, Kind};
+
+use super::short;
+use crate::flags::{Connection, Names};
+use crate::output::{self, Output};
+use crate::screen::{Screen, Text, Tone, span, toned};
+use crate::{Outcome, example, exit};
+
+const BAR_WIDTH: f64 = 20.0;
+
+#[derive(Args)]
+#[command(after_help = example("unmoor report edge-1\nunmoor report --residue"))]
+pub struct Flags {
+    /// Show the newest report about this cluster or plugin, or the report of this name
+    #[arg(value_name = "CLUSTER", num_args = 0..=2)]
+    cluster: Vec<String>,
+    /// List the reports about every namespace
+    #[arg(short = 'A', long, conflicts_with = "cluster")]
+    all_namespaces: bool,
+    /// List everything that is still left, in every namespace unless -n names one
+    #[arg(long, conflicts_with = "cluster")]
+    residue: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn status(report: &TeardownReport) -> TeardownReportStatus {
+    report.status.clone().unwrap_or_default()
+}
+
+fn subject(report: &TeardownReport) -> Key {
+    Key::new(&report.spec.subject.namespace, &report.spec.subject.name)
+}
+
+pub async fn run(flags: Flags, before: Connection) -> Outcome {
+    let names =
+        (!flags.cluster.is_empty()).then(|| Names::one(&flags.cluster, &[Kind::Cluster])).transpose()?;
+    let (connection, format) = (flags.connection.or(before), flags.output.format);
+    let is_everywhere = flags.all_namespaces || (flags.residue && connection.namespace.is_none());
+    let place = connection.open().await?;
+    if let Some(names) = names {
+        let wanted = names.first(&place.namespace)?.key;
+        let report = place.session.ask(|desk| desk.report(&wanted)).await?;
+        format.show(&report, |screen| draw(screen, &report))?;
+        return exit(status(&report).verdict == Verdict::Clean);
+    }
+    let scope = place.scope(is_everywhere);
+    let (mut reports, unread) = place.session.ask(|desk| desk.reports(scope)).await?;
+    reports.retain(|report| !flags.residue || !status(report).residue.is_empty());
+    let draw = if flags.residue { draw_all_residue } else { draw_list };
+    format.show(&json!({ "reports": reports, "unread": unread }), |screen| draw(screen, &reports, scope))?;
+    output::caveats(Presence::Unknown, &unread);
+    exit(unread.causes().is_empty() && (!flags.residue || reports.is_empty()))
+}
+
+fn draw_list(screen: &mut Screen, reports: &[TeardownReport], scope: &str) {
+    if reports.is_empty() {
+        return screen.say(&match scope {
+            "" => "There is no report.".to_owned(),
+            _ => format!("There is no report about the namespace {scope}. Try -A."),
+        });
+    }
+    let row = |report: &TeardownReport| {
+        let status = status(report);
+        let how = status.mode.map_or(report.spec.subject.kind.clone(), |mode| mode.to_string());
+        let started = report.spec.started.0.strftime("%F %R");
+        [
+            short(&subject(report), scope).into(),
+            how.into(),
+            toned(status.verdict),
+            status.residue.len().into(),
+            Text::from(started),
+        ]
+    };
+    screen.table(["NAME", "REMOVAL", "VERDICT", "LEFT", "STARTED (UTC)"], reports.iter().map(row));
+}
+
+fn draw_all_residue(screen: &mut Screen, reports: &[TeardownReport], _: &str) {
+    if reports.is_empty() {
+        screen.say("No report names anything that is left.");
+    }
+    for report in reports {
+        screen.gap();
+        screen.say(&format!("From {} {}:", report.spec.subject.kind, subject(report)));
+        draw_residue(screen, &status(report).residue);
+    }
+}
+
+fn draw(screen: &mut Screen, report: &TeardownReport) {
+    let (status, started) = (status(report), report.spec.started.0);
+    let end = status.finished.as_ref().map_or_else(Timestamp::now, |finished| finished.0);
+    screen.words(status.verdict.into(), "", "  ", &format!("{}: {}", status.verdict, status.message));
+    let how = [status.mode.map(|mode| mode.to_string()), status.cause.map(|cause| format!("cause {cause}"))];
+    let how: String = how.iter().flatten().map(|part| format!("{part}, ")).collect();
+    let tense = if status.finished.is_some() { "took" } else { "so far" };
+    screen.say(&format!(
+        "{} {}: {how}{tense} {}",
+        report.spec.subject.kind,
+        subject(report),
+        took(started, end)
+    ));
+    screen.say(&format!("Started {} UTC. Report {}", started.strftime("%F %T"), Key::of(&report.metadata)));
+
+    let whole = end.duration_since(started).as_secs_f64().max(0.001);
+    let row = |name: String, from: Timestamp, to: Option<Timestamp>, result: Text| {
+        let cell = |time: Timestamp| {
+            (time.duration_since(started).as_secs_f64() / whole * BAR_WIDTH).clamp(0.0, BAR_WIDTH) as usize
+        };
+        let (width, to) = (BAR_WIDTH as usize, to.unwrap_or(end));
+        let first = cell(from).min(width - 1);
+        let filled = first..cell(to).max(first + 1);
+        let bar: String = (0..width).map(|at| if filled.contains(&at) { '█' } else { '·' }).collect();
+        [name.into(), Text(result.0, bar), took(from, to).into(), result]
+    };
+    let ending = |is_over: bool, has_left: bool| match (is_over, has_left) {
+        (false, _) => Text(Tone::Wary, "under way".to_owned()),
+        (_, true) => Text(Tone::Bad, "left something".to_owned()),
+        _ => Text(Tone::Good, "done".to_owned()),
+    };
+    let drains = status.drains.iter().map(|it| {
+        let finished = it.finished.as_ref().map(|time| time.0);
+        let result = if finished.is_some() { "ended".into() } else { ending(false, false) };
+        row(format!("drain {}", it.drain), it.started.0, finished, result)
+    });
+    let plugins = status.plugins.iter().map(|it| {
+        let tone = if it.outcome.is_clean() { Tone::Good } else { Tone::Bad };
+        row(it.name.clone(), started, Some(it.settled.0), Text(tone, it.outcome.to_string()))
+    });
+    let steps = status.steps.iter().map(|it| {
+        let finished = it.finished.as_ref().map(|time| time.0);
+        row(
+            format!("step {}", it.name),
+            it.started.0,
+            finished,
+            ending(finished.is_some(), it.left_something),
+        )
+    });
+    let rows: Vec<_> = drains.chain(plugins).chain(steps).collect();
+    if !rows.is_empty() {
+        screen.gap();
+        screen.table(["PART", "TIMELINE", "TOOK", "RESULT"], rows);
+    }
+    draw_residue(screen, &status.residue);
+}
+
+fn took(from: Timestamp, to: Timestamp) -> String {
+    match to.duration_since(from).as_secs_f64().max(0.0) {
+        seconds if seconds < 60.0 => format!("{seconds:.1}s"),
+        seconds => span(seconds as i64),
+    }
+}
+
+pub fn draw_residue(screen: &mut Screen, residue: &[Residue]) {
+    for item in residue {
+        let (tone, state) = match item.state {
+            ResidueState::Present => (Tone::Bad, "is left"),
+            ResidueState::Unknown => (Tone::Wary, "may be left"),
+        };
+        let place = if item.location == Location::Management { "management" } else { "workload" };
+        screen.gap();
+        screen.words(
+            tone,
+            "",
+            "  ",
+            &format!(
+                "{} {} {state} on the {place} cluster",
+                item.kind,
+                Key::new(&item.namespace, &item.name)
+            ),
+        );
+        let holders = (!item.held_by.is_empty()).then(|| format!(" Held by {}.", item.held_by.join(", ")));
+        screen.words(Tone::Plain, "  ", "  ", &format!("{}.{}", item.reason, holders.unwrap_or_default()));
+        screen.words(Tone::Plain, "  ", "  ", &item.remedy);
+    }
+}

@@ -1,0 +1,168 @@
+//! `unmoor status`.
+
+use std::io::IsTerminal;
+
+use clap::Args;
+use unmoor_core::Kind;
+use unmoor_core::desk::{Branch, ClusterRow, Overview, Row, Tier};
+
+use super::short;
+use crate::flags::{Connection, Names, Place};
+use crate::output::{self, Format, Output};
+use crate::screen::{Screen, Text, Tone, count, toned};
+use crate::{Outcome, example, exit};
+
+#[derive(Args)]
+#[command(after_help = example("unmoor status -A\nunmoor status edge-1 --watch"))]
+pub struct Flags {
+    /// The cluster to show as a tree
+    #[arg(value_name = "CLUSTER", num_args = 0..=2)]
+    cluster: Vec<String>,
+    /// Show every namespace
+    #[arg(short = 'A', long, conflicts_with = "cluster")]
+    all_namespaces: bool,
+    /// Show it again whenever it changes
+    #[arg(short, long)]
+    watch: bool,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(flags: Flags, before: Connection) -> Outcome {
+    let names =
+        (!flags.cluster.is_empty()).then(|| Names::one(&flags.cluster, &[Kind::Cluster])).transpose()?;
+    let place = flags.connection.or(before).open().await?;
+    let cluster = names.map(|names| names.first(&place.namespace)).transpose()?;
+    let (scope, format) = (place.scope(flags.all_namespaces), flags.output.format);
+    let read = || {
+        place.session.ask(|desk| match &cluster {
+            Some(cluster) => desk.overview_of(&cluster.key),
+            None => desk.overview(scope, &place.namespace),
+        })
+    };
+    let changes = flags.watch.then(|| place.session.changes(scope));
+    let (mut overview, mut shown) = (read().await?, String::new());
+    loop {
+        let text = format.render(&overview, |screen| match (&cluster, overview.clusters.first()) {
+            (Some(_), Some(cluster)) => draw_cluster(screen, &place, cluster),
+            _ => draw_fleet(screen, &place, scope, &overview),
+        })?;
+        if text != shown {
+            let separator = match format {
+                Format::Text if flags.watch && std::io::stdout().is_terminal() => "\x1b[H\x1b[2J",
+                Format::Yaml if !shown.is_empty() => "---\n",
+                Format::Text if !shown.is_empty() => "\n",
+                _ => "",
+            };
+            output::print(&format!("{separator}{text}"))?;
+            output::caveats(overview.controller, &overview.unread);
+            shown = text;
+        }
+        let Some(changes) = &changes else { return exit(true) };
+        changes.next().await;
+        overview = read().await?;
+    }
+}
+
+fn draw_fleet(screen: &mut Screen, place: &Place, scope: &str, overview: &Overview) {
+    let Overview { clusters, presets, other_plugins, unclean_reports, unread, .. } = overview;
+    let row = |cluster: &ClusterRow| {
+        let worst = cluster.worst();
+        let detail = match worst.named.kind {
+            _ if worst.state.tier == Tier::Ready => String::new(),
+            Kind::Plugin => format!("{}: {}", worst.named.key.name, worst.state.reason),
+            _ => worst.state.reason.clone(),
+        };
+        let plugins = cluster.plugins.as_ref().map_or("?".to_owned(), |plugins| {
+            format!(
+                "{}/{}",
+                plugins.iter().filter(|it| it.row.state.tier == Tier::Ready).count(),
+                plugins.len()
+            )
+        });
+        let policy = cluster.deletion_policy.map(|mode| mode.to_string()).unwrap_or_default();
+        [
+            short(&cluster.row.named.key, scope).into(),
+            toned(worst.state.tier),
+            plugins.into(),
+            policy.into(),
+            detail.into(),
+        ]
+    };
+    match (clusters.is_empty(), scope) {
+        (false, _) => {
+            screen.table(["CLUSTER", "STATE", "PLUGINS", "ON DELETE", "DETAIL"], clusters.iter().map(row))
+        }
+        _ if !unread.causes().is_empty() => {
+            screen.say("No cluster is to be seen, but not everything could be read.")
+        }
+        (_, "") => screen.say("There is no cluster in any namespace."),
+        _ => screen.say(&format!("There is no cluster in the namespace {scope}. Try -A.")),
+    }
+    for (title, rows) in [("PRESET", presets), ("OTHER PLUGIN", other_plugins)]
+        .into_iter()
+        .filter(|(_, rows)| !rows.is_empty())
+    {
+        let row = |row: &Row| {
+            [short(&row.named.key, scope).into(), toned(row.state.tier), Text::from(&row.state.reason)]
+        };
+        screen.gap();
+        screen.table([title, "STATE", "REASON"], rows.iter().map(row));
+    }
+    hint(screen, place, clusters.iter().map(ClusterRow::worst).chain(presets).chain(other_plugins));
+    if *unclean_reports > 0 {
+        screen.gap();
+        screen.words(
+            Tone::Wary,
+            "",
+            "",
+            &format!("{} left something behind, or may have:", count(*unclean_reports, "removal")),
+        );
+        screen.line("  ", &place.command(&["unmoor", "report", "--residue"]));
+    }
+}
+
+fn hint<'a>(screen: &mut Screen, place: &Place, mut rows: impl Iterator<Item = &'a Row>) {
+    if let Some(row) = rows.find(|row| row.state.tier == Tier::Failing) {
+        screen.gap();
+        screen.say("For the cause and the remedy:");
+        screen.line("  ", &place.command_for("why", &row.named));
+    }
+}
+
+fn draw_cluster(screen: &mut Screen, place: &Place, cluster: &ClusterRow) {
+    let plugins = cluster.plugins.as_deref().unwrap_or_default();
+    let line = |name: String, row: &Row, version: &Option<String>| {
+        [
+            name.into(),
+            toned(row.state.tier),
+            version.clone().unwrap_or_default().into(),
+            Text::from(&row.state.reason),
+        ]
+    };
+    let branch = |(index, branch): (usize, &Branch)| {
+        let goes_on = |depth| {
+            plugins[index + 1..]
+                .iter()
+                .find(|later| later.depth <= depth)
+                .is_some_and(|later| later.depth == depth)
+        };
+        let stem: String =
+            (0..branch.depth).map(|depth| if goes_on(depth) { "│  " } else { "   " }).collect();
+        let twig = if goes_on(branch.depth) { "├─" } else { "└─" };
+        line(format!("{stem}{twig} {}", branch.row.named.key.name), &branch.row, &branch.version)
+    };
+    let root = line(cluster.row.named.key.name.clone(), &cluster.row, &cluster.version);
+    screen.table(
+        ["NAME", "STATE", "VERSION", "REASON"],
+        [root].into_iter().chain(plugins.iter().enumerate().map(branch)),
+    );
+    let rows = || [&cluster.row].into_iter().chain(plugins.iter().map(|branch| &branch.row));
+    screen.gap();
+    for Row { named, state } in rows().filter(|row| row.state.tier != Tier::Ready) {
+        screen.words(Tone::Plain, "", "  ", &format!("{}: {}", named.key.name, state.message));
+    }
+    hint(screen, place, rows());
+}

@@ -1,0 +1,92 @@
+//! `unmoor why`.
+
+use clap::Args;
+use unmoor_core::Kind;
+use unmoor_core::desk::{Finding, Remedy};
+
+use crate::flags::{Connection, Names, Place};
+use crate::output::{self, Output};
+use crate::screen::{Screen, Tone};
+use crate::{Outcome, example, exit};
+
+#[derive(Args)]
+#[command(after_help = example("unmoor why cluster edge-1\nunmoor why namespace/tenant-a"))]
+pub struct Flags {
+    /// cluster, plugin, preset or namespace, then a name; or KIND/NAME
+    #[arg(value_name = "OBJECT", required = true)]
+    object: Vec<String>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(flags: Flags, before: Connection) -> Outcome {
+    let names = Names::one(&flags.object, &[Kind::Cluster, Kind::Plugin, Kind::Preset, Kind::Namespace])?;
+    let place = flags.connection.or(before).open().await?;
+    let named = names.first(&place.namespace)?;
+    let diagnosis = place.session.ask(|desk| desk.why(&named)).await?;
+    flags.output.format.show(&diagnosis, |screen| {
+        let mut remedies = Vec::new();
+        draw(screen, &diagnosis.finding, ("", ""), &mut remedies);
+        for (finding, remedy) in &remedies {
+            draw_remedy(screen, &place, (remedies.len() > 1).then_some(finding), remedy);
+        }
+    })?;
+    output::caveats(diagnosis.controller, &diagnosis.unread);
+    exit(true)
+}
+
+fn draw<'f>(
+    screen: &mut Screen,
+    finding: &'f Finding,
+    (twig, stem): (&str, &str),
+    remedies: &mut Vec<(&'f Finding, &'f Remedy)>,
+) {
+    let Finding { kind, name, reason, message, because, not_followed, .. } = finding;
+    let is_root_cause = because.is_empty() && (!twig.is_empty() || finding.remedy.is_some());
+    screen.words(
+        if is_root_cause { Tone::Bad } else { Tone::Plain },
+        twig,
+        stem,
+        &format!("{kind} {name}: {reason}"),
+    );
+    // A link's message mostly repeats its cause's.
+    if because.is_empty()
+        || finding.remedy.as_ref().is_some_and(|_| !because.iter().any(|cause| repeats(message, cause)))
+    {
+        let indent = format!("{stem}{}", if because.is_empty() { "  " } else { "│ " });
+        screen.words(Tone::Plain, &indent, &indent, message);
+    }
+    for (index, cause) in because.iter().enumerate() {
+        let (twig, more) = if index + 1 == because.len() && *not_followed == 0 {
+            ("└─ ", "   ")
+        } else {
+            ("├─ ", "│  ")
+        };
+        draw(screen, cause, (&format!("{stem}{twig}"), &format!("{stem}{more}")), remedies);
+    }
+    if *not_followed > 0 {
+        screen.line(stem, &format!("└─ and {not_followed} more"));
+    }
+    remedies.extend(finding.remedy.iter().map(|remedy| (finding, remedy)));
+}
+
+fn repeats(message: &str, cause: &Finding) -> bool {
+    let start: String = cause.message.chars().take(30).collect();
+    message.contains(&start)
+}
+
+fn draw_remedy(
+    screen: &mut Screen,
+    place: &Place,
+    about: Option<&&Finding>,
+    Remedy { purpose, command, leaves }: &Remedy,
+) {
+    screen.gap();
+    screen.say(&about.map_or(format!("To {purpose}:"), |about| {
+        format!("For {} {}, to {purpose}:", about.kind, about.name)
+    }));
+    screen.line("  ", &place.command(command));
+    screen.words(Tone::Wary, "", "  ", &format!("Left behind: {leaves}."));
+}

@@ -1,0 +1,261 @@
+//! The flags and arguments that the operator's commands share.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use clap::{ArgAction, Args};
+use unmoor_api::Selector;
+use unmoor_core::desk::Named;
+use unmoor_core::{FILE_LIMIT, Key, Kind, parse_selector, quoted};
+use unmoor_runtime::{Session, Target};
+
+use crate::Failure;
+
+#[derive(Args, Clone, Default, PartialEq)]
+#[command(next_help_heading = "Connection", about = None, long_about = None)]
+pub struct Connection {
+    /// The management cluster's kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context to use [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_parser = name)]
+    pub namespace: Option<String>,
+}
+
+/// A connection, and the namespace that was meant.
+pub struct Place {
+    pub session: Session,
+    pub namespace: String,
+    connection: Connection,
+}
+
+impl Connection {
+    pub fn or(self, before: Self) -> Self {
+        Self {
+            kubeconfig: self.kubeconfig.or(before.kubeconfig),
+            context: self.context.or(before.context),
+            namespace: self.namespace.or(before.namespace),
+        }
+    }
+
+    pub fn target(&self) -> Target {
+        Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+
+    pub async fn open(self) -> Result<Place, Failure> {
+        let session = Session::open(&self.target()).await?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| session.namespace().to_owned());
+        Ok(Place { session, namespace, connection: self })
+    }
+}
+
+impl Place {
+    /// The namespace to list in, which is empty for all.
+    pub fn scope(&self, all_namespaces: bool) -> &str {
+        if all_namespaces { "" } else { &self.namespace }
+    }
+
+    /// A command to paste, which reaches the same cluster as this one did.
+    pub fn command(&self, words: &[impl AsRef<str>]) -> String {
+        let Connection { kubeconfig, context, .. } = &self.connection;
+        let mut words = words.iter().map(|word| quoted(word.as_ref()));
+        let program =
+            words.next().map(|first| if first == "unmoor" { crate::program().to_owned() } else { first });
+        let kubeconfig =
+            kubeconfig.iter().map(|path| format!("--kubeconfig {}", quoted(&path.to_string_lossy())));
+        let context = context.iter().map(|name| format!("--context {}", quoted(name)));
+        program.into_iter().chain(kubeconfig).chain(context).chain(words).collect::<Vec<_>>().join(" ")
+    }
+
+    /// `unmoor VERB KIND NAME` for this object.
+    pub fn command_for(&self, verb: &str, named: &Named) -> String {
+        self.command(&["unmoor", "-n", &named.key.namespace, verb, named.noun(), &named.key.name])
+    }
+}
+
+pub fn name(text: &str) -> Result<String, String> {
+    match text {
+        _ if text.trim_matches('.').is_empty() || text.contains('/') => {
+            Err(format!("{text:?} cannot be a name"))
+        }
+        _ => Ok(text.to_owned()),
+    }
+}
+
+pub const OURS: [Kind; 3] = [Kind::Cluster, Kind::Plugin, Kind::Preset];
+
+fn kind(word: &str, allowed: &[Kind]) -> Result<Kind, Failure> {
+    let lower = word.to_lowercase();
+    let found = match lower.trim_end_matches(".unmoor.dev") {
+        "cluster" | "clusters" | "workloadcluster" | "workloadclusters" | "wlc" => Some(Kind::Cluster),
+        "plugin" | "plugins" | "plg" => Some(Kind::Plugin),
+        "preset" | "presets" | "pluginpreset" | "pluginpresets" | "plp" => Some(Kind::Preset),
+        "namespace" | "namespaces" | "ns" => Some(Kind::Namespace),
+        _ => None,
+    };
+    found.filter(|found| allowed.contains(found)).ok_or_else(|| {
+        let nouns: Vec<&str> =
+            allowed.iter().map(|&kind| Named { kind, key: Key::default() }.noun()).collect();
+        Failure::Usage(format!(
+            "{word:?} is not a kind; write KIND NAME or KIND/NAME, with one of: {}",
+            nouns.join(", ")
+        ))
+    })
+}
+
+/// Kinds and names, before the namespace is known.
+pub struct Names(Vec<(Kind, String)>);
+
+impl Names {
+    /// Reads `KIND NAME...` or `KIND/NAME...`.
+    pub fn parse(words: &[String], allowed: &[Kind]) -> Result<Self, Failure> {
+        let pairs: Vec<(&str, &str)> = match words {
+            [first, names @ ..] if !first.contains('/') => {
+                kind(first, allowed)?;
+                names.iter().map(|name| (&**first, &**name)).collect()
+            }
+            _ => words.iter().map(|word| word.split_once('/').unwrap_or((word, ""))).collect(),
+        };
+        let mut names = Vec::new();
+        for (word, text) in pairs {
+            let pair = (kind(word, allowed)?, name(text).map_err(Failure::Usage)?);
+            names.extend((!names.contains(&pair)).then_some(pair));
+        }
+        if names.is_empty() {
+            Err(Failure::Usage("a name is missing; write KIND NAME or KIND/NAME".to_owned()))
+        } else {
+            Ok(Self(names))
+        }
+    }
+
+    /// The same for a command that takes one object, whose kind may go without saying.
+    pub fn one(words: &[String], allowed: &[Kind]) -> Result<Self, Failure> {
+        let names = match (words, allowed) {
+            ([word], [only]) if !word.contains('/') => {
+                Self(vec![(*only, name(word).map_err(Failure::Usage)?)])
+            }
+            _ => Self::parse(words, allowed)?,
+        };
+        if names.0.len() == 1 {
+            Ok(names)
+        } else {
+            Err(Failure::Usage("this command takes one object".to_owned()))
+        }
+    }
+
+    pub fn within(&self, namespace: &str) -> Vec<Named> {
+        let key = |kind, name| Key::new(if kind == Kind::Namespace { "" } else { namespace }, name);
+        self.0.iter().map(|(kind, name)| Named { kind: *kind, key: key(*kind, name) }).collect()
+    }
+
+    pub fn first(&self, namespace: &str) -> Result<Named, Failure> {
+        self.within(namespace).into_iter().next().ok_or(Failure::Usage("a name is missing".to_owned()))
+    }
+}
+
+/// What is to be deleted, or planned to be.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Doomed {
+    /// cluster, plugin or preset, then names; or KIND/NAME
+    #[arg(value_name = "OBJECT")]
+    pub objects: Vec<String>,
+    /// Every object of the kind with these labels, as in kubectl
+    #[arg(short = 'l', long, value_parser = selector)]
+    selector: Option<Selector>,
+    /// With -l, in every namespace
+    #[arg(short = 'A', long, requires = "selector")]
+    all_namespaces: bool,
+    /// Use this deletionPolicy: Detach, Offboard or Destroy for a cluster, else Uninstall or Retain
+    #[arg(long, value_parser = policy)]
+    pub policy: Option<&'static str>,
+}
+
+const CLUSTER_POLICIES: [&str; 3] = ["Detach", "Offboard", "Destroy"];
+const PLUGIN_POLICIES: [&str; 2] = ["Uninstall", "Retain"];
+
+fn policy(text: &str) -> Result<&'static str, &'static str> {
+    let mut known = CLUSTER_POLICIES.into_iter().chain(PLUGIN_POLICIES);
+    known
+        .find(|known| known.eq_ignore_ascii_case(text))
+        .ok_or("expected Detach, Offboard, Destroy, Uninstall or Retain")
+}
+
+/// An unset shell variable must not select everything.
+fn selector(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() { Err("it is empty; name a label".to_owned()) } else { parse_selector(text) }
+}
+
+impl Doomed {
+    /// Checks the arguments, and only then connects.
+    pub async fn find(&self, connection: Connection) -> Result<(Place, Vec<Named>), Failure> {
+        let check = |kind: Kind| {
+            let allowed = if kind == Kind::Cluster { &CLUSTER_POLICIES[..] } else { &PLUGIN_POLICIES };
+            match self.policy.filter(|policy| !allowed.contains(policy)) {
+                Some(_) => Err(Failure::Usage(format!(
+                    "--policy for a {} is one of: {}",
+                    kind.name(),
+                    allowed.join(", ")
+                ))),
+                None => Ok(kind),
+            }
+        };
+        let Some(labels) = &self.selector else {
+            let names = Names::parse(&self.objects, &OURS)?;
+            names.0.iter().try_for_each(|(kind, _)| check(*kind).map(drop))?;
+            let place = connection.open().await?;
+            let found = names.within(&place.namespace);
+            return Ok((place, found));
+        };
+        let [word] = &self.objects[..] else {
+            return Err(Failure::Usage("-l takes one kind, and no name".to_owned()));
+        };
+        let kind = check(kind(word, &OURS)?)?;
+        let place = connection.open().await?;
+        let found =
+            place.session.ask(|desk| desk.select(kind, place.scope(self.all_namespaces), labels)).await?;
+        if found.is_empty() {
+            Err(format!("no {} has these labels", kind.name()).into())
+        } else {
+            Ok((place, found))
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Waiting {
+    /// Wait for the result
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "true", default_missing_value = "true", hide_possible_values = true)]
+    pub wait: bool,
+    /// How long to wait
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = crate::duration)]
+    timeout: unmoor_api::Duration,
+}
+
+impl Waiting {
+    pub fn timeout(&self) -> std::time::Duration {
+        self.timeout.get().unsigned_abs()
+    }
+}
+
+/// Reads a file, or standard input for `-`, but no more than it takes to tell that it is too large.
+pub fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let read = || {
+        let source: Box<dyn Read> =
+            if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut bytes = Vec::new();
+        source.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
+    };
+    read().map_err(|error| format!("cannot read {}: {error}", path.display()))
+}
+
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}

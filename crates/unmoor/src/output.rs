@@ -1,0 +1,119 @@
+//! Results go to standard output, and everything else to standard error.
+
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdin, stdout};
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+use unmoor_core::desk::{Presence, Unread};
+
+use crate::Failure;
+use crate::screen::{Screen, Tone, harmless, is_active};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Yaml,
+}
+
+#[derive(Args, Clone, Copy)]
+#[command(about = None, long_about = None)]
+pub struct Output {
+    /// How to print the result
+    #[arg(short = 'o', long = "output", value_name = "FORMAT", default_value = "text")]
+    pub format: Format,
+}
+
+impl Format {
+    pub fn render(self, data: &impl Serialize, draw: impl FnOnce(&mut Screen)) -> Result<String, Failure> {
+        let text = match self {
+            Self::Text => {
+                let mut screen = Screen::stdout();
+                draw(&mut screen);
+                return Ok(screen.into_text());
+            }
+            Self::Json => serde_json::to_string_pretty(data).map_err(|error| error.to_string())? + "\n",
+            Self::Yaml => yaml(data)?,
+        };
+        // JSON leaves DEL and the C1 controls as they are.
+        let escape = |c: char| {
+            if is_active(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }
+        };
+        Ok(if text.contains(|c| is_active(c) && c != '\n') {
+            text.chars().map(escape).collect()
+        } else {
+            text
+        })
+    }
+
+    pub fn show(self, data: &impl Serialize, draw: impl FnOnce(&mut Screen)) -> Result<(), Failure> {
+        print(&self.render(data, draw)?)
+    }
+}
+
+fn yaml(data: &impl Serialize) -> Result<String, String> {
+    serde_saphyr::to_string(data).map_err(|error| error.to_string())
+}
+
+pub fn documents(objects: &[impl Serialize]) -> Result<(), Failure> {
+    objects.iter().try_for_each(|object| print(&format!("---\n{}", yaml(object)?)))
+}
+
+/// A reader that has had enough, as `head` does, is no failure.
+pub fn print(text: &str) -> Result<(), Failure> {
+    match stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(format!("cannot write the result: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn result(text: &str) -> Result<(), Failure> {
+    Format::Text.show(&(), |screen| screen.say(text))
+}
+
+pub fn aside(draw: impl FnOnce(&mut Screen)) {
+    let mut screen = Screen::stderr();
+    draw(&mut screen);
+    _ = stderr().write_all(screen.into_text().as_bytes());
+}
+
+/// Says what the result does not cover.
+pub fn caveats(controller: Presence, unread: &Unread) {
+    aside(|screen| {
+        unread.causes().iter().for_each(|cause| screen.words(Tone::Wary, "Not read: ", "  ", cause));
+        controller
+            .warning()
+            .into_iter()
+            .for_each(|warning| screen.words(Tone::Bad, "", "", &format!("{warning}.")));
+    });
+}
+
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Consent {
+    pub fn ask(&self, question: &str) -> Result<(), Failure> {
+        if self.yes {
+            return Ok(());
+        }
+        if !stdin().is_terminal() || !stderr().is_terminal() {
+            return Err(Failure::Usage(
+                "there is no terminal to ask on, so nothing was changed; pass --yes to go ahead".to_owned(),
+            ));
+        }
+        _ = write!(stderr(), "{} [y/N] ", harmless(question));
+        let mut answer = String::new();
+        match stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&&*answer.trim().to_lowercase())
+        {
+            true => Ok(()),
+            false => Err("nothing was changed".to_owned().into()),
+        }
+    }
+}
