@@ -6,10 +6,10 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::api::{self, name_of};
+use crate::api;
 use crate::fleet::origin::CLUSTER_API;
-use crate::fleet::{Cluster, Fleet, follow, outcomes, tenant};
-use crate::sandbox::{Sandbox, flux};
+use crate::fleet::{Cluster, Fleet, Said, follow, outcomes, tenant};
+use crate::sandbox::{Sandbox, flux, process};
 
 pub const NAMESPACE: &str = "fleet";
 const DOOMED_PLUGINS: usize = 20;
@@ -26,6 +26,17 @@ async fn kubectl(fleet: &Fleet, args: &[&str]) -> Result<()> {
     let output = fleet.sandbox.kubectl(&[&["-n", NAMESPACE], args].concat(), "").await?;
     output.lines().for_each(|line| println!("  {line}"));
     Ok(())
+}
+
+/// Runs unmoor, and shows the command and all that it prints.
+async fn unmoor(fleet: &Fleet, line: &str, code: i32) -> Result<Said> {
+    println!("  $ unmoor {line}");
+    let said = fleet.unmoor(line).await?.exits(code)?;
+    said.stderr
+        .lines()
+        .chain(said.stdout.lines())
+        .for_each(|line| println!("{}", format!("  {line}").trim_end()));
+    Ok(said)
 }
 
 pub async fn start() -> Result<Arc<Sandbox>> {
@@ -45,8 +56,8 @@ async fn populate(fleet: &Fleet) -> Result<(Arc<Cluster>, Arc<Cluster>)> {
     fleet.install_many("edge-2", DOOMED_PLUGINS).await?;
     let is_counted = |cluster: &serde_json::Value| cluster["status"]["plugins"]["ready"] == DOOMED_PLUGINS;
     fleet.clusters.until("edge-2", "count its Plugins", is_counted).await?;
-    kubectl(fleet, &["get", "workloadclusters"]).await?;
-    kubectl(fleet, &["get", "plugins", "--field-selector=spec.clusterName=edge-1"]).await?;
+    unmoor(fleet, "status", 0).await?;
+    unmoor(fleet, "status edge-1", 0).await?;
     Ok((first, second))
 }
 
@@ -55,24 +66,27 @@ pub async fn tell(fleet: &Fleet) -> Result<()> {
 
     say("2. The Plugin \"certificates\" is deleted. \"ingress\" needs it, so it stays, and says why.");
     kubectl(fleet, &["delete", "plugin", "certificates", "--wait=false"]).await?;
-    println!("  UninstallPending: {}", fleet.pending("certificates", "WaitingForDependents").await?);
+    fleet.pending("certificates", "WaitingForDependents").await?;
+    unmoor(fleet, "why plugin certificates", 0).await?;
     alive.has("certificates").await?;
     say(
         "   Once \"ingress\" is deleted too, both go, in order. unmoor checks the cluster before it says so.",
     );
-    kubectl(fleet, &["delete", "plugin", "ingress"]).await?;
+    unmoor(fleet, "delete plugin ingress --yes", 0).await?;
     for plugin in ["ingress", "certificates"] {
-        println!("  Uninstalled: {}", fleet.removed(plugin, "Uninstalled").await?);
+        fleet.removed(plugin, "Uninstalled").await?;
         alive.lacks(plugin).await?;
     }
     fleet.went_before("ingress", "certificates").await?;
 
     say("3. The chart of \"backups\" has a delete hook that always fails. Its Plugin does not pretend.");
     kubectl(fleet, &["delete", "plugin", "backups", "--wait=false"]).await?;
-    println!("  UninstallFailed: {}", fleet.failing("backups", "HelmUninstallFailed").await?);
-    say("   Its owner does as the message says, and it is freed.");
-    let patch = r#"{"spec":{"uninstall":{"disableHooks":true}}}"#;
-    kubectl(fleet, &["patch", "plugin", "backups", "--type=merge", "-p", patch]).await?;
+    fleet.failing("backups", "HelmUninstallFailed").await?;
+    let has_a_remedy = async || Ok(fleet.unmoor("why plugin backups").await?.command().is_ok());
+    api::eventually("Flux to confirm the failure", has_a_remedy).await?;
+    let why = unmoor(fleet, "why plugin backups", 0).await?;
+    say("   Its owner runs that command, and it is freed.");
+    fleet.paste(why.command()?).await?;
     println!("  Uninstalled: {}", fleet.removed("backups", "Uninstalled").await?);
     alive.lacks("backups").await?;
 
@@ -82,18 +96,11 @@ pub async fn tell(fleet: &Fleet) -> Result<()> {
     let before = fleet.settle(&doomed).await?;
     doomed.plane.stop().await?;
     let started = Instant::now();
-    fleet.clusters.delete("edge-2").await?;
-    fleet.clusters.until_gone("edge-2").await?;
-    println!(
-        "  It was gone, with its Plugins and HelmReleases, after {:.2} s.",
-        started.elapsed().as_secs_f64()
-    );
+    unmoor(fleet, "delete cluster edge-2 --yes", 0).await?;
+    println!("  That took {:.2} s, with the plan.", started.elapsed().as_secs_f64());
     let report = fleet.torn_down("edge-2", "Clean").await?;
     fleet.objects(api::CHART).until_none("").await?;
-    say("   A report outlives it.");
-    kubectl(fleet, &["get", "teardownreport", name_of(&report), "-o", "wide"]).await?;
     let skipped = outcomes(&report).iter().filter(|entry| entry.ends_with("=Skipped")).count();
-    println!("  Plugins skipped, because their releases go with the cluster: {skipped}");
     let after = doomed.contacts()?;
     println!(
         "  Requests that edge-2 received: {}. Attempts to connect to it: {}.",
@@ -116,21 +123,16 @@ async fn tell_of_residue(fleet: &Fleet) -> Result<()> {
     fleet.apply_policy(tenant::with_timeouts(tenant::shipped("kamaji-kubevirt-tenant")?, "2s")).await?;
     fleet.register("edge-3", json!({ "deletionPolicy": "Destroy" })).await?;
     fleet.clusters.until_condition("edge-3", "Ready", false, "KubeConfigMissing").await?;
-    kubectl(fleet, &["delete", "workloadcluster", "edge-3"]).await?;
+    unmoor(fleet, "delete cluster edge-3 --yes", 1).await?;
     let report = fleet.torn_down("edge-3", "Residue").await?;
     let residue = api::items(&report["status"]["residue"]);
     ensure!(residue.len() == 2, "the residue was not as told");
-    for item in residue {
-        let [kind, name, reason, remedy] =
-            ["kind", "name", "reason", "remedy"].map(|field| api::text(&item[field]));
-        println!("  Residue: {kind} {name}. {reason}.\n    {remedy}");
-    }
     say("   A person runs those two commands, and the report turns Clean by itself.");
     for item in residue {
         follow(&item["remedy"], fleet.sandbox.management.kubeconfig("admin")?).await?;
     }
     fleet.report("edge-3", "Clean").await?;
-    kubectl(fleet, &["get", "teardownreport", name_of(&report), "-o", "wide"]).await
+    unmoor(fleet, "report edge-3", 0).await.map(drop)
 }
 
 async fn tell_of_a_typo(fleet: &Fleet) -> Result<()> {
@@ -141,23 +143,27 @@ async fn tell_of_a_typo(fleet: &Fleet) -> Result<()> {
     fleet.clusters.label("edge-1", json!({ "env": "prod" })).await?;
     fleet.preset("dns", json!({ "removal": { "maxUnapproved": 1 } })).await?;
     fleet.rolled_out("dns", 2).await?;
-    kubectl(fleet, &["get", "pluginpresets"]).await?;
-    say("   Someone mistypes its selector. Nothing is uninstalled.");
+    unmoor(fleet, "status", 0).await?;
+    say("   Someone mistypes its selector. A plan would have told them, and failed their pull request.");
+    let typo = fleet.preset_spec(
+        json!({ "clusterSelector": { "matchLabels": { "env": "prdo" } }, "removal": { "maxUnapproved": 1 } }),
+    );
+    let typo = json!({ "apiVersion": api::PRESET.0, "kind": api::PRESET.1, "metadata": { "name": "dns" }, "spec": typo });
+    std::fs::write(fleet.sandbox.directory().join("dns.yaml"), serde_saphyr::to_string(&typo)?)?;
+    unmoor(fleet, "plan -f dns.yaml --detailed-exitcode", 3).await?;
+    say("   They apply it anyway. The brake holds, and nothing is uninstalled.");
     let select = async |env: &str| {
         let patch = json!({ "spec": { "clusterSelector": { "matchLabels": { "env": env } } } }).to_string();
         kubectl(fleet, &["patch", "pluginpreset", "dns", "--type=merge", "-p", &patch]).await
     };
     select("prdo").await?;
     fleet.held("dns", 2).await?;
-    println!(
-        "  RemovalHeld: {}",
-        fleet.presets.until_condition("dns", "Stalled", true, "RemovalHeld").await?
-    );
+    unmoor(fleet, "why preset dns", 0).await?;
     cluster.has("dns").await?;
     say("   They mend it, and all is as it was.");
     select("prod").await?;
     fleet.rolled_out("dns", 2).await?;
-    kubectl(fleet, &["get", "pluginpresets"]).await
+    unmoor(fleet, "status", 0).await.map(drop)
 }
 
 /// Leaves the demo's fleet running until the process is told to stop.
@@ -166,8 +172,8 @@ pub async fn linger(fleet: &Fleet) -> Result<()> {
     let sandbox = &fleet.sandbox;
     say("The fleet is running. In another terminal:\n");
     println!("  export KUBECONFIG={}", sandbox.management.kubeconfig("admin")?.display());
-    println!("  export PATH={}:$PATH", crate::sandbox::process::repository().join(".tools/bin").display());
-    println!("  kubectl -n {NAMESPACE} get unmoor\n");
+    println!("  export PATH={}:$PATH", process::search_path()?.display());
+    println!("  unmoor -n {NAMESPACE} status\n");
     for cluster in [first, second] {
         println!("{} is at {}", cluster.name, cluster.plane.kubeconfig("admin")?.display());
     }

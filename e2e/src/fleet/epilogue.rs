@@ -50,6 +50,7 @@ impl Fleet {
             policies.delete(&self.namespace).await?;
         }
         self.witness.check().await?;
+        self.check_that_reading_wrote_nothing()?;
         self.check_what_was_said(clusters).await?;
         for cluster in self.borrowed.lock().await.drain(..) {
             self.sandbox.give_back(cluster.plane.clone()).await;

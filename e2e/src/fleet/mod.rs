@@ -2,6 +2,7 @@
 
 mod cluster;
 mod epilogue;
+mod operator;
 pub mod origin;
 mod preset;
 mod report;
@@ -17,6 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 pub use self::cluster::Cluster;
+pub use self::operator::Said;
 pub use self::report::{follow, outcomes, residue};
 use self::witness::Witness;
 use crate::api::{self, Kind, Objects, condition, items, merged, name_of, text};

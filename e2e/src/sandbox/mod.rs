@@ -73,9 +73,11 @@ impl Sandbox {
         };
         sandbox.install().await?;
         sandbox.management.objects(api::NAMESPACE, "").create(HOME, json!({})).await?;
-        let binding =
-            ["create", "clusterrolebinding", "unmoor", "--clusterrole=unmoor-controller", "--user=unmoor"];
-        sandbox.kubectl(&binding, "").await?;
+        for role in ["unmoor-controller", "unmoor-policy-steps"] {
+            sandbox
+                .kubectl(&["create", "clusterrolebinding", role, "--clusterrole", role, "--user=unmoor"], "")
+                .await?;
+        }
         tokio::try_join!(sandbox.start_flux(false), sandbox.start_controller(&[]))?;
         Ok(Arc::new(sandbox))
     }

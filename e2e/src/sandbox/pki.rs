@@ -11,8 +11,20 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 /// One for each actor, so that the audit log tells them apart. unmoor and Flux both reach a workload
-/// cluster as `fleet`, or as `fleet-renewed` after a rotation. All but `unmoor` are administrators.
-const USERS: [&str; 6] = ["admin", "kube-controller-manager", "unmoor", "flux", "fleet", "fleet-renewed"];
+/// cluster as `fleet`, or as `fleet-renewed` after a rotation. `reader` runs the commands that must write nothing.
+const USERS: [&str; 9] = [
+    "admin",
+    "kube-controller-manager",
+    "unmoor",
+    "flux",
+    "fleet",
+    "fleet-renewed",
+    "operator",
+    "reader",
+    "owner",
+];
+/// The others are administrators.
+const UNPRIVILEGED: [&str; 2] = ["unmoor", "owner"];
 
 pub struct Pki {
     authority: CertifiedIssuer<'static, KeyPair>,
@@ -35,7 +47,7 @@ impl Pki {
             format!(
                 "{},{user},{user},{}\n",
                 pki.token(user),
-                if user == "unmoor" { user } else { "system:masters" }
+                if UNPRIVILEGED.contains(&user) { user } else { "system:masters" }
             )
         };
         for (name, contents) in [

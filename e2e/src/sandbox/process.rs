@@ -32,6 +32,15 @@ pub fn built(name: &str) -> Result<Command> {
     Ok(isolated(path.with_context(|| format!("{name} is not built; run `cargo build --workspace`"))?))
 }
 
+/// A `PATH` with the built `unmoor` and the pinned programs.
+pub fn search_path() -> Result<std::ffi::OsString> {
+    let unmoor = PathBuf::from(built("unmoor")?.as_std().get_program());
+    Ok(std::env::join_paths([
+        unmoor.parent().context("unmoor is in no directory")?,
+        &repository().join(".tools/bin"),
+    ])?)
+}
+
 /// The user's own kubeconfig, proxy and Helm settings must not reach anything in the sandbox.
 pub fn isolated(program: PathBuf) -> Command {
     let mut command = Command::new(program);

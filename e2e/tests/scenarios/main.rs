@@ -3,6 +3,7 @@
 
 mod app_hooks;
 mod brake;
+mod cli;
 mod clusters;
 mod controller;
 mod departures;
@@ -30,6 +31,7 @@ use std::sync::{Arc, RwLock};
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 use libtest_mimic::{Arguments, Trial};
+use sha2::{Digest, Sha256};
 use tokio::runtime::Runtime;
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::{Sandbox, crds, flux};
@@ -84,6 +86,12 @@ fn main() -> Result<ExitCode> {
         rollout::all,
         moving::all,
         management::all,
+        cli::add::all,
+        cli::control::all,
+        cli::delete::all,
+        cli::plan::all,
+        cli::status::all,
+        cli::why::all,
         policies::all,
         sweep::all,
         tenant_hook::all,
@@ -109,11 +117,13 @@ fn main() -> Result<ExitCode> {
     }
     // True while the sandbox may be as an earlier scenario left it.
     let disturbed = Arc::new(RwLock::new(false));
-    let trials = scenarios.into_iter().enumerate().map(|(index, Scenario { name, alone, story })| {
+    let trials = scenarios.into_iter().map(|Scenario { name, alone, story }| {
         let (runtime, sandbox, disturbed) = (Arc::clone(&runtime), sandbox.clone(), Arc::clone(&disturbed));
         let title: String =
-            name.rsplit("::").next().unwrap_or_default().replace('_', "-").chars().take(24).collect();
-        let namespace = format!("{}-{index}", title.trim_end_matches('-'));
+            name.rsplit("::").next().unwrap_or_default().replace('_', "-").chars().take(12).collect();
+        // The same on every run, since snapshots show it.
+        let namespace =
+            format!("{}-{}", title.trim_end_matches('-'), hex::encode(&Sha256::digest(&name)[..2]));
         Trial::test(name, move || {
             let sandbox = sandbox.ok_or("there is no sandbox")?;
             let run = || runtime.block_on(Fleet::run(&sandbox, &namespace, async |fleet| story(fleet).await));

@@ -37,12 +37,12 @@ async fn account(fleet: &Fleet, resources: &[&str]) -> Result<()> {
     fleet.grant(&format!("system:serviceaccount:{}:installer", fleet.namespace), rules).await
 }
 
-async fn prepare(fleet: &Fleet, spec: Value) -> Result<()> {
+pub async fn prepare(fleet: &Fleet, spec: Value) -> Result<()> {
     account(fleet, &["secrets", "configmaps", "serviceaccounts"]).await?;
     register(fleet, "edge", spec).await
 }
 
-async fn install(fleet: &Fleet, cluster: &str, extra: Value) -> Result<String> {
+pub async fn install(fleet: &Fleet, cluster: &str, extra: Value) -> Result<String> {
     fleet.install("dns-record", cluster, managed(extra)).await?;
     let release = text(&fleet.plugins.get("dns-record").await?["status"]["releaseName"]).to_owned();
     assert!(fleet.objects(CONFIG_MAP).exists(&release).await?);

@@ -1,0 +1,132 @@
+//! `plan`, against what then happens.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use unmoor_e2e::api::{self, items, text};
+use unmoor_e2e::fleet::origin::CLUSTER_API;
+use unmoor_e2e::fleet::tenant::policy;
+use unmoor_e2e::fleet::{Fleet, outcomes};
+
+use super::pin;
+use crate::mentions;
+use crate::presets::{prod, waiting};
+
+crate::scenarios! {
+    together: [
+        a_detach_goes_as_planned,
+        an_offboard_goes_as_planned,
+        a_destroy_goes_as_planned,
+        a_file_is_planned_for_a_pull_request,
+    ]
+}
+
+/// A diamond with `cni` at the bottom. One side is retained, and the top opts in to a Destroy.
+async fn goes_as_planned(fleet: &Fleet, mode: &str) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    let needs = |names: &[&str]| names.iter().map(|name| json!({ "plugin": name })).collect::<Value>();
+    fleet.add("cni", "edge", json!({})).await?;
+    fleet.add("certs", "edge", json!({ "dependsOn": needs(&["cni"]), "deletionPolicy": "Retain" })).await?;
+    fleet.add("dns", "edge", json!({ "dependsOn": needs(&["cni"]) })).await?;
+    fleet.add("unborn", "edge", json!({ "suspend": true })).await?;
+    fleet
+        .install(
+            "ingress",
+            "edge",
+            json!({ "dependsOn": needs(&["certs", "dns"]), "onClusterDestroy": "Uninstall" }),
+        )
+        .await?;
+    fleet.objects(api::CONFIG_MAP).create("edge-data", json!({})).await?;
+    fleet.let_controller_clean(&[]).await?;
+    fleet
+        .apply_policy(policy(
+            json!([{ "name": "data", "match": { "kind": "ConfigMap", "name": "{{ cluster.name }}-data" } }]),
+        ))
+        .await?;
+    let before = fleet.settle(&cluster).await?;
+
+    pin(&format!("plan-{mode}"), &fleet.unmoor(&format!("plan cluster edge --policy {mode}")).await?);
+    pin(
+        &format!("plan-{mode}-mermaid"),
+        &fleet.unmoor(&format!("plan cluster edge --policy {mode} -o mermaid")).await?,
+    );
+    let plan =
+        fleet.unmoor(&format!("plan wlc/edge --policy {mode} -o json")).await?.json()?["deletions"][0].take();
+    assert_eq!(cluster.contacts()?, before);
+
+    fleet.unmoor(&format!("delete cluster edge --policy {mode} --yes")).await?.exits(0)?;
+    let report = fleet.torn_down("edge", text(&plan["verdict"])).await?;
+    assert_eq!(outcomes(&json!({ "status": plan })), outcomes(&report));
+    assert_eq!([&plan["mode"], &report["status"]["mode"]], [mode; 2]);
+    assert_eq!(plan["contactsCluster"], cluster.contacts()? != before);
+    assert_eq!(items(&plan["steps"]).len(), items(&report["status"]["steps"]).len());
+    assert_eq!(
+        plan["swept"] == json!(["ConfigMap/edge-data"]),
+        !fleet.objects(api::CONFIG_MAP).exists("edge-data").await?
+    );
+    for fate in items(&plan["plugins"]) {
+        for earlier in items(&fate["after"]) {
+            fleet.went_before(text(earlier), text(&fate["name"])).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn a_detach_goes_as_planned(fleet: &Fleet) -> Result<()> {
+    goes_as_planned(fleet, "Detach").await
+}
+
+async fn an_offboard_goes_as_planned(fleet: &Fleet) -> Result<()> {
+    goes_as_planned(fleet, "Offboard").await
+}
+
+async fn a_destroy_goes_as_planned(fleet: &Fleet) -> Result<()> {
+    goes_as_planned(fleet, "Destroy").await
+}
+
+async fn a_file_is_planned_for_a_pull_request(fleet: &Fleet) -> Result<()> {
+    prod(fleet, "edge").await?;
+    fleet.paper_cluster("lab", json!({ "env": "test" })).await?;
+    fleet.announce(CLUSTER_API, "found", json!({ "metadata": { "labels": { "env": "prod" } } })).await?;
+    let spec = json!({ "rollout": {}, "removal": { "maxUnapproved": 1 } });
+    fleet.preset("dns", spec.clone()).await?;
+    fleet.installed("dns-edge").await?;
+    waiting(fleet, "dns-found").await?;
+    let plan = async |documents: &[Value]| {
+        let yaml: Vec<String> = documents.iter().map(serde_saphyr::to_string).collect::<Result<_, _>>()?;
+        let text = format!("\u{feff}# As an editor saved it\n{}", yaml.join("---\n")).replace('\n', "\r\n");
+        std::fs::write(fleet.sandbox.directory().join("pull.yaml"), text)?;
+        fleet.unmoor("plan -f pull.yaml --detailed-exitcode").await
+    };
+    let object = |kind: api::Kind, name: &str, rest| {
+        api::merged(json!({ "apiVersion": kind.0, "kind": kind.1, "metadata": { "name": name } }), rest)
+    };
+    let preset = |edit| {
+        object(api::PRESET, "dns", json!({ "spec": api::merged(fleet.preset_spec(spec.clone()), edit) }))
+    };
+    let labelled = |kind, name, labels| object(kind, name, json!({ "metadata": { "labels": labels } }));
+
+    mentions(
+        &plan(&[preset(json!({}))]).await?.exits(0)?.stdout,
+        &["0 to install, 0 to upgrade, 0 to remove"],
+    );
+    let upgrade = preset(
+        json!({ "template": { "spec": { "chart": { "version": "1.1.0" }, "values": { "greeting": "hi" } } } }),
+    );
+    let documents = [
+        upgrade,
+        labelled(api::CLUSTER, "lab", json!({ "env": "prod" })),
+        labelled(CLUSTER_API.kind, "found", json!({ "example.org/managed": "true" })),
+        object(api::CONFIG_MAP, "other", json!({})),
+    ];
+    pin("plan-a-file", &plan(&documents).await?);
+    pin(
+        "plan-a-typo",
+        &plan(&[preset(json!({ "clusterSelector": { "matchLabels": { "env": "prdo" } } }))]).await?,
+    );
+    pin(
+        "plan-a-bad-file",
+        &plan(&[documents[1].clone(), preset(json!({ "removal": { "setle": "1m" } }))]).await?,
+    );
+    pin("plan-a-presets-plugin", &fleet.unmoor("plan plugin dns-edge").await?);
+    Ok(())
+}
