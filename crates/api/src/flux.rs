@@ -12,6 +12,9 @@ pub const FINALIZER: &str = "finalizers.fluxcd.io";
 /// The annotation that asks Flux for a pass. Flux echoes it in `status.lastHandledReconcileAt`.
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
+/// The label that gives an object to one shard of Flux, and a namespace to one shard of unmoor.
+pub const SHARD: &str = "sharding.fluxcd.io/key";
+
 /// A `helm.toolkit.fluxcd.io/v2` HelmRelease.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]

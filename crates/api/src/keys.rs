@@ -37,3 +37,5 @@ pub const DRAIN: &str = "unmoor.dev/drain";
 pub const KUBECONFIG_KEY: &str = "unmoor.dev/kubeconfig-key";
 /// Label: a ClusterRole that has it adds its rules to the controller's, for policy steps.
 pub const AGGREGATE: &str = "unmoor.dev/aggregate-to-controller";
+/// Annotation: with the value `true`, unmoor does not delete this object of its own kinds.
+pub const PROTECT: &str = "unmoor.dev/protect";

@@ -40,6 +40,9 @@ pub struct TeardownReportSpec {
     /// this report does not expire.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dismissed: Option<Dismissed>,
+    /// The OpenTelemetry trace that holds every pass of this removal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
     /// When the subject was deleted.
     pub started: MicroTime,
     /// The policy steps.

@@ -11,15 +11,20 @@ fn repository() -> PathBuf {
 
 #[test]
 fn the_generated_crd_files_match_the_types() {
-    for crd in unmoor_api::crds() {
-        let path = repository()
-            .join(format!("config/crd/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()));
+    let crds = unmoor_api::crds();
+    // A packaged chart can hold only its own files.
+    for (folder, crd) in ["config/crd", "charts/unmoor/files/crd"]
+        .iter()
+        .flat_map(|folder| crds.iter().map(move |crd| (folder, crd)))
+    {
+        let path =
+            repository().join(format!("{folder}/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()));
         if std::env::var_os("UNMOOR_GENERATE").is_some() {
             let yaml = serde_saphyr::to_string(&crd).unwrap();
             fs::write(&path, format!("# Generated from crates/api by `make generate`.\n{yaml}")).unwrap();
         }
         let stored: Value = serde_saphyr::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-        assert!(stored == crd, "{} differs from the Rust types: run `make generate`", path.display());
+        assert!(stored == *crd, "{} differs from the Rust types: run `make generate`", path.display());
     }
 }
 

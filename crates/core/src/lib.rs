@@ -23,6 +23,7 @@ mod report;
 mod residue;
 mod roster;
 mod selector;
+mod share;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -38,8 +39,10 @@ pub use flux::glimpse::Glimpse;
 pub use kubeconfig::Credentials;
 pub use origin::ClusterApi;
 pub use policy::sweep::{Preview, Sweep, SweepTarget};
+pub use report::trace_id;
 pub use selector::parse_selector;
-pub use text::{FILE_LIMIT, quoted};
+pub use share::Share;
+pub use text::{FILE_LIMIT, is_dns_label, quoted};
 pub use world::cargo::{Cargo, CargoKind, Jettison};
 pub use world::facts::{Facts, Memory};
 pub use world::kind::{Key, Kind};
@@ -63,6 +66,8 @@ pub struct Settings {
     pub discover: Vec<ClusterApi>,
     /// Which of their objects do.
     pub discover_selector: Selector,
+    /// The namespaces that it serves.
+    pub share: Share,
 }
 
 /// The kinds that [`decide`] has work for, besides those in [`Settings::discover`].
@@ -95,5 +100,14 @@ pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Ti
     };
     let step = flow.map_or_else(Step::from, Step::Rest);
     // Caches decide when to look; live reads decide whether to act.
-    if facts.freshness() == Freshness::Cached && !step.may_rest_on_caches() { Step::Confirm } else { step }
+    let step = if facts.freshness() == Freshness::Cached && !step.may_rest_on_caches() {
+        Step::Confirm
+    } else {
+        step
+    };
+    if matches!(step, Step::Observe(_) | Step::Rest(_)) {
+        return step;
+    }
+    share::serves(cx, kind, key)
+        .map_or_else(Step::from, |serves| if serves { step } else { Step::Rest(Rest::IDLE) })
 }

@@ -31,6 +31,11 @@ pub(crate) fn key_of(subject: &Key, uid: &str) -> Key {
     ))
 }
 
+/// The trace of the removal of the object with this UID. It is derived, so that it outlasts a change of leader.
+pub fn trace_id(uid: &str) -> String {
+    text::digest(&json!(["trace", uid])).chars().take(32).collect()
+}
+
 pub(crate) fn spec<T: OfKind>(
     cx: &Context,
     subject: &T,
@@ -47,6 +52,7 @@ pub(crate) fn spec<T: OfKind>(
         cluster_name: cluster_name.to_owned(),
         cluster_identity: cluster_identity.map(str::to_owned),
         dismissed: None,
+        trace_id: Some(trace_id(subject.uid())),
         started: stored(subject.deleted_at().unwrap_or(cx.now)),
         plan: Default::default(),
     }
@@ -138,7 +144,11 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
 
     if let Some(since) = status.clean_since.as_ref().filter(|_| status.verdict == Verdict::Clean) {
         let expiry = later(since.0, cx.settings.report_ttl);
-        return if cx.now < expiry || is_being_written(cx, &spec.subject)? || still_dismisses(cx, spec)? {
+        return if cx.now < expiry
+            || report.is_protected()
+            || is_being_written(cx, &spec.subject)?
+            || still_dismisses(cx, spec)?
+        {
             Ok(cx.wake_at(expiry))
         } else {
             cx.apply(Write::delete(Kind::Report, report))

@@ -20,7 +20,8 @@ pub(crate) fn hash(value: &Value) -> String {
     digest(value).chars().take(12).collect()
 }
 
-pub(crate) fn is_dns_label(text: &str) -> bool {
+/// Whether it can name a namespace.
+pub fn is_dns_label(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     (1..=63).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text
 }

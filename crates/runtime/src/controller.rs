@@ -29,8 +29,9 @@ use crate::management::follow::Following;
 use crate::origins::{self, Origins};
 use crate::pass::{self, Turns};
 use crate::retry::{self, Schedule};
+use crate::sharding::Gaps;
 use crate::startup::{self, Error, Signals};
-use crate::telemetry::{self, LogEncoding, Metrics};
+use crate::telemetry::{self, LogEncoding, Telemetry};
 use crate::workload::Workloads;
 use crate::{serve, watch};
 
@@ -55,6 +56,10 @@ pub struct Options {
     pub log_level: tracing::Level,
     /// How log lines are written.
     pub log_encoding: LogEncoding,
+    /// Whether it writes only while it holds the Lease.
+    pub leader_elect: bool,
+    /// How long the Lease lasts without a renewal.
+    pub lease_duration: Duration,
     /// What bears on decisions. An empty namespace stands for that of the kubeconfig's context.
     pub settings: Settings,
 }
@@ -63,11 +68,12 @@ pub struct Options {
 pub(crate) struct Shared {
     pub management: Management,
     pub workloads: Workloads,
-    pub cache: Arc<Cache>,
+    pub cache: Cache,
     pub origins: Origins,
     pub turns: Turns,
     pub settings: Settings,
-    pub metrics: Metrics,
+    pub lease: Lease,
+    pub gaps: Gaps,
     queues: BTreeMap<Kind, Queue>,
     retries: DashMap<(Kind, Key), (Schedule, Instant)>,
     following: DashMap<(Kind, Key), Following>,
@@ -82,19 +88,27 @@ struct Queue {
 
 /// Runs until SIGTERM or SIGINT. All state is in the API server, so it stops at once.
 pub async fn run(options: Options) -> Result<(), Error> {
-    telemetry::init_tracing(options.log_level, options.log_encoding);
-    let mut lease = None;
-    if let Some(Err(error)) = Signals::catch()?.unless(work(options, &mut lease)).await {
-        return Err(error);
+    let telemetry = Telemetry::start(options.log_level, options.log_encoding)?;
+    let (mut tasks, mut running) = (JoinSet::new(), None);
+    let ended = Signals::catch()?.unless(work(options, &telemetry, &mut tasks, &mut running)).await;
+    tasks.shutdown().await;
+    if let Some(shared) = running {
+        shared.lease.release().await;
     }
-    if let Some(lease) = lease {
-        lease.release().await;
+    telemetry.flush().await;
+    if let Some(Err(error)) = ended {
+        return Err(error);
     }
     tracing::info!("stopped");
     Ok(())
 }
 
-async fn work(mut options: Options, lease: &mut Option<Lease>) -> Result<Infallible, Error> {
+async fn work(
+    mut options: Options,
+    telemetry: &Telemetry,
+    tasks: &mut JoinSet<()>,
+    running: &mut Option<Arc<Shared>>,
+) -> Result<Infallible, Error> {
     let health = serve::listen("--health-addr", options.health_addr).await?;
     let metrics = serve::listen("--metrics-addr", options.metrics_addr).await?;
     let management = Management::new(startup::connect(options.kubeconfig.as_deref()).await?);
@@ -113,12 +127,12 @@ async fn work(mut options: Options, lease: &mut Option<Lease>) -> Result<Infalli
         controllers.push((kind, controller(kind, &names, woken)));
         queues.insert(kind, Queue { names: Mutex::new(names), wake });
     }
-    let cache = Arc::new(Cache::default());
     let shared = Arc::new(Shared {
+        lease: Lease::new(&management, &options.settings, options.leader_elect, options.lease_duration),
         management,
         workloads: Workloads::default(),
-        metrics: Metrics::new(Arc::clone(&cache))?,
-        cache,
+        gaps: Gaps::new(),
+        cache: Cache::default(),
         origins: Origins::new(),
         turns: Turns::new(options.concurrent.get().into()),
         settings: options.settings,
@@ -128,15 +142,20 @@ async fn work(mut options: Options, lease: &mut Option<Lease>) -> Result<Infalli
         ready: AtomicBool::new(false),
     });
 
-    let mut tasks = JoinSet::new();
+    *running = Some(Arc::clone(&shared));
+    telemetry::observe(&shared);
     tasks.spawn(serve::health(health, Arc::clone(&shared)));
-    tasks.spawn(serve::metrics(metrics, Arc::clone(&shared)));
-    let mut first_lists = Vec::new();
-    for kind in RECONCILED.into_iter().chain([Kind::Namespace, Kind::Secret, Kind::Crd]) {
+    tasks.spawn(serve::metrics(metrics, telemetry.registry.clone()));
+    let mut start_watch = |kind: Kind| {
         let (shared, listed) = (Arc::clone(&shared), CancellationToken::new());
-        first_lists.extend((!unserved.contains(&kind)).then(|| listed.clone().cancelled_owned()));
+        let first_list = (!unserved.contains(&kind)).then(|| listed.clone().cancelled_owned());
         tasks.spawn(async move { watch::run(&shared, kind, &kind.resource(), || listed.cancel()).await });
-    }
+        first_list
+    };
+    // The namespaces say which of the other objects are this shard's.
+    futures::future::join_all(start_watch(Kind::Namespace)).await;
+    let first_lists: Vec<_> =
+        RECONCILED.into_iter().chain([Kind::Secret, Kind::Crd]).filter_map(start_watch).collect();
     // Readiness does not wait for these: another project's API must not keep the rest from being served.
     discovered.into_iter().for_each(|kind| shared.origins.need(kind));
     for api in ClusterApi::all() {
@@ -144,9 +163,8 @@ async fn work(mut options: Options, lease: &mut Option<Lease>) -> Result<Infalli
         tasks.spawn(async move { origins::follow(&shared, Kind::Origin(api)).await });
     }
     futures::future::join_all(first_lists).await;
-    let lease = lease.insert(Lease::new(&shared.management, &shared.settings));
-    lease.renew().await;
-    tasks.spawn(lease.clone().keep());
+    let (pause, candidate) = (shared.lease.attend().await, Arc::clone(&shared));
+    tasks.spawn(async move { candidate.lease.keep(pause).await });
     shared.ready.store(true, Ordering::SeqCst);
     for (kind, controller) in controllers {
         let reconcile = move |name, shared| reconcile(kind, name, shared);
@@ -170,13 +188,18 @@ fn controller(
 }
 
 async fn reconcile(kind: Kind, name: Arc<DynamicObject>, shared: Arc<Shared>) -> Result<Action, Infallible> {
-    let (key, started) = (Key::of(&name.metadata), Instant::now());
-    let span = telemetry::reconcile_span(kind, &key);
-    let rest = pass::run(&shared, kind, &key).instrument(span.clone()).await;
-    shared.metrics.reconciled(kind, rest.failure.is_some(), started.elapsed());
-    if let Some(failure) = &rest.failure {
-        span.in_scope(|| tracing::error!("{failure}"));
-    }
+    let key = Key::of(&name.metadata);
+    let pass = async {
+        let (span, started) = (telemetry::reconcile_span(kind, &key, &shared.cache), Instant::now());
+        // Boxed, since a standby has one of these waiting for every object.
+        let rest = Box::pin(pass::run(&shared, kind, &key)).instrument(span.clone()).await;
+        telemetry::reconciled(kind, rest.failure.is_some(), started.elapsed());
+        if let Some(failure) = &rest.failure {
+            span.in_scope(|| tracing::error!("{failure}"));
+        }
+        rest
+    };
+    let rest = shared.lease.while_leading(pass).await.unwrap_or(Rest::RETRY);
     shared.follow(kind, &key, &rest);
     if kind == Kind::Preset {
         tokio::time::sleep(PRESET_PAUSE.min(rest.until.map_or(PRESET_PAUSE, retry::until))).await;

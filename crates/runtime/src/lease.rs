@@ -1,72 +1,190 @@
-//! The controller's Lease.
+//! The controller's Lease, and the election on it, by compare-and-swap.
+//!
+//! No clock is compared with another. A leader counts its term from before it sent its renewal, and a
+//! standby counts the whole duration from after it saw that renewal, so the term ends first.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use serde_json::json;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until};
 use unmoor_core::desk::lease;
 use unmoor_core::{Key, Settings};
 
 use crate::management::Management;
-use crate::request::{Failure, JSON, Server, member};
+use crate::request::{Failure, JSON, Server, collection, member};
 
-const DURATION: Duration = Duration::from_secs(15);
-const RENEWAL: Duration = Duration::from_secs(5);
-const REQUEST_DEADLINE: Duration = Duration::from_secs(2);
+/// How often a standby looks, and a leader tries again.
+const LONGEST_POLL: Duration = Duration::from_secs(1);
 
-#[derive(Clone)]
 pub(crate) struct Lease {
     server: Server,
     key: Key,
     identity: String,
     flags: String,
+    duration: Duration,
+    /// Without an election the Lease only tells the operator's commands that the controller runs.
+    is_contested: bool,
+    /// Until when this process may write.
+    term: watch::Sender<Instant>,
+    /// The Lease as it was last seen, and since when it has been so.
+    seen: Mutex<Option<(Value, Instant)>>,
 }
 
 impl Lease {
-    pub fn new(management: &Management, settings: &Settings) -> Self {
+    pub fn new(management: &Management, settings: &Settings, is_contested: bool, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "unmoor".to_owned());
         Self {
-            server: management.hurried(REQUEST_DEADLINE).server,
-            key: Key::new(&settings.namespace, lease::NAME),
-            identity: format!("{host}_{:x}", Timestamp::now().as_nanosecond()),
+            server: management.hurried(duration / 3).server,
+            key: Key::new(&settings.namespace, lease::name(&settings.share)),
+            identity: format!("{host}_{:x}_{}", Timestamp::now().as_nanosecond(), std::process::id()),
             flags: lease::describe(settings),
+            duration,
+            is_contested,
+            term: watch::Sender::new(Instant::now()),
+            seen: Mutex::default(),
         }
     }
 
-    async fn write(&self, holder: &str) -> Result<(), Failure> {
-        let path = member(&lease::resource(), &self.key);
-        let version = match self.server.get(&path, JSON).await {
-            Err(failure) if failure.is_absence_of(&self.key.name) => None,
-            answer => Some(answer?["metadata"]["resourceVersion"].take()),
-        };
-        let metadata = json!({
-            "name": self.key.name,
-            "resourceVersion": version,
-            "labels": { lease::LABEL.0: lease::LABEL.1 },
-            "annotations": { lease::FLAGS: self.flags },
+    pub fn is_leading(&self) -> bool {
+        !self.is_contested || Instant::now() < *self.term.borrow()
+    }
+
+    /// Waits to be the leader, and then does `work`. It is dropped, with its requests, the moment the term ends.
+    pub async fn while_leading<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        if !self.is_contested {
+            return Some(work.await);
+        }
+        let mut term = self.term.subscribe();
+        term.wait_for(|end| Instant::now() < *end).await.ok()?;
+        // After the process was frozen, the timer may not have fired yet when the work is woken.
+        let ended = std::future::poll_fn(|_| {
+            if self.is_leading() { std::task::Poll::Pending } else { std::task::Poll::Ready(()) }
         });
-        let spec = json!({ "holderIdentity": holder, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": MicroTime(Timestamp::now()) });
-        self.server.write(Method::PUT, &path, &json!({ "metadata": metadata, "spec": spec })).await.map(drop)
-    }
-
-    /// Only the operator's commands depend on it, so a failure stops nothing.
-    pub async fn renew(&self) {
-        if let Err(failure) = self.write(&self.identity).await {
-            tracing::error!("cannot renew the Lease {}: {failure}", self.key);
+        let timer = async {
+            loop {
+                let end = *term.borrow_and_update();
+                tokio::select! { () = sleep_until(end) => {}, _ = term.changed() => {} }
+                if !self.is_leading() {
+                    return;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = ended => None,
+            () = timer => None,
+            done = work => Some(done),
         }
     }
 
-    pub async fn keep(self) {
+    /// The Lease, unless there is none, and how long it has been unchanged.
+    async fn read(&self) -> Result<Option<(Value, Duration)>, Failure> {
+        let found = match self.server.get(&member(&lease::resource(), &self.key), JSON).await {
+            Err(failure) if failure.is_absence_of(&self.key.name) => Value::Null,
+            answer => answer?,
+        };
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let (last, since) = seen.take().unwrap_or((Value::Null, Instant::now()));
+        // A Lease that someone deletes is still held, by a leader that has yet to notice.
+        let (mut lease, since) = if found.is_null() || found["spec"] == last["spec"] {
+            (last, since)
+        } else {
+            (found.clone(), Instant::now())
+        };
+        if !lease.is_null() {
+            lease["metadata"] = found["metadata"].clone();
+        }
+        *seen = Some((lease.clone(), since));
+        Ok((!lease.is_null()).then(|| (lease, since.elapsed())))
+    }
+
+    async fn write(&self, old: &Value, holder: &str) -> Result<(), Failure> {
+        let (now, version) = (json!(MicroTime(Timestamp::now())), &old["metadata"]["resourceVersion"]);
+        let is_renewal = old["spec"]["holderIdentity"] == self.identity;
+        let lease = json!({
+            "metadata": {
+                "name": self.key.name,
+                "resourceVersion": version,
+                "labels": { lease::LABEL.0: lease::LABEL.1 },
+                "annotations": { lease::FLAGS: self.flags },
+            },
+            "spec": {
+                "holderIdentity": holder,
+                "leaseDurationSeconds": self.duration.as_millis().div_ceil(1000),
+                "acquireTime": if is_renewal { &old["spec"]["acquireTime"] } else { &now },
+                "renewTime": now,
+            },
+        });
+        let (method, path) = match version.is_null() {
+            true => (Method::POST, collection(&lease::resource(), &self.key.namespace)),
+            false => (Method::PUT, member(&lease::resource(), &self.key)),
+        };
+        self.server.write(method, &path, &lease).await.map(drop)
+    }
+
+    /// Takes or renews the Lease, unless another holds it. Returns whether it did.
+    async fn claim(&self) -> Result<bool, Failure> {
+        let (lease, unchanged_for) = self.read().await?.unwrap_or_default();
+        let holder = lease["spec"]["holderIdentity"].as_str().unwrap_or_default();
+        let held_for =
+            Duration::from_secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default());
+        if self.is_contested && !holder.is_empty() && holder != self.identity && unchanged_for < held_for {
+            self.term.send_if_modified(|end| std::mem::replace(end, Instant::now().min(*end)) != *end);
+            return Ok(false);
+        }
+        let sent = Instant::now();
+        match self.write(&lease, &self.identity).await {
+            Err(failure) if failure.code() == Some(409) => Ok(false),
+            written => written.map(|()| self.term.send_replace(sent + self.duration * 2 / 3)).map(|_| true),
+        }
+    }
+
+    /// Tries once, and returns how long to wait before the next try.
+    pub async fn attend(&self) -> Duration {
+        let was_leading = self.is_leading();
+        let claimed = self.claim().await;
+        if let Err(failure) = &claimed {
+            tracing::error!("cannot get, create or update the Lease {}: {failure}", self.key);
+        }
+        match (was_leading, self.is_leading()) {
+            (false, true) => tracing::info!("leading"),
+            (true, false) => tracing::error!("no longer leading, and so writing nothing"),
+            _ => {}
+        }
+        if claimed.unwrap_or(!self.is_contested) {
+            self.duration / 5
+        } else {
+            LONGEST_POLL.min(self.duration / 10)
+        }
+    }
+
+    pub async fn keep(&self, mut pause: Duration) {
         loop {
-            tokio::time::sleep(RENEWAL).await;
-            self.renew().await;
+            sleep(pause).await;
+            pause = self.attend().await;
         }
     }
 
+    /// Hands the Lease over at once. Nothing else may be running by now.
     pub async fn release(&self) {
-        if let Err(failure) = self.write("").await {
+        self.term.send_replace(Instant::now());
+        let release = async || match self.read().await? {
+            Some((lease, _)) if lease["spec"]["holderIdentity"] == self.identity => {
+                self.write(&lease, "").await
+            }
+            _ => Ok(()),
+        };
+        // A renewal that was cut short may land between the read and the write.
+        let released = match release().await {
+            Err(failure) if failure.code() == Some(409) => release().await,
+            released => released,
+        };
+        if let Err(failure) = released {
             tracing::error!("cannot release the Lease {}: {failure}", self.key);
         }
     }

@@ -15,6 +15,7 @@ mod request;
 mod retry;
 mod serve;
 mod session;
+mod sharding;
 mod startup;
 mod sweep;
 mod telemetry;

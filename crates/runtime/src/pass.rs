@@ -16,6 +16,9 @@ const MOST_STEPS: usize = 1000;
 
 pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
     let Shared { cache, management, workloads, turns, settings, .. } = shared;
+    if shared.gaps.has(&key.namespace) {
+        return Rest::IDLE;
+    }
     let cluster = cache.get(kind, key).and_then(|object| object.cluster());
     let (mut facts, mut read_at) = (Facts::default(), Instant::now());
     let mut turn = turns.take(cluster.as_ref()).await;
@@ -67,6 +70,8 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
 pub(crate) struct Turns {
     workers: Semaphore,
     clusters: DashMap<Key, Arc<Mutex<()>>>,
+    /// Each pass that waits for its turn holds a clone.
+    waiting: Arc<()>,
 }
 
 struct Turn<'a> {
@@ -77,10 +82,15 @@ struct Turn<'a> {
 
 impl Turns {
     pub fn new(workers: usize) -> Self {
-        Self { workers: Semaphore::new(workers), clusters: DashMap::new() }
+        Self { workers: Semaphore::new(workers), clusters: DashMap::new(), waiting: Arc::default() }
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        Arc::strong_count(&self.waiting) - 1
     }
 
     async fn take<'a>(&'a self, cluster: Option<&'a Key>) -> Turn<'a> {
+        let _waiting = Arc::clone(&self.waiting);
         let cluster = match cluster {
             Some(key) => {
                 let lock = Arc::clone(&self.clusters.entry(key.clone()).or_default());

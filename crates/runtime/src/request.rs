@@ -77,6 +77,8 @@ impl Failure {
 /// A client with the limits that apply to each of its requests.
 #[derive(Clone)]
 pub(crate) struct Server {
+    /// `management` or `workload`, for the metrics.
+    pub role: &'static str,
     pub client: Client,
     pub deadline: Duration,
     pub answer_limit: usize,
@@ -123,6 +125,7 @@ impl Server {
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Value, Failure> {
         let request =
             self.impersonate.iter().fold(request, |request, user| request.header("Impersonate-User", user));
+        let method = request.method_ref().cloned().unwrap_or_default();
         let exchange = async {
             let request =
                 request.body(Body::from(body)).map_err(|error| Failure::Transport(chain(&error)))?;
@@ -137,7 +140,13 @@ impl Server {
                 Err(refusal(status, &json.unwrap_or_default()))
             }
         };
-        tokio::time::timeout(self.deadline, exchange).await.unwrap_or(Err(Failure::Timeout))
+        let answer = tokio::time::timeout(self.deadline, exchange).await.unwrap_or(Err(Failure::Timeout));
+        crate::telemetry::requested(
+            self.role,
+            &method,
+            answer.as_ref().map_or_else(Failure::code, |_| Some(200)),
+        );
+        answer
     }
 }
 
@@ -183,6 +192,13 @@ pub(crate) fn preconditions(guard: &Guard) -> Value {
 
 /// An error with its causes, each said once.
 pub(crate) fn chain(error: &(dyn Error + 'static)) -> String {
+    // Its message holds what an exec program printed, which may be a token.
+    if std::iter::successors(Some(error), |&cause| cause.source())
+        .any(|cause| cause.is::<kube::client::AuthError>())
+    {
+        return "no credentials could be had; if the kubeconfig uses exec, run that command to see why"
+            .to_owned();
+    }
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string) {
         if !text.contains(&cause) {

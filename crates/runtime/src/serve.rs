@@ -23,8 +23,8 @@ pub(crate) async fn health(listener: TcpListener, shared: Arc<Shared>) {
     serve(listener, Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready))).await;
 }
 
-pub(crate) async fn metrics(listener: TcpListener, shared: Arc<Shared>) {
-    let metrics = async move || match shared.metrics.encode() {
+pub(crate) async fn metrics(listener: TcpListener, registry: prometheus::Registry) {
+    let metrics = async move || match prometheus::TextEncoder::new().encode_to_string(&registry.gather()) {
         Ok(text) => Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
         Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
     };

@@ -29,11 +29,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// A typo in a Pod must not send the command to the Pod's own cluster.
+    fn names_nothing(&self) -> bool {
+        self.kubeconfig.is_none() && self.context.is_none() && std::env::var_os("KUBECONFIG").is_none()
+    }
+
     async fn config(&self) -> Result<Config, String> {
         let file = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
             Ok(file) => file,
-            Err(_)
-                if self.kubeconfig.is_none()
+            Err(KubeconfigError::ReadConfig(..) | KubeconfigError::FindPath)
+                if self.names_nothing()
                     && let Ok(config) = Config::incluster() =>
             {
                 return Ok(config);
@@ -72,14 +77,8 @@ impl Target {
 pub(crate) async fn connect(mut config: Config) -> Result<Management, String> {
     let url = config.cluster_url.clone();
     config.headers.push(user_agent());
-    let client = Client::try_from(config).map_err(|error| match error {
-        // Its message holds what the program printed, which may be a token.
-        kube::Error::Auth(_) => {
-            "the kubeconfig's credentials cannot be had; if it uses exec, run that command to see why"
-                .to_owned()
-        }
-        error => format!("cannot use the kubeconfig: {}", chain(&error)),
-    })?;
+    let client =
+        Client::try_from(config).map_err(|error| format!("cannot use the kubeconfig: {}", chain(&error)))?;
     let management = Management::new(client);
     match management.hurried(FIRST_ANSWER).server.get("/version", JSON).await {
         Ok(_) | Err(Failure::Refused { code: 403, .. }) => Ok(management),

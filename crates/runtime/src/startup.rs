@@ -31,6 +31,9 @@ pub enum Error {
     /// CRDs are missing.
     #[error("{0}")]
     NotInstalled(String),
+    /// A variable of OpenTelemetry cannot be used.
+    #[error("cannot export traces: {0}")]
+    Traces(String),
     /// A bug.
     #[error("internal error: {0}")]
     Internal(String),
@@ -125,7 +128,9 @@ pub(crate) async fn check_crds(management: &Management) -> Result<Vec<Kind>, Err
     };
     let problems = [
         names(true).map(|kinds| {
-            format!("unmoor's CRDs are missing ({kinds}); install them with: kubectl apply -f config/crd")
+            format!(
+                "unmoor's CRDs are missing ({kinds}); install them with: unmoor crds | kubectl apply -f -"
+            )
         }),
         names(false).map(|kinds| {
             format!("Flux's CRDs are missing ({kinds}); install Flux 2.8 or later with: flux install")

@@ -57,7 +57,14 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
     let mut listing = Some(BTreeSet::new());
     loop {
         let patience = if listing.is_some() { PAGE_DEADLINE } else { Duration::MAX };
-        let event = match tokio::time::timeout(patience, events.next()).await {
+        let next = tokio::select! {
+        next = tokio::time::timeout(patience, events.next()) => next,
+        () = shared.gaps.needs_a_list(kind), if listing.is_none() => {
+        (events, listing) = (open(shared, kind, resource), Some(BTreeSet::new()));
+        continue;
+        }
+        };
+        let event = match next {
             Ok(Some(Ok(event))) => event,
             Ok(Some(Err(error))) => {
                 tracing::error!("cannot watch {}: {error}", kind.plural());
@@ -73,6 +80,7 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
         match event {
             // Each failed list is followed by this, so it must not reset the backoff.
             Event::Init => {
+                shared.gaps.list_begins(kind);
                 listing = Some(BTreeSet::new());
                 continue;
             }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use unmoor_api::{Duration, Selector};
-use unmoor_core::{ClusterApi, Settings, parse_selector};
+use unmoor_core::{ClusterApi, Settings, Share, is_dns_label, parse_selector};
 use unmoor_runtime::{LogEncoding, LogLevel, Options};
 
 #[derive(Args)]
@@ -46,6 +46,28 @@ pub struct Flags {
     /// Discover only the objects with these labels, as in kubectl -l
     #[arg(long, value_name = "SELECTOR", requires = "discover", value_parser = parse_selector)]
     discover_selector: Option<Selector>,
+    /// Write only while holding the Lease in unmoor's own namespace, so that replicas can stand by
+    #[arg(long)]
+    leader_elect: bool,
+    /// How long a standby waits for a leader that has gone silent
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = lease_duration)]
+    leader_election_lease_duration: std::time::Duration,
+    /// Serve the namespaces labelled sharding.fluxcd.io/key=NAME [default: those without that label]
+    #[arg(long, value_name = "NAME", value_parser = shard)]
+    shard: Option<String>,
+}
+
+fn lease_duration(text: &str) -> Result<std::time::Duration, String> {
+    let duration = crate::duration(text)?.get().unsigned_abs();
+    if (2..=3600).contains(&duration.as_secs()) {
+        Ok(duration)
+    } else {
+        Err("expected from 2s to 1h".to_owned())
+    }
+}
+
+fn shard(text: &str) -> Result<String, &'static str> {
+    if is_dns_label(text) { Ok(text.to_owned()) } else { Err("expected at most 63 of a-z, 0-9 and dashes") }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -93,7 +115,10 @@ impl From<Flags> for Options {
                 Encoding::Json => LogEncoding::Json,
                 Encoding::Console => LogEncoding::Console,
             },
+            leader_elect: flags.leader_elect,
+            lease_duration: flags.leader_election_lease_duration,
             settings: Settings {
+                share: flags.shard.map_or(Share::Unsharded, Share::Shard),
                 report_ttl: flags.report_ttl.get(),
                 allow_cross_namespace_refs: flags.allow_cross_namespace_refs,
                 namespace: std::env::var("RUNTIME_NAMESPACE").unwrap_or_default(),

@@ -62,7 +62,10 @@ impl Place {
     /// A command to paste, which reaches the same cluster as this one did.
     pub fn command(&self, words: &[impl AsRef<str>]) -> String {
         let Connection { kubeconfig, context, .. } = &self.connection;
-        let mut words = words.iter().map(|word| quoted(word.as_ref()));
+        let mut words = words.iter().map(|word| quoted(word.as_ref())).peekable();
+        if words.peek().is_some_and(|program| program == "echo") {
+            return words.collect::<Vec<_>>().join(" ");
+        }
         let program =
             words.next().map(|first| if first == "unmoor" { crate::program().to_owned() } else { first });
         let kubeconfig =

@@ -61,11 +61,16 @@ pub fn documents(objects: &[impl Serialize]) -> Result<(), Failure> {
 
 /// A reader that has had enough, as `head` does, is no failure.
 pub fn print(text: &str) -> Result<(), Failure> {
+    is_read(text).map(drop)
+}
+
+/// Prints, and says whether anyone is still reading.
+pub fn is_read(text: &str) -> Result<bool, Failure> {
     match stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(format!("cannot write the result: {error}").into())
         }
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 
@@ -99,6 +104,10 @@ pub struct Consent {
 }
 
 impl Consent {
+    pub fn was_asked(&self) -> bool {
+        !self.yes
+    }
+
     pub fn ask(&self, question: &str) -> Result<(), Failure> {
         if self.yes {
             return Ok(());

@@ -20,6 +20,8 @@ fn a_bad_flag_is_named() {
         ["--report-ttl", "30d"],
         ["--health-addr", "9440"],
         ["--discover", "rancher"],
+        ["--shard", "East!"],
+        ["--leader-election-lease-duration", "1s"],
         ["--discover-selector", "env=a b"],
         ["--discover-selector", "env=prod"],
     ] {

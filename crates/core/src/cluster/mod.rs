@@ -28,7 +28,7 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         // Kubernetes empties a namespace a few seconds after its deletion, in no order. Starting now
         // suspends the HelmReleases before that.
         (false, true) if standing::namespace_is_terminating(cx, &key.namespace)? => {
-            cx.apply(Write::delete(Kind::Cluster, cluster))
+            cx.apply(Write::delete(Kind::Cluster, cluster).despite_protection())
         }
         (false, true) => match catch(Link::read(cx, cluster))? {
             Ok(link) if let Some(cause) = link.ends(cluster) => start_teardown(cx, cluster, &link, cause),

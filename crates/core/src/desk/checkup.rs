@@ -8,7 +8,7 @@ use super::presence::{Controller, Presence};
 use super::state::{State, Tier};
 use super::{Desk, Reply, Unread};
 use crate::policy;
-use crate::text::quoted;
+
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::resource::Selection;
@@ -23,12 +23,16 @@ pub struct Check {
     pub ok: bool,
     /// What was found.
     pub message: String,
-    /// The commands that mend it.
-    pub fix: Vec<String>,
+    /// The pipeline that mends it, as the words of each command.
+    pub fix: Vec<Vec<String>>,
 }
 
 /// What was found, or what is wrong and how to mend it.
-type Found = Result<String, (String, Vec<String>)>;
+type Found = Result<String, (String, Vec<Vec<String>>)>;
+
+fn words(command: &str) -> Vec<String> {
+    command.split(' ').map(str::to_owned).collect()
+}
 
 impl Desk<'_> {
     /// The CRDs, Flux, the controller and each policy.
@@ -95,13 +99,13 @@ fn crds(cx: &Context) -> Flow<Found> {
         true => Ok(format!("All {} are current", Kind::OURS.len())),
         false => Err((
             problems.join(", "),
-            vec!["unmoor crds | kubectl apply --server-side --force-conflicts -f -".to_owned()],
+            vec![words("unmoor crds"), words("kubectl apply --server-side --force-conflicts -f -")],
         )),
     })
 }
 
 fn flux(cx: &Context) -> Flow<Found> {
-    let install = vec!["flux install".to_owned()];
+    let install = vec![words("flux install")];
     let found = Batch::all([Kind::Release, Kind::Chart, Kind::Repository].map(|kind| served(cx, kind)))?;
     let [Some((crd, schema)), Some(_), Some(_)] = found[..] else {
         return Ok(Err(("Its CRDs are missing; unmoor needs Flux 2.8 or later".to_owned(), install)));
@@ -115,14 +119,15 @@ fn flux(cx: &Context) -> Flow<Found> {
 
 fn controller(cx: &Context) -> Flow<Found> {
     let mut unread = Unread::default();
-    let Controller { presence, version, settings } = Controller::read(cx, &mut unread)?;
+    let Controller { presence, version, settings, .. } = Controller::read(cx, &mut unread)?;
     Ok(match presence {
         Presence::Running => Ok(format!("Version {version} runs in the namespace {}", settings.namespace)),
-        Presence::Stopped if version.is_empty() => {
-            Err(("It has never run here".to_owned(), vec!["unmoor controller".to_owned()]))
-        }
+        Presence::Stopped if version.is_empty() => Err((
+            "It has never run here; install the chart, or run: unmoor controller".to_owned(),
+            Vec::new(),
+        )),
         Presence::Stopped => {
-            let look = format!("kubectl -n {} get pods", quoted(&settings.namespace));
+            let look = words(&format!("kubectl -n {} get pods", settings.namespace));
             Err(("It is not running: nobody holds its Lease".to_owned(), vec![look]))
         }
         Presence::Unknown => Err((unread.causes().join("; "), Vec::new())),
@@ -137,6 +142,6 @@ fn permissions(cx: &Context, object: &Object) -> Flow<Found> {
     }
     let policy = object.typed().ok().filter(|_| state.is(PolicyReason::MissingPermission));
     let role = policy.map(|policy| policy::status::role(cx, policy)).transpose()?;
-    let fix = role.map(|role| format!("echo {} | kubectl apply -f -", quoted(&role.to_string())));
-    Ok(Err((state.message, fix.into_iter().collect())))
+    let fix = role.map(|role| vec![vec!["echo".to_owned(), role.to_string()], words("kubectl apply -f -")]);
+    Ok(Err((state.message, fix.unwrap_or_default())))
 }

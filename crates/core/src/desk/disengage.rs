@@ -104,11 +104,13 @@ fn is_to_resume(cx: &Context, object: &Object) -> bool {
     let cluster = object.cluster().and_then(|key| cx.facts.listed_object(Kind::Cluster, &key)?.as_cluster());
     let is_the_same_and_stays = cluster.is_some_and(|cluster| {
         let status = cluster.status.clone().unwrap_or_default();
-        let reason = condition::find(&status.conditions, REACHABLE).map(|reachable| reachable.reason.clone());
+        // A paused cluster is not probed, so its identity is not known.
+        let probed =
+            condition::find(&status.conditions, REACHABLE).filter(|reachable| reachable.status != "Unknown");
         !cluster.is_terminating()
             && !cluster.spec.suspend
             && status.cluster_ref.is_none_or(|seen| seen.cause.is_none())
-            && reason != Some(ClusterReason::IdentityChanged.to_string())
+            && probed.is_some_and(|probed| probed.reason != ClusterReason::IdentityChanged.to_string())
     });
     let is_wanted = cx
         .facts

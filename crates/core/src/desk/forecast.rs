@@ -47,6 +47,10 @@ pub struct Deletion {
     pub steps: Vec<String>,
     /// What they delete, as Kind/name.
     pub swept: Vec<String>,
+    /// What they may delete besides: what waits behind a gate, or any of a kind that could not be read.
+    pub may_sweep: Vec<String>,
+    /// The clusters concerned that are suspended or paused. Nothing happens on one until it is resumed.
+    pub paused: Vec<String>,
     /// Whether a workload cluster gets a request.
     pub contacts_cluster: bool,
     /// The longest that it can take, if there is a limit.
@@ -80,6 +84,24 @@ pub struct Fate {
     pub created_again: bool,
 }
 
+impl Forecast {
+    /// Whether this, made later, removes nothing that `shown` did not show.
+    pub fn is_within(&self, shown: &Self) -> bool {
+        self.deletions.iter().zip(&shown.deletions).all(|(now, then)| {
+            let was_shown = |fate: &Fate| {
+                then.plugins.iter().any(|old| (&old.uid, old.outcome) == (&fate.uid, fate.outcome))
+            };
+            (now.read.uid(), now.mode, &now.drains, &now.steps)
+                == (then.read.uid(), then.mode, &then.drains, &then.steps)
+                && now.plugins.iter().all(was_shown)
+                && now
+                    .swept
+                    .iter()
+                    .all(|object| then.swept.contains(object) || then.may_sweep.contains(object))
+        })
+    }
+}
+
 impl Desk<'_> {
     /// `policy` takes the place of each object's `deletionPolicy`.
     pub fn forecast(&self, subjects: &[Named], policy: Option<&str>) -> Reply<Forecast> {
@@ -98,8 +120,16 @@ pub(super) type Edits = Vec<(&'static str, serde_json::Value)>;
 /// Rehearses editing these objects and then deleting them.
 pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Forecast> {
     let mut rehearsal = Rehearsal::new(cx)?;
+    subjects.iter().for_each(|(subject, _)| rehearsal.assume_reach(subject));
     let plugins = Batch::all(subjects.iter().map(|(subject, _)| plugins_of(&mut rehearsal, subject)))?;
     for (subject, edits) in &subjects {
+        if subject.is_protected() && !subject.is_terminating() {
+            return fail(format!(
+                "{} is protected; remove its annotation {} first",
+                Named::of(subject),
+                keys::PROTECT
+            ));
+        }
         let stage = &mut rehearsal.stage;
         let Some(staged) =
             stage.get(subject.kind(), &subject.key())?.filter(|staged| staged.uid() == subject.uid())
@@ -149,7 +179,25 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
     let steps = report.map_or(&[][..], |report| &report.spec.plan.steps);
     let stays = rehearsal.stage.peek(subject.kind(), &subject.key()).filter(|now| now.uid() == subject.uid());
     let unclean = fates.iter().find(|fate| fate.outcome.is_some_and(|outcome| !outcome.is_clean()));
+    let mode = status.and_then(|status| status.mode);
+    let is_hidden = |(namespace, _): &&(String, String)| {
+        mode == Some(Mode::Destroy) && ["", subject.namespace()].contains(&&**namespace)
+    };
+    let hidden: Vec<String> = rehearsal
+        .stage
+        .blind
+        .iter()
+        .filter(is_hidden)
+        .map(|(_, kind)| format!("any {kind} that a step matches"))
+        .collect();
+    let left = status
+        .iter()
+        .flat_map(|status| &status.residue)
+        .filter(|item| item.step.is_some() && item.uid.is_some());
     let (verdict, message) = match (stays, status, unclean) {
+        (None, ..) if !hidden.is_empty() => {
+            (Verdict::Unknown, "What its policy steps delete could not be read".to_owned())
+        }
         (Some(stays), ..) => (Verdict::Blocked, State::of(stays).message),
         (_, Some(status), _) => (status.verdict, status.message.clone()),
         (_, _, Some(fate)) => {
@@ -157,10 +205,19 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
         }
         _ => (Verdict::Clean, report::CLEAN.to_owned()),
     };
-    let mode = status.and_then(|status| status.mode);
     let may_hold = steps.iter().any(|planned| planned.step.on_failure == OnFailure::Hold);
-    let is_bounded = stays.is_none() && mode != Some(Mode::Offboard) && !may_hold;
-    let clusters = plugins.iter().filter_map(Object::cluster).chain(subject.cluster());
+    let clusters: BTreeSet<Key> =
+        plugins.iter().filter_map(Object::cluster).chain(subject.cluster()).collect();
+    let is_paused = |key: &&Key| {
+        let origin = rehearsal.stage.real.listed_object(Kind::Cluster, key).and_then(Object::origin);
+        origin
+            .into_iter()
+            .chain([(Kind::Cluster, (*key).clone())])
+            .any(|slot| rehearsal.stage.paused.contains(&slot))
+    };
+    let paused: Vec<String> = clusters.iter().filter(is_paused).map(|key| key.name.clone()).collect();
+    let is_bounded = paused.is_empty() && stays.is_none() && mode != Some(Mode::Offboard) && !may_hold;
+
     let swept = rehearsal.swept.iter().filter(|(cluster, ..)| report.is_some() && *cluster == subject.key());
     Ok(Deletion {
         named: Named::of(subject),
@@ -170,6 +227,8 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
         plugins: fates,
         steps: steps.iter().map(|planned| planned.label()).collect(),
         swept: swept.map(|(_, kind, name)| format!("{kind}/{name}")).collect(),
+        may_sweep: left.map(|item| format!("{}/{}", item.kind, item.name)).chain(hidden).collect(),
+        paused,
         contacts_cluster: clusters.into_iter().any(|cluster| rehearsal.contacted.contains(&cluster)),
         longest_seconds: subject
             .as_cluster()

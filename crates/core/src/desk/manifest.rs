@@ -38,7 +38,9 @@ impl Manifests {
             line.strip_prefix("---").is_some_and(|rest| !rest.starts_with(|c: char| !c.is_whitespace()))
         };
         // The whole file first, so that the parser's message has the right line.
-        text::documents(&whole).map_err(|error| format!("{file}: {error}"))?;
+        if text::documents(&whole).map_err(|error| format!("{file}: {error}"))?.iter().all(Value::is_null) {
+            return Err(format!("{file} is empty, so there is nothing to plan"));
+        }
         for chunk in lines.chunk_by(|_, next| !is_boundary(next)) {
             for document in text::documents(&(chunk.join("\n") + "\n")).unwrap_or_default() {
                 let items = document["items"].as_array().cloned();
@@ -86,8 +88,11 @@ impl Manifests {
                     "is missing or of the wrong type; quote a value that is text",
                 )
             })?;
-        let namespace =
-            if kind == Kind::Namespace { "" } else { metadata.namespace.as_deref().unwrap_or(namespace) };
+        let namespace = if kind == Kind::Namespace {
+            ""
+        } else {
+            metadata.namespace.as_deref().filter(|own| !own.is_empty()).unwrap_or(namespace)
+        };
         let key = Key::new(namespace, metadata.name.ok_or(fault("metadata.name", "is missing"))?);
         json["metadata"] = json!({
             "namespace": key.namespace, "name": key.name, "labels": metadata.labels, "annotations": metadata.annotations,

@@ -7,7 +7,7 @@ use unmoor_api::flux::REQUESTED_AT;
 use unmoor_api::{LossState, LostMatch, keys};
 
 use super::forecast::Deletion;
-use super::state::{State, UNOBSERVED};
+use super::state::{State, Tier, UNOBSERVED};
 use super::{Desk, Named, Reply, fail, find};
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::step::{Batch, Context, Flow};
@@ -84,7 +84,12 @@ impl Desk<'_> {
     /// The object's state, once the controller has seen its latest edit and request and Flux has done its part.
     pub fn settled(&self, named: &Named) -> Reply<Option<State>> {
         let Some(object) = self.0.facts.object(named.kind, &named.key)? else {
-            return Ok(fail(format!("{named} has gone"))?);
+            return Ok(Some(State {
+                tier: Tier::Deleting,
+                deleting: true,
+                reason: "Gone".to_owned(),
+                message: "Its deletion is over".to_owned(),
+            }));
         };
         let state = State::of(object);
         let is_handled =

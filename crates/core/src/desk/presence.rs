@@ -1,5 +1,7 @@
 //! The controller's Lease, which says that it runs, and with which flags.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use unmoor_api::Selector;
@@ -9,14 +11,17 @@ use crate::conditions::later;
 use crate::world::object::{Meta, Object};
 use crate::world::resource::{Resource, Selection};
 use crate::world::step::{Context, Flow};
-use crate::{ClusterApi, Settings};
+use crate::{ClusterApi, Settings, Share, text};
 
 /// What the controller writes, and the commands read.
 pub mod lease {
     use super::*;
 
     /// Its name, in unmoor's own namespace.
-    pub const NAME: &str = "unmoor";
+    pub fn name(share: &Share) -> String {
+        share.name().map_or("unmoor".to_owned(), |shard| format!("unmoor-{shard}"))
+    }
+
     /// The label that it is found by.
     pub const LABEL: (&str, &str) = ("unmoor.dev/controller", "true");
     /// The annotation that holds [`describe`].
@@ -63,6 +68,8 @@ pub(super) struct Controller {
     pub presence: Presence,
     pub version: String,
     pub settings: Settings,
+    /// Whether `settings` are its own, and no guess.
+    pub is_known: bool,
 }
 
 pub(super) const NOT_RUNNING: &str = "The controller is not running, so nothing will change until it is back";
@@ -84,7 +91,17 @@ impl Controller {
         let flags = latest.and_then(|lease| serde_json::from_str(lease.annotation(lease::FLAGS)?).ok());
         let Flags { version, discover, discover_selector, allow_cross_namespace_refs } =
             flags.unwrap_or_default();
+        let current =
+            leases.into_iter().flatten().filter(|lease| held_until(lease).is_some_and(|end| cx.now < end));
+        let homes: BTreeSet<&str> = current.map(Meta::namespace).collect();
         let presence = match latest.and_then(held_until) {
+            _ if homes.len() > 1 => {
+                unread.note(format!(
+                    "cannot tell which is unmoor's own namespace: its Lease is held in {}",
+                    text::some_of(homes)
+                ));
+                Presence::Unknown
+            }
             Some(end) if cx.now < end => Presence::Running,
             _ if leases.is_some() => Presence::Stopped,
             _ => Presence::Unknown,
@@ -98,7 +115,7 @@ impl Controller {
             allow_cross_namespace_refs,
             ..Settings::default()
         };
-        Ok(Self { presence, version, settings })
+        Ok(Self { presence, version, settings, is_known: presence != Presence::Unknown && latest.is_some() })
     }
 }
 

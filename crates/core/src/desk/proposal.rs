@@ -20,6 +20,8 @@ pub struct Proposal {
     pub changes: Vec<PluginChange>,
     /// The clusters that a preset would fail on, up to ten for each.
     pub failures: Vec<PresetFailure>,
+    /// False if what could not be read may hide a change.
+    pub complete: bool,
     /// What could not be read.
     pub unread: Unread,
 }
@@ -59,10 +61,19 @@ impl Desk<'_> {
         let mut presets: Vec<Object> = presets.concat();
         presets.sort_by_key(Object::key);
         presets.dedup_by_key(|preset| preset.key());
+        presets.iter().for_each(|preset| rehearsal.assume_reach(preset));
         let scopes: Vec<Scope> =
             presets.iter().map(|it| preset::plugins_of(&rehearsal.settings, &it.key())).collect();
-        let before =
-            Batch::all(scopes.iter().map(|scope| rehearsal.stage.list(Kind::Plugin, scope)))?.concat();
+        let origins = manifests.objects.iter().filter(|manifest| matches!(manifest.kind, Kind::Origin(_)));
+        let of_origins: Vec<Scope> =
+            origins.clone().map(|origin| Scope::Cluster(origin.key.clone())).collect();
+        let mut before = Batch::all(
+            scopes.iter().chain(&of_origins).map(|scope| rehearsal.stage.list(Kind::Plugin, scope)),
+        )?
+        .concat();
+        before.sort_by_key(Object::key);
+        before.dedup_by_key(|plugin| plugin.key());
+        Batch::all(origins.map(|origin| follow_origin(&mut rehearsal, &origin.key)))?;
         for preset in &presets {
             // A rollout changes only when each cluster gets its turn.
             rehearsal.stage.edit(preset, |preset| preset["spec"]["rollout"] = Value::Null);
@@ -127,7 +138,9 @@ impl Desk<'_> {
             })
             .cloned()
             .collect();
-        Ok(Proposal { changes, failures, unread: rehearsal.stage.unread })
+        let has_labels = manifests.objects.iter().any(|manifest| manifest.kind != Kind::Preset);
+        let complete = !has_labels || (rehearsal.knows_settings && !rehearsal.stage.lacks_presets_at_home);
+        Ok(Proposal { changes, failures, complete, unread: rehearsal.stage.unread })
     }
 }
 
@@ -161,6 +174,21 @@ fn stage(rehearsal: &mut Rehearsal, Manifest { kind, key, json, place }: &Manife
     if matches!(kind, Kind::Origin(_)) {
         rehearsal.pass(*kind, key)?;
     }
+    Ok(())
+}
+
+/// A cluster whose origin is no longer one to discover is detached in the end. One that stays gets no
+/// part, since its probes never end.
+fn follow_origin(rehearsal: &mut Rehearsal, key: &Key) -> Flow<()> {
+    rehearsal.pass(Kind::Cluster, key)?;
+    let cluster = rehearsal.stage.peek(Kind::Cluster, key).cloned();
+    let is_lost = |cluster: &&Object| {
+        cluster
+            .as_cluster()
+            .and_then(|it| it.status.as_ref()?.cluster_ref.as_ref()?.lost_since.as_ref())
+            .is_some()
+    };
+    cluster.iter().filter(is_lost).for_each(|cluster| rehearsal.cast(cluster));
     Ok(())
 }
 

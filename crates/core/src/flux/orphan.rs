@@ -1,4 +1,4 @@
-//! HelmReleases of ours whose Plugin is gone.
+//! HelmReleases of ours by themselves: their shard, and what becomes of them when their Plugin is gone.
 
 use jiff::{SignedDuration, Timestamp};
 use unmoor_api::flux::HelmRelease;
@@ -8,6 +8,7 @@ use super::release::{self, Hold, ORPHANED_AT};
 use super::render;
 use crate::cluster::standing::namespace_is_terminating;
 use crate::conditions::later;
+use crate::share;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Context, Flow, Rest};
 use crate::world::write::{Notice, Write, annotations};
@@ -20,6 +21,7 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         release.label(keys::PLUGIN) == Some(release.name()) && release.label(keys::CLUSTER).is_some()
     };
     let Some(release) = cx.facts.get::<HelmRelease>(key)?.filter(is_ours) else { return Ok(Rest::IDLE) };
+    cx.facts.listed_object(Kind::Release, key).map_or(Ok(()), |object| share::relabel(cx, object))?;
     let since = release.annotation(ORPHANED_AT).and_then(|time| time.parse::<Timestamp>().ok());
     let mark =
         |time: Option<&str>| Write::set(release, "annotate", [annotations(release, &[(ORPHANED_AT, time)])]);

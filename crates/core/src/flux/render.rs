@@ -9,9 +9,10 @@ use unmoor_api::{Location, Plugin, Target, WorkloadCluster, keys};
 
 use super::release::{NUDGE, ORPHANED_AT, SUSPENDED_FOR};
 use super::source;
-use crate::text;
 use crate::world::object::{Kind, Meta};
+use crate::world::step::Context;
 use crate::world::write::{Write, annotations};
+use crate::{share, text};
 
 /// Annotation: a hash of the spec, which shows a field that the Plugin no longer sets.
 const SPEC_HASH: &str = "unmoor.dev/spec-hash";
@@ -132,12 +133,12 @@ fn without_nulls(mut spec: Value) -> Value {
     spec
 }
 
-pub(crate) fn create(plugin: &Plugin, cluster: &WorkloadCluster, nudge: &str) -> Write {
+pub(crate) fn create(cx: &Context, plugin: &Plugin, cluster: &WorkloadCluster, nudge: &str) -> Write {
     let spec = spec(plugin, cluster);
-    let metadata = json!({
-        "labels": { keys::PLUGIN: plugin.name(), keys::CLUSTER: cluster.name() },
+    let mut metadata = json!({ "labels": { keys::PLUGIN: plugin.name(), keys::CLUSTER: cluster.name() },
         "annotations": { SPEC_HASH: text::hash(&spec), PLACEMENT: placement(plugin), NUDGE: nudge },
     });
+    share::mark(cx, &mut metadata);
     Write::create(Kind::Release, plugin.key(), json!({ "metadata": metadata, "spec": spec }))
 }
 

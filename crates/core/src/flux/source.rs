@@ -8,11 +8,11 @@ use unmoor_api::condition::{self, READY};
 use unmoor_api::flux::{HelmRelease, Source};
 use unmoor_api::{Chart, keys};
 
-use crate::text;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, Interrupt, Rest};
 use crate::world::write::Write;
+use crate::{share, text};
 
 const REFRESH_INTERVAL: &str = "10m";
 const NAME_LIMIT: usize = 63;
@@ -60,8 +60,9 @@ pub(crate) fn ensure(cx: &Context, namespace: &str, chart: &Chart) -> Flow<Optio
     for kind in [Kind::Repository, Kind::Chart] {
         let key = Key::new(namespace, name(kind, chart));
         let Some(found) = cx.facts.object(kind, &key)? else {
-            let source =
+            let mut source =
                 json!({ "metadata": { "labels": { keys::SOURCE: "true" } }, "spec": spec(kind, chart) });
+            share::mark(cx, &mut source["metadata"]);
             return cx.apply(Write::create(kind, key, source));
         };
         let source: &Source = found.typed().map_err(Interrupt::Stuck)?;
@@ -74,8 +75,14 @@ pub(crate) fn ensure(cx: &Context, namespace: &str, chart: &Chart) -> Flow<Optio
 
 /// Deletes a source of ours that nothing uses.
 pub(crate) fn decide(cx: &Context, kind: Kind, key: &Key) -> Flow<Rest> {
-    let is_ours = |source: &&Object| source.label(keys::SOURCE).is_some() && !source.is_terminating();
-    let Some(source) = cx.facts.object(kind, key)?.filter(is_ours) else { return Ok(Rest::IDLE) };
+    let Some(source) = cx.facts.object(kind, key)?.filter(|source| source.label(keys::SOURCE).is_some())
+    else {
+        return Ok(Rest::IDLE);
+    };
+    share::relabel(cx, source)?;
+    if source.is_terminating() {
+        return Ok(Rest::IDLE);
+    }
     let scope = Scope::Namespace(key.namespace.clone());
 
     let wants_it = |object: &Object| match object.as_plugin() {

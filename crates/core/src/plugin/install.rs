@@ -113,7 +113,7 @@ fn create<'a>(cx: &Context<'a>, plugin: &Plugin, standing: Standing, roster: &Ro
     if let Some(chart) = &plugin.spec.chart {
         source::ensure(cx, plugin.namespace(), chart)?;
     }
-    cx.apply(render::create(plugin, cluster, &connection(cluster)))
+    cx.apply(render::create(cx, plugin, cluster, &connection(cluster)))
 }
 
 fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRelease) -> Flow<State> {

@@ -91,6 +91,7 @@ impl Sweep {
             cluster_name: cluster.clone(),
             cluster_identity: None,
             dismissed: None,
+            trace_id: None,
             started: stored(now),
             plan,
         };

@@ -47,6 +47,15 @@ fn present(object: &Object) -> Residue {
     let (kind, key) = (object.kind(), object.key());
     let target = Target { group: kind.group(), kind: kind.name(), key: &key };
     let (reason, remedy) = match object.finalizers() {
+        _ if !object.is_terminating() && object.is_protected() => (
+            "It is protected",
+            format!(
+                "On the management cluster, run: {} {}- && {}",
+                target.kubectl("annotate"),
+                keys::PROTECT,
+                target.kubectl("delete")
+            ),
+        ),
         _ if !object.is_terminating() && kind == Kind::Plugin => {
             ("It could not be deleted", format!("On the management cluster, {}", target.clear(&[], false)))
         }

@@ -103,9 +103,49 @@ fn a_bad_file_names_its_line() {
             "f:5: metadata.labels.a is missing or of the wrong type",
         ),
         (format!("{head}spec: {{a: [}}\n"), "line 6"),
+        ("# nothing\n".to_owned(), "f is empty"),
         ("just words\n".to_owned(), "f:1: this is not a Kubernetes object"),
     ] {
         let error = Manifests::default().add("f", text.as_bytes(), "fleet").unwrap_err();
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn a_plan_that_has_come_to_remove_more_is_not_the_one_that_was_shown() {
+    let mut world = World::with(
+        json!({ "deletionPolicy": "Offboard" }),
+        &[("cni", json!({ "deletionPolicy": "Retain" }))],
+    );
+    let plan =
+        |world: &mut World| world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None)).unwrap();
+    let shown = plan(&mut world);
+    assert!(plan(&mut world).is_within(&shown));
+    world.edit(Kind::Plugin, "cni", json!({ "spec": { "deletionPolicy": "Uninstall" } }));
+    assert!(!plan(&mut world).is_within(&shown));
+}
+
+#[test]
+fn a_plan_shows_what_waits_behind_a_pause_and_what_it_cannot_read() {
+    let mut world = World::with(
+        json!({ "deletionPolicy": "Destroy" }),
+        &[("dns", json!({ "onClusterDestroy": "Uninstall" }))],
+    );
+    let steps = json!([{ "name": "data", "match": { "kind": "Widget", "name": "data" } }]);
+    world.create(Kind::Policy, "data", json!({ "spec": { "clusterSelector": {}, "steps": steps } }));
+    world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "suspend": true } }));
+    world.settle();
+    world.unreadable.insert(Kind::Discovered);
+    let plan =
+        json!(world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None)).unwrap().deletions[0]);
+    assert_eq!(
+        json!([
+            plan["plugins"][0]["outcome"],
+            plan["paused"],
+            plan["maySweep"],
+            plan["verdict"],
+            plan["longestSeconds"]
+        ]),
+        json!(["Uninstalled", [CLUSTER], ["any Widget that a step matches"], "Unknown", null])
+    );
 }

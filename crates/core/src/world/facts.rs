@@ -311,6 +311,10 @@ impl Facts {
     pub(crate) fn apply(&self, write: Write) -> Interrupt {
         match self.refusals.get(&write.id()) {
             Some(cause) => Interrupt::Stuck(cause.clone()),
+            None if write.is_protected => Interrupt::Stuck(format!(
+                "cannot {write}: it is protected; remove its annotation {} first",
+                unmoor_api::keys::PROTECT
+            )),
             None => Interrupt::Apply(vec![write]),
         }
     }

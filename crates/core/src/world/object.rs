@@ -244,6 +244,10 @@ pub(crate) trait Meta {
         self.finalizers().iter().any(|held| held == finalizer)
     }
 
+    fn is_protected(&self) -> bool {
+        self.annotation(keys::PROTECT) == Some("true")
+    }
+
     /// What a person has asked for a pass with.
     fn request(&self) -> Option<String> {
         self.annotation(unmoor_api::flux::REQUESTED_AT).map(str::to_owned)

@@ -74,7 +74,8 @@ pub struct Rest {
 }
 
 impl Rest {
-    pub(crate) const IDLE: Self = Self { until: None, retry: false, watch: Vec::new(), failure: None };
+    /// Wait for a watch.
+    pub const IDLE: Self = Self { until: None, retry: false, watch: Vec::new(), failure: None };
     /// Look again with backoff.
     pub const RETRY: Self = Self { until: None, retry: true, watch: Vec::new(), failure: None };
 

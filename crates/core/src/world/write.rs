@@ -23,6 +23,8 @@ pub struct Write {
     purpose: &'static str,
     notice: Option<Notice>,
     expires: Option<Timestamp>,
+    /// It is a deletion that is not to be sent.
+    pub(crate) is_protected: bool,
 }
 
 pub(crate) type WriteId = (Resource, Key, &'static str);
@@ -116,6 +118,7 @@ impl Write {
             purpose,
             notice: None,
             expires: None,
+            is_protected: false,
         }
     }
 
@@ -130,7 +133,13 @@ impl Write {
     }
 
     pub(crate) fn delete(kind: Kind, object: &impl Meta) -> Self {
-        Self::new(kind, object.key(), "delete", Change::Delete(Guard::of(object)))
+        let is_protected = Kind::OURS.contains(&kind) && object.is_protected();
+        Self { is_protected, ..Self::new(kind, object.key(), "delete", Change::Delete(Guard::of(object))) }
+    }
+
+    /// For what Kubernetes is about to delete anyway.
+    pub(crate) fn despite_protection(self) -> Self {
+        Self { is_protected: false, ..self }
     }
 
     pub(crate) fn status<T: OfKind>(object: &T, status: &impl Serialize) -> Self {

@@ -29,6 +29,7 @@ impl Management {
     pub fn new(client: Client) -> Self {
         Self {
             server: Server {
+                role: "management",
                 client,
                 deadline: Duration::from_secs(15),
                 answer_limit: 512 << 20,

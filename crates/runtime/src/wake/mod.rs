@@ -9,10 +9,14 @@ use unmoor_api::keys;
 use unmoor_core::{Glimpse, Key, Kind, Object, RECONCILED, Scope};
 
 use crate::controller::Shared;
+use crate::telemetry;
 
 /// Secrets and CRDs are not cached. They are only a signal to look again.
 pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
     let (kind, key) = (object.kind(), object.key());
+    if kind.is_cached() && !shared.keeps(object) {
+        return discard(shared, object);
+    }
     if object.metadata().annotations.as_ref().is_some_and(|all| all.contains_key(keys::DELETE_FOR_MOVE)) {
         shared.cache.moves.insert(key.namespace.clone(), Timestamp::now());
     }
@@ -45,6 +49,46 @@ pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
     }
 }
 
+/// Drops another shard's object.
+fn discard(shared: &Shared, object: &Object) {
+    shared.gaps.note(object);
+    if shared.cache.get(object.kind(), &object.key()).is_some() {
+        store(shared, object, true);
+    }
+    // The namespace may have joined since the object was judged.
+    if shared.keeps(object) {
+        shared.gaps.fill(|_| true);
+    }
+}
+
+/// A namespace has joined this shard or left it, or is seen for the first time.
+fn share_changed(shared: &Shared, namespace: &str) {
+    let is_home = namespace == shared.settings.namespace;
+    let scope = Scope::of(if is_home { "" } else { namespace });
+    for kind in shared.gaps.kinds() {
+        for object in shared.cache.list(kind, &scope) {
+            if kind == Kind::Cluster && shared.serves(&object.key().namespace) == Some(false) {
+                shared.workloads.forget(&object.key());
+            }
+            if shared.keeps(&object) { shared.wake(kind, &object.key()) } else { discard(shared, &object) }
+        }
+    }
+    if shared.serves(namespace) == Some(true) {
+        shared.gaps.fill(|lacking| is_home || lacking == namespace);
+    }
+    wake_reports(shared, namespace);
+}
+
+fn wake_reports(shared: &Shared, namespace: &str) {
+    let about_it = |report: &Object| report.cluster().is_some_and(|cluster| cluster.namespace == namespace);
+    shared
+        .cache
+        .all(Kind::Report)
+        .into_iter()
+        .filter(about_it)
+        .for_each(|report| shared.wake(Kind::Report, &report.key()));
+}
+
 /// A list replaces the watch's events, so whatever it lacks has gone unseen.
 pub(crate) fn on_relist(shared: &Shared, kind: Kind, listed: &BTreeSet<Key>) {
     match kind {
@@ -59,6 +103,15 @@ pub(crate) fn on_relist(shared: &Shared, kind: Kind, listed: &BTreeSet<Key>) {
                     shared.cache.update_glimpse(missed, |_| None);
                 }
                 store(shared, missed, true);
+            }
+            for namespace in shared.gaps.list_ends(kind) {
+                for kind in shared.gaps.kinds() {
+                    shared
+                        .cache
+                        .list(kind, &Scope::of(&namespace))
+                        .iter()
+                        .for_each(|object| shared.wake(kind, &object.key()));
+                }
             }
         }
     }
@@ -107,6 +160,16 @@ fn store(shared: &Shared, object: &Object, gone: bool) {
         Kind::Cluster if gone => shared.workloads.forget(&key),
         Kind::Cluster if is_major => shared.workloads.revoke(&key),
         Kind::Plugin if gone => shared.cache.update_glimpse(object, |_| None),
+        Kind::Namespace if gone => wake_reports(shared, &key.name),
+        Kind::Namespace
+            if old.as_ref().map(|old| shared.settings.share.covers(Some(old)))
+                != shared.serves(&key.name) =>
+        {
+            share_changed(shared, &key.name)
+        }
+        Kind::Report if !gone && shared.lease.is_leading() && shared.answers_for(object) => {
+            telemetry::report_changed(old.as_ref(), object)
+        }
         _ => {}
     }
     shared.wake(kind, &key);

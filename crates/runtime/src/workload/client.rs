@@ -28,5 +28,11 @@ pub(crate) fn build(credentials: &Credentials) -> Result<Server, &'static str> {
     }
     let client = Client::try_from(config)
         .or(Err("its certificates, key or tls-server-name cannot be used for TLS"))?;
-    Ok(Server { client, deadline: Duration::from_secs(10), answer_limit: 16 << 20, impersonate: None })
+    Ok(Server {
+        role: "workload",
+        client,
+        deadline: Duration::from_secs(10),
+        answer_limit: 16 << 20,
+        impersonate: None,
+    })
 }

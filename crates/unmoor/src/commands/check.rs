@@ -24,7 +24,12 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
         for check in &checks {
             let (tone, mark) = if check.ok { (Tone::Good, "✔ ") } else { (Tone::Bad, "✗ ") };
             screen.words(tone, mark, "  ", &format!("{}: {}", check.name, check.message));
-            check.fix.iter().for_each(|command| screen.line("    ", command));
+            if !check.fix.is_empty() {
+                screen.line(
+                    "    ",
+                    &check.fix.iter().map(|words| place.command(words)).collect::<Vec<_>>().join(" | "),
+                );
+            }
         }
     })?;
     exit(checks.iter().all(|check| check.ok))

@@ -17,6 +17,8 @@ use crate::output::{self, Consent, Output};
 use crate::screen::{Screen, Tone, count};
 use crate::{Failure, Outcome, example, exit};
 
+/// More Plugins than this that go at once are counted, and not named.
+const MOST_NAMED: usize = 3;
 /// An Event follows the write that it is about, so the record may be a moment late.
 const RECORD_TRIES: usize = 5;
 const RECORD_PAUSE: Duration = Duration::from_millis(400);
@@ -54,9 +56,18 @@ pub async fn run(
         format!("these {}", count(subjects.len(), "object"))
     };
     consent.ask(&format!("Delete {what}?"))?;
+    if consent.was_asked()
+        && !place.session.ask(|desk| desk.forecast(&subjects, doomed.policy)).await?.is_within(&plan)
+    {
+        return Err("the plan has changed since it was shown, so nothing was deleted; run the command again"
+            .to_owned()
+            .into());
+    }
 
     let mut interrupt = signal(SignalKind::interrupt()).map_err(|error| error.to_string())?;
-    place.session.ask(|desk| desk.delete(deletions, doomed.policy)).await?;
+    if let Err(cause) = place.session.ask(|desk| desk.delete(deletions, doomed.policy)).await {
+        return Err(format!("{cause}{}", aftermath(&place, deletions, doomed.policy).await).into());
+    }
     let bar = progress_bar(deletions);
     let stopped = tokio::select! {
         biased;
@@ -81,6 +92,21 @@ pub async fn run(
             .iter()
             .all(|it| it.verdict == Verdict::Clean || (!waiting.wait && it.verdict == Verdict::Running)),
     )
+}
+
+/// What a deletion that failed halfway has done all the same.
+async fn aftermath(place: &Place, deletions: &[Deletion], policy: Option<&str>) -> String {
+    let Ok(progress) = place.session.ask(|desk| desk.progress(deletions)).await else {
+        return ". Some of it may have been done".to_owned();
+    };
+    let stays =
+        |named: &&Named| progress.subjects.iter().any(|row| row.named == **named && !row.state.deleting);
+    let deleted: Vec<String> =
+        deletions.iter().map(|it| &it.named).filter(|named| !stays(named)).map(Named::to_string).collect();
+    let deleted = (!deleted.is_empty()).then(|| format!(". Deleted all the same: {}", deleted.join(", ")));
+    let edited =
+        policy.map(|policy| format!(". What was not deleted may now have the deletionPolicy {policy}"));
+    deleted.into_iter().chain(edited).collect()
 }
 
 fn progress_bar(deletions: &[Deletion]) -> ProgressBar {
@@ -112,12 +138,16 @@ async fn follow(place: &Place, deletions: &[Deletion], bar: &ProgressBar) {
                 let mut is_news = |named: &Named, word: &str| {
                     told.insert(named.clone(), word.to_owned()).as_deref() != Some(word)
                 };
-                for gone in plugins().filter(|named| progress.plugins.iter().all(|row| row.named != **named))
-                {
-                    if is_news(gone, "") {
-                        bar.inc(1);
-                        tell(Tone::Plain, &format!("{gone} is gone"));
+                let gone = plugins().filter(|named| {
+                    progress.plugins.iter().all(|row| row.named != **named) && is_news(named, "")
+                });
+                let gone: Vec<&Named> = gone.collect();
+                bar.inc(gone.len() as u64);
+                match gone.len() {
+                    0..=MOST_NAMED => {
+                        gone.iter().for_each(|named| tell(Tone::Plain, &format!("{named} is gone")))
                     }
+                    many => tell(Tone::Plain, &format!("{many} plugins are gone")),
                 }
                 for Row { named, state } in progress.plugins.iter().chain(&progress.subjects) {
                     if state.tier == Tier::Failing && state.deleting && is_news(named, &state.reason) {

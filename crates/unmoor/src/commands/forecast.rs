@@ -22,7 +22,7 @@ fn release(fate: &Fate) -> Text {
 }
 
 pub fn draw(screen: &mut Screen, deletion: &Deletion) {
-    let Deletion { named, mode, drains, plugins, steps, swept, .. } = deletion;
+    let Deletion { named, mode, drains, plugins, steps, swept, may_sweep, paused, .. } = deletion;
     screen.gap();
     let meaning = match mode {
         Some(Mode::Detach) => " is a Detach: it lives on, with its addons".to_owned(),
@@ -51,12 +51,26 @@ pub fn draw(screen: &mut Screen, deletion: &Deletion) {
     }
     if !steps.is_empty() {
         let runs = format!("Then {} ({})", count(steps.len(), "policy step"), steps.join(", "));
-        screen.say(&format!(
-            "{runs} {}",
-            if swept.is_empty() { "would find nothing to delete." } else { "would delete:" }
-        ));
+        let does = match (swept.is_empty(), may_sweep.is_empty()) {
+            (false, _) => "would delete:",
+            (true, true) => "would find nothing to delete.",
+            (true, false) => "would run.",
+        };
+        screen.say(&format!("{runs} {does}"));
         swept.iter().for_each(|object| screen.line("  ", object));
-        screen.gap();
+    }
+    if !may_sweep.is_empty() {
+        screen.words(Tone::Wary, "", "", "Policy steps may also delete:");
+        may_sweep.iter().for_each(|object| screen.line("  ", object));
+    }
+    screen.gap();
+    if !paused.is_empty() {
+        screen.words(
+            Tone::Wary,
+            "",
+            "",
+            &format!("Nothing happens on a paused cluster until it is resumed: {}.", paused.join(", ")),
+        );
     }
     let contact =
         if deletion.contacts_cluster { "The cluster is contacted." } else { "No cluster is contacted." };

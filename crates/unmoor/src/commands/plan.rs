@@ -82,6 +82,9 @@ async fn apply(files: &[PathBuf], format: Format, connection: Connection) -> Res
             screen.say(&format!("Not planned: {} of another kind.", count(manifests.ignored, "object")))
         });
     }
+    if !proposal.complete {
+        return Err("the plan may lack changes, since it needs the controller's Lease and the presets in its namespace".to_owned().into());
+    }
     Ok(proposal.changes.iter().any(|change| change.action == Action::Remove))
 }
 

@@ -110,6 +110,10 @@ fn draw(screen: &mut Screen, report: &TeardownReport) {
     ));
     screen.say(&format!("Started {} UTC. Report {}", started.strftime("%F %T"), Key::of(&report.metadata)));
 
+    if let Some(trace) = &report.spec.trace_id {
+        screen.say(&format!("Trace {trace}"));
+    }
+
     let whole = end.duration_since(started).as_secs_f64().max(0.001);
     let row = |name: String, from: Timestamp, to: Option<Timestamp>, result: Text| {
         let cell = |time: Timestamp| {

@@ -43,22 +43,25 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
         })
     };
     let changes = flags.watch.then(|| place.session.changes(scope));
-    let (mut overview, mut shown) = (read().await?, String::new());
+    let (mut overview, mut shown) = (read().await?, None);
     loop {
         let text = format.render(&overview, |screen| match (&cluster, overview.clusters.first()) {
             (Some(_), Some(cluster)) => draw_cluster(screen, &place, cluster),
             _ => draw_fleet(screen, &place, scope, &overview),
         })?;
-        if text != shown {
+        let picture = Some((text.clone(), overview.controller, overview.unread.causes().to_vec()));
+        if picture != shown {
             let separator = match format {
                 Format::Text if flags.watch && std::io::stdout().is_terminal() => "\x1b[H\x1b[2J",
-                Format::Yaml if !shown.is_empty() => "---\n",
-                Format::Text if !shown.is_empty() => "\n",
+                Format::Yaml if shown.is_some() => "---\n",
+                Format::Text if shown.is_some() => "\n",
                 _ => "",
             };
-            output::print(&format!("{separator}{text}"))?;
+            if !output::is_read(&format!("{separator}{text}"))? {
+                return exit(true);
+            }
             output::caveats(overview.controller, &overview.unread);
-            shown = text;
+            shown = picture;
         }
         let Some(changes) = &changes else { return exit(true) };
         changes.next().await;

@@ -24,6 +24,7 @@ pub(super) struct Rehearsal<'a> {
     pub stage: Stage<'a>,
     pub settings: Settings,
     pub controller: Presence,
+    pub knows_settings: bool,
     /// What gets passes, besides the deleted Plugins of the clusters concerned.
     cast: BTreeSet<(Kind, Key)>,
     concerned: BTreeSet<Key>,
@@ -38,13 +39,14 @@ pub(super) struct Rehearsal<'a> {
 impl<'a> Rehearsal<'a> {
     pub fn new(cx: &Context<'a>) -> Flow<Self> {
         let mut unread = Unread::default();
-        let Controller { presence, settings, .. } = Controller::read(cx, &mut unread)?;
+        let Controller { presence, settings, is_known, .. } = Controller::read(cx, &mut unread)?;
         let (cast, concerned, turns, contacted) = Default::default();
-        let stage = Stage::new(cx.facts, cx.now, unread);
+        let stage = Stage::new(cx.facts, cx.now, unread, &settings.namespace);
         Ok(Self {
             stage,
             settings,
             controller: presence,
+            knows_settings: is_known,
             cast,
             concerned,
             turns,
@@ -52,6 +54,15 @@ impl<'a> Rehearsal<'a> {
             contacted,
             swept: Vec::new(),
         })
+    }
+
+    /// Without the controller's word, a preset that names other namespaces is taken to reach them.
+    pub fn assume_reach(&mut self, object: &Object) {
+        if !self.knows_settings
+            && object.as_preset().is_some_and(|preset| preset.spec.namespace_selector.is_some())
+        {
+            object.namespace().clone_into(&mut self.settings.namespace);
+        }
     }
 
     /// Gives the object a part.

@@ -28,12 +28,55 @@ pub(in crate::desk) struct Stage<'a> {
     swept: BTreeMap<String, Object>,
     /// By UID, each object that has gone, as it last was.
     pub gone: BTreeMap<String, Object>,
+    /// The kinds, each with its namespace, of which a policy step's match could not be read.
+    pub blind: BTreeSet<(String, String)>,
+    /// The clusters and origins that are paused. A deletion outlasts a pause, so it is rehearsed without.
+    pub paused: BTreeSet<(Kind, Key)>,
+    home: String,
+    pub lacks_presets_at_home: bool,
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(real: &'a Facts, now: Timestamp, unread: Unread) -> Self {
-        let (objects, known, listed, swept, gone) = Default::default();
-        Self { real, now, unread, revision: 0, objects, known, listed, swept, gone }
+    pub fn new(real: &'a Facts, now: Timestamp, unread: Unread, home: &str) -> Self {
+        let (objects, known, listed, swept, gone, blind, paused) = Default::default();
+        let home = home.to_owned();
+        Self {
+            real,
+            now,
+            unread,
+            revision: 0,
+            objects,
+            known,
+            listed,
+            swept,
+            gone,
+            blind,
+            paused,
+            home,
+            lacks_presets_at_home: false,
+        }
+    }
+
+    fn admit(&mut self, object: &Object) {
+        let slot = (object.kind(), object.key());
+        let resumed = match object.kind() {
+            Kind::Cluster if object.as_cluster().is_some_and(|cluster| cluster.spec.suspend) => {
+                Some("suspend")
+            }
+            Kind::Origin(api) if (api.adapter().is_paused)(object) => Some("paused"),
+            _ => None,
+        };
+        let object = resumed.map_or(object.clone(), |switch| {
+            self.paused.insert(slot.clone());
+            let mut json = object.to_json();
+            *field(field(&mut json, "spec"), switch) = json!(false);
+            json["metadata"]["annotations"]
+                .as_object_mut()
+                .into_iter()
+                .for_each(|all| all.retain(|key, _| !key.ends_with("/paused")));
+            Object::decode(object.kind(), json)
+        });
+        self.objects.insert(slot, object);
     }
 
     fn load(&mut self, kind: Kind, namespace: &str) -> Flow<()> {
@@ -41,11 +84,18 @@ impl<'a> Stage<'a> {
             return Ok(());
         }
         let listed = self.real.list(kind, &Scope::of(namespace));
-        // Without the policies a plan lacks their steps, and says so. Without the rest it would be wrong.
-        let objects =
-            if kind == Kind::Policy { self.unread.tolerate(listed)?.unwrap_or_default() } else { listed? };
-        for object in objects.into_iter().filter(|object| self.known.insert((kind, object.key()))) {
-            self.objects.insert((kind, object.key()), object.clone());
+        // Without these a plan lacks something, and says so. Without the rest it would be wrong.
+        let is_optional = kind == Kind::Policy || (kind == Kind::Preset && namespace == self.home);
+        let objects = if is_optional { self.unread.tolerate(listed)? } else { Some(listed?) };
+        match (&objects, kind) {
+            (None, Kind::Policy) => _ = self.blind.insert((String::new(), "object".to_owned())),
+            (None, _) => self.lacks_presets_at_home = true,
+            _ => {}
+        }
+        for object in objects.into_iter().flatten() {
+            if self.known.insert((kind, object.key())) {
+                self.admit(object);
+            }
         }
         self.listed.insert((kind, namespace.to_owned()));
         Ok(())
@@ -70,7 +120,7 @@ impl<'a> Stage<'a> {
                 _ => read?,
             };
             self.known.insert((kind, key.clone()));
-            self.objects.extend(found.map(|object| ((kind, key.clone()), object)));
+            found.iter().for_each(|object| self.admit(object));
         }
         Ok(self.peek(kind, key).cloned())
     }
@@ -81,7 +131,10 @@ impl<'a> Stage<'a> {
     }
 
     pub fn select(&mut self, selection: &Selection) -> Flow<Vec<Object>> {
-        let real = self.unread.tolerate(self.real.select(selection))?.unwrap_or_default();
+        let real = self.unread.tolerate(self.real.select(selection))?.unwrap_or_else(|| {
+            self.blind.insert((selection.namespace.clone(), selection.resource.kind.clone()));
+            &[]
+        });
         let staying = real.iter().filter(|object| !self.gone.contains_key(object.uid()));
         Ok(staying.map(|object| self.swept.get(object.uid()).unwrap_or(object).clone()).collect())
     }

@@ -1,0 +1,85 @@
+//! Which namespaces one controller serves.
+
+use serde_json::json;
+use unmoor_api::flux::SHARD;
+
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::step::{Context, Flow, catch};
+use crate::world::write::{Write, annotations};
+
+/// Annotation: unmoor has set the shard's label. One that someone else set is left alone.
+const SHARDED: &str = "unmoor.dev/sharded";
+
+/// The namespaces that are served.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Share {
+    /// Every one, as in a plan.
+    #[default]
+    All,
+    /// Those of no shard, and whatever is in no namespace.
+    Unsharded,
+    /// Those with this value in Flux's shard label.
+    Shard(String),
+}
+
+impl Share {
+    /// `None` stands for a namespace that is gone, or for none.
+    pub fn covers(&self, namespace: Option<&Object>) -> bool {
+        *self == Self::All
+            || namespace.and_then(|it| it.label(SHARD)).filter(|name| !name.is_empty()) == self.name()
+    }
+
+    /// The shard's name.
+    pub fn name(&self) -> Option<&str> {
+        if let Self::Shard(name) = self { Some(name) } else { None }
+    }
+}
+
+/// Whether this controller may write for the object. If its namespace cannot be read live, the cache's word
+/// stands, which let the pass begin.
+pub(crate) fn serves(cx: &Context, kind: Kind, key: &Key) -> Flow<bool> {
+    if cx.settings.share == Share::All {
+        return Ok(true);
+    }
+    let read = || {
+        let namespace = match kind {
+            Kind::Report => {
+                cx.facts.object(kind, key)?.and_then(Object::cluster).unwrap_or_default().namespace
+            }
+            _ => key.namespace.clone(),
+        };
+        let found = if namespace.is_empty() {
+            None
+        } else {
+            cx.facts.object(Kind::Namespace, &Key::global(&namespace))?
+        };
+        if found.is_none() && !key.namespace.is_empty() {
+            cx.facts.require_live()?;
+        }
+        Ok(cx.settings.share.covers(found))
+    };
+    Ok(catch(read())?.unwrap_or(true))
+}
+
+/// Adds the label by which the same shard of Flux takes a new object.
+pub(crate) fn mark(cx: &Context, metadata: &mut serde_json::Value) {
+    if let Some(name) = cx.settings.share.name() {
+        metadata["labels"][SHARD] = json!(name);
+        metadata["annotations"][SHARDED] = json!("true");
+    }
+}
+
+/// Returns once an object of Flux's has followed its namespace to this shard.
+pub(crate) fn relabel(cx: &Context, object: &Object) -> Flow<()> {
+    let (share, mut labels) = (&cx.settings.share, object.meta().labels.clone().unwrap_or_default());
+    match share.name() {
+        Some(name) if object.label(SHARD) != Some(name) => labels.insert(SHARD.to_owned(), name.to_owned()),
+        None if *share == Share::Unsharded && object.annotation(SHARDED).is_some() => labels.remove(SHARD),
+        _ => return Ok(()),
+    };
+    let edits = [
+        ("/metadata/labels", json!(labels)),
+        annotations(object, &[(SHARDED, share.name().map(|_| "true"))]),
+    ];
+    cx.apply(Write::set_any(object, "set the shard of", edits))
+}

@@ -1,0 +1,140 @@
+//! What is read from the caches at each scrape, so that an object's series goes with the object.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use opentelemetry::{KeyValue, global};
+use opentelemetry_sdk::metrics::{Instrument, InstrumentKind, Stream};
+use unmoor_api::condition::{self, REACHABLE, UNINSTALL_FAILED};
+use unmoor_api::{LossState, ResidueState, Verdict};
+use unmoor_core::{Kind, Object, RECONCILED};
+
+use crate::controller::Shared;
+
+/// Past this many series of one gauge, the SDK folds the rest into one.
+const MOST_SERIES: usize = 20_000;
+
+type Samples = Vec<(Vec<(&'static str, String)>, usize)>;
+
+pub(super) fn view(instrument: &Instrument) -> Option<Stream> {
+    let stream = Stream::builder().with_cardinality_limit(MOST_SERIES).build();
+    stream.ok().filter(|_| instrument.kind() == InstrumentKind::ObservableGauge)
+}
+
+pub(crate) fn observe(shared: &Arc<Shared>) {
+    let gauge = |name: &'static str, help: &'static str, read: fn(&Shared) -> Samples| {
+        let shared = Arc::clone(shared);
+        let callback = move |gauge: &dyn opentelemetry::metrics::AsyncInstrument<u64>| {
+            for (labels, value) in read(&shared) {
+                let labels: Vec<KeyValue> =
+                    labels.into_iter().map(|(name, value)| KeyValue::new(name, value)).collect();
+                gauge.observe(value as u64, &labels);
+            }
+        };
+        global::meter("unmoor")
+            .u64_observable_gauge(name)
+            .with_description(help)
+            .with_callback(callback)
+            .build();
+    };
+    gauge("unmoor_leader", "1 if this process leads its shard, and 0 if it stands by.", |shared| {
+        let shard = shared.settings.share.name().unwrap_or_default().to_owned();
+        vec![(vec![("shard", shard)], usize::from(shared.is_ready() && shared.lease.is_leading()))]
+    });
+    gauge("unmoor_queue_depth", "Passes that wait for a worker, or for their cluster's turn.", |shared| {
+        vec![(Vec::new(), shared.turns.queue_depth())]
+    });
+    gauge("unmoor_cached_objects", "Objects in this process's caches, by kind.", |shared| {
+        RECONCILED.map(|kind| (vec![("kind", kind.name().to_owned())], shared.cache.all(kind).len())).into()
+    });
+    gauge(
+        "unmoor_cluster_reachable",
+        "1 if the last probe of the WorkloadCluster succeeded, and 0 if it failed.",
+        reachable,
+    );
+    gauge("unmoor_teardown_reports", "TeardownReports, by verdict.", reports);
+    gauge("unmoor_residue", "What the reports name as left, by whether it was seen.", residue);
+    gauge("unmoor_held_removals", "Removals that a preset holds for approval.", held_removals);
+    gauge(
+        "unmoor_uninstall_oldest_seconds",
+        "Since when the oldest pending, or failed, removal of a Plugin has been asked for.",
+        oldest,
+    );
+}
+
+/// Only a leader tells of its objects, so that a sum over all Pods counts each once.
+fn own(shared: &Shared, kind: Kind) -> Vec<Object> {
+    let mut objects = if shared.lease.is_leading() { shared.cache.all(kind) } else { Vec::new() };
+    objects.retain(|object| shared.answers_for(object));
+    objects
+}
+
+fn reachable(shared: &Shared) -> Samples {
+    let sample = |object: Object| {
+        let reachable = condition::find(&object.as_cluster()?.status.as_ref()?.conditions, REACHABLE)?;
+        let labels = vec![("namespace", object.key().namespace), ("cluster", object.key().name)];
+        (reachable.status != "Unknown").then(|| (labels, usize::from(reachable.status == "True")))
+    };
+    own(shared, Kind::Cluster).into_iter().filter_map(sample).collect()
+}
+
+fn reports(shared: &Shared) -> Samples {
+    let reports = own(shared, Kind::Report);
+    let verdicts = reports.iter().filter_map(|report| Some(report.as_report()?.status.as_ref()?.verdict));
+    let sample = |verdict: Verdict| {
+        (vec![("verdict", verdict.to_string())], verdicts.clone().filter(|found| *found == verdict).count())
+    };
+    [Verdict::Running, Verdict::Blocked, Verdict::Clean, Verdict::Residue, Verdict::Unknown]
+        .map(sample)
+        .into()
+}
+
+fn residue(shared: &Shared) -> Samples {
+    let reports = own(shared, Kind::Report);
+    let items = reports
+        .iter()
+        .filter_map(|report| report.as_report()?.status.as_ref())
+        .flat_map(|status| &status.residue);
+    let sample = |state: ResidueState| {
+        let counts = items
+            .clone()
+            .filter(|item| item.state == state)
+            .map(|item| usize::try_from(item.count.unwrap_or(1)).unwrap_or(1));
+        (vec![("state", format!("{state:?}"))], counts.sum())
+    };
+    [ResidueState::Present, ResidueState::Unknown].map(sample).into()
+}
+
+fn held_removals(shared: &Shared) -> Samples {
+    let sample = |object: Object| {
+        let held = object
+            .as_preset()?
+            .status
+            .as_ref()?
+            .removal
+            .pending
+            .iter()
+            .filter(|loss| loss.state == LossState::Held);
+        Some((vec![("namespace", object.key().namespace), ("preset", object.key().name)], held.count()))
+    };
+    own(shared, Kind::Preset).into_iter().filter_map(sample).collect()
+}
+
+fn oldest(shared: &Shared) -> Samples {
+    let (now, mut ages) = (Timestamp::now(), BTreeMap::new());
+    for object in own(shared, Kind::Plugin) {
+        let Some(deleted) = &object.metadata().deletion_timestamp else { continue };
+        let status = object.as_plugin().and_then(|plugin| plugin.status.as_ref());
+        let state = if status.is_some_and(|status| condition::is_true(&status.conditions, UNINSTALL_FAILED)) {
+            "failed"
+        } else {
+            "pending"
+        };
+        let age: &mut usize = ages.entry((object.key().namespace, state)).or_default();
+        *age = usize::try_from(now.duration_since(deleted.0).as_secs()).unwrap_or(0).max(*age);
+    }
+    ages.into_iter()
+        .map(|((namespace, state), age)| (vec![("namespace", namespace), ("state", state.to_owned())], age))
+        .collect()
+}
