@@ -134,6 +134,9 @@ spec:
                 - namespace
                 - uid
                 type: object
+              traceId:
+                description: The OpenTelemetry trace that holds every pass of this removal.
+                type: string
             required:
             - clusterName
             - started

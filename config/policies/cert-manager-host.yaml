@@ -29,3 +29,21 @@ spec:
         fields:
           spec.rules[0].host: "{{ vars.host }}"
       timeout: 30s
+---
+# What the controller needs for these steps. `unmoor sweep` passes over it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-policy-cert-manager-host
+  labels:
+    unmoor.dev/aggregate-to-controller: "true"
+rules:
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, watch, delete]
+  - apiGroups: [acme.cert-manager.io]
+    resources: [challenges]
+    verbs: [list, watch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses]
+    verbs: [list, watch, delete]

@@ -16,3 +16,15 @@ spec:
         kind: Cluster
         name: "{{ cluster.name }}"
       timeout: 2m
+---
+# What the controller needs for these steps. `unmoor sweep` passes over it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-policy-cluster-api
+  labels:
+    unmoor.dev/aggregate-to-controller: "true"
+rules:
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, watch, delete]

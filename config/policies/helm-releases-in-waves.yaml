@@ -28,3 +28,15 @@ spec:
             - {key: apps.cozystack.io/application.kind, operator: Exists}
       timeout: 90s
       onFailure: Hold
+---
+# What the controller needs for these steps. `unmoor sweep` passes over it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-policy-helm-releases-in-waves
+  labels:
+    unmoor.dev/aggregate-to-controller: "true"
+rules:
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [list, watch, delete]

@@ -59,3 +59,30 @@ spec:
         fields:
           spec.type: LoadBalancer
       timeout: 30s
+---
+# What the controller needs for these steps. `unmoor sweep` passes over it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-policy-kamaji-kubevirt-tenant
+  labels:
+    unmoor.dev/aggregate-to-controller: "true"
+rules:
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [list, watch, patch, delete]
+  - apiGroups: [controlplane.cluster.x-k8s.io]
+    resources: [kamajicontrolplanes]
+    verbs: [get, watch, delete]
+  - apiGroups: [kamaji.clastix.io]
+    resources: [tenantcontrolplanes]
+    verbs: [get, watch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, watch, patch, delete]
+  - apiGroups: [cdi.kubevirt.io]
+    resources: [datavolumes]
+    verbs: [list, watch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch, delete]

@@ -18,3 +18,15 @@ spec:
         kind: Secret
         selector: *of-the-release
       timeout: 30s
+---
+# What the controller needs for these steps. `unmoor sweep` passes over it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-policy-release-data
+  labels:
+    unmoor.dev/aggregate-to-controller: "true"
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, secrets]
+    verbs: [list, watch, delete]

@@ -1,8 +1,19 @@
-# What `unmoor controller` needs in the management cluster. Policy steps need more: see docs/policies.md.
+# Generated from charts/unmoor by `make generate`.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: unmoor
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: unmoor-controller
+  labels:
+    app.kubernetes.io/name: unmoor
 rules:
   - apiGroups: [unmoor.dev]
     resources: [workloadclusters, plugins]
@@ -24,7 +35,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [helmcharts, helmrepositories]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # What a clusterRef can name.
   - apiGroups: [cluster.x-k8s.io, greenhouse.sap]
     resources: [clusters]
@@ -49,17 +60,73 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [unmoor]
-    verbs: [get, create, update]
 ---
-# Bind this one to the controller too. It takes in the rules of each ClusterRole that has the label.
+# It takes in the rules of each ClusterRole that has the label.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: unmoor-policy-steps
+  labels:
+    app.kubernetes.io/name: unmoor
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels:
         unmoor.dev/aggregate-to-controller: "true"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: unmoor-controller
+  labels:
+    app.kubernetes.io/name: unmoor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: unmoor-controller
+subjects:
+  - kind: ServiceAccount
+    name: unmoor
+    namespace: "unmoor-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: unmoor-policy-steps
+  labels:
+    app.kubernetes.io/name: unmoor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: unmoor-policy-steps
+subjects:
+  - kind: ServiceAccount
+    name: unmoor
+    namespace: "unmoor-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: unmoor-election
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: unmoor-election
+  namespace: "unmoor-system"
+  labels:
+    app.kubernetes.io/name: unmoor
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: unmoor-election
+subjects:
+  - kind: ServiceAccount
+    name: unmoor
+    namespace: "unmoor-system"

@@ -1,0 +1,904 @@
+# Generated from crates/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: unmoor
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
+  name: plugins.unmoor.dev
+spec:
+  group: unmoor.dev
+  names:
+    categories:
+    - unmoor
+    kind: Plugin
+    plural: plugins
+    shortNames:
+    - plg
+    singular: plugin
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      type: string
+    - jsonPath: .status.chartVersion
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Plugin is one Helm release on one WorkloadCluster, installed through a Flux
+          HelmRelease of the same name. A deleted Plugin stays, saying why, until that
+          HelmRelease is gone.
+        properties:
+          spec:
+            description: The chart, where it goes, and what deleting this object means.
+            properties:
+              chart:
+                description: A chart in a Helm repository. Set this or chartRef.
+                properties:
+                  insecure:
+                    description: Allows plain HTTP to an oci:// registry.
+                    type: boolean
+                  name:
+                    description: The chart's name. Immutable.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  repository:
+                    description: "The repository's URL: https://, http:// or oci://."
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be an https://, http:// or oci:// URL without credentials, which go in
+                        secretRef
+                      rule: self.matches('^(https?|oci)://[^/@[:space:]]+(/[^[:space:]]*)?$')
+                  secretRef:
+                    description: >-
+                      A Secret in this namespace with the repository's credentials, as for a Flux
+                      HelmRepository.
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  version:
+                    description: A version or a semver range. It defaults to the latest.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                - repository
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .insecure
+                  message: applies only to an oci:// repository
+                  rule: "!self.?insecure.orValue(false) || self.repository.startsWith('oci://')"
+              chartRef:
+                description: >-
+                  A Flux source that holds the chart, as in a HelmRelease. Set this or chart.
+                  Immutable.
+                properties:
+                  apiVersion:
+                    description: The source's API version.
+                    maxLength: 253
+                    type: string
+                  kind:
+                    description: The source's kind.
+                    enum:
+                    - OCIRepository
+                    - HelmChart
+                    - ExternalArtifact
+                    type: string
+                  name:
+                    description: The source's name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  namespace:
+                    description: >-
+                      The source's namespace. Another than the Plugin's needs
+                      --allow-cross-namespace-refs.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              clusterName:
+                description: The WorkloadCluster to install on, in this namespace. Immutable.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              deletionPolicy:
+                default: Uninstall
+                description: >-
+                  What deleting this object means. Uninstall removes the release; Retain leaves
+                  it running. It may be edited while the object is terminating.
+                enum:
+                - Uninstall
+                - Retain
+                type: string
+              dependsOn:
+                description: >-
+                  Plugins on the same cluster that must be Ready before this one is installed,
+                  and that are not uninstalled while this one exists.
+                items:
+                  description: Another Plugin on the same cluster.
+                  properties:
+                    plugin:
+                      description: The Plugin of this name.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    preset:
+                      description: The Plugin whose label unmoor.dev/preset has this value.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of plugin and preset
+                    rule: has(self.plugin) != has(self.preset)
+                maxItems: 64
+                type: array
+              driftDetection:
+                description: >-
+                  Whether Flux looks for and corrects changes to the release's objects, as in a
+                  HelmRelease.
+                properties:
+                  ignore:
+                    description: Changes that do not count.
+                    items:
+                      description: Fields whose changes do not count as drift.
+                      properties:
+                        paths:
+                          description: JSON pointers to the fields.
+                          items:
+                            type: string
+                          type: array
+                        target:
+                          description: The objects that this applies to. It defaults to all.
+                          properties:
+                            annotationSelector:
+                              description: A selector for their annotations.
+                              type: string
+                            group:
+                              description: Their API group.
+                              type: string
+                            kind:
+                              description: Their kind.
+                              type: string
+                            labelSelector:
+                              description: A selector for their labels.
+                              type: string
+                            name:
+                              description: Their name.
+                              type: string
+                            namespace:
+                              description: Their namespace.
+                              type: string
+                            version:
+                              description: Their API version.
+                              type: string
+                          type: object
+                      required:
+                      - paths
+                      type: object
+                    type: array
+                  mode:
+                    description: Correct changes, only report them, or do not look.
+                    enum:
+                    - enabled
+                    - warn
+                    - disabled
+                    type: string
+                type: object
+              install:
+                description: >-
+                  How Helm installs, as in a HelmRelease, except that createNamespace defaults to
+                  true.
+                properties:
+                  crds:
+                    description: What to do with the chart's crds directory.
+                    enum:
+                    - Skip
+                    - Create
+                    - CreateReplace
+                    type: string
+                  createNamespace:
+                    description: >-
+                      Creates targetNamespace if it is missing; an uninstall leaves it. It defaults
+                      to true.
+                    type: boolean
+                  disableHooks:
+                    description: Skips the chart's hooks.
+                    type: boolean
+                  disableOpenAPIValidation:
+                    description: Skips checking the rendered objects against the cluster's schemas.
+                    type: boolean
+                  disableSchemaValidation:
+                    description: Skips checking the values against the chart's schema.
+                    type: boolean
+                  disableTakeOwnership:
+                    description: Fails on objects that exist already, instead of taking them over.
+                    type: boolean
+                  disableWait:
+                    description: Does not wait for the objects to become ready.
+                    type: boolean
+                  disableWaitForJobs:
+                    description: Does not wait for Jobs to finish.
+                    type: boolean
+                  remediation:
+                    description: How often a failed install is undone and tried again.
+                    properties:
+                      ignoreTestFailures:
+                        description: Does not count a failed Helm test as a failure.
+                        type: boolean
+                      remediateLastFailure:
+                        description: Undoes the last failure too, when no tries are left.
+                        type: boolean
+                      retries:
+                        description: How many more tries follow a failure. A negative number means no limit.
+                        format: int32
+                        type: integer
+                    type: object
+                  replace:
+                    description: Reuses the name of an uninstalled release that is still in Helm's history.
+                    type: boolean
+                  serverSideApply:
+                    description: Uses server-side apply.
+                    type: boolean
+                  skipCRDs:
+                    description: "The older spelling of crds: Skip."
+                    type: boolean
+                  strategy:
+                    description: What follows a failure.
+                    properties:
+                      name:
+                        description: Undo it as remediation says, or try again as it stands.
+                        enum:
+                        - RemediateOnFailure
+                        - RetryOnFailure
+                        type: string
+                      retryInterval:
+                        description: The pause between tries, for RetryOnFailure.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                          rule: >-
+                            self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                            duration('1s') && duration(self) <= duration('8760h')
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .retryInterval
+                      message: applies only to the strategy RetryOnFailure
+                      rule: "!has(self.retryInterval) || self.name == 'RetryOnFailure'"
+                  timeout:
+                    description: How long Helm waits. It defaults to the Plugin's timeout.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                      rule: >-
+                        self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                        duration('1s') && duration(self) <= duration('8760h')
+                type: object
+              interval:
+                default: 10m
+                description: How often Flux checks the release.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                  rule: >-
+                    self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                    duration('1s') && duration(self) <= duration('8760h')
+              onClusterDestroy:
+                default: Skip
+                description: >-
+                  What happens when the cluster is deleted with the policy Destroy. Skip sends it
+                  no request. Uninstall is for an addon that owns something outside its cluster.
+                enum:
+                - Skip
+                - Uninstall
+                type: string
+              postRenderers:
+                description: Changes to the rendered chart, applied in order, as in a HelmRelease.
+                items:
+                  description: One change to the rendered chart.
+                  properties:
+                    kustomize:
+                      description: A change made with Kustomize.
+                      properties:
+                        images:
+                          description: Images to replace.
+                          items:
+                            description: One image replacement.
+                            properties:
+                              digest:
+                                description: The digest to use instead of a tag.
+                                type: string
+                              name:
+                                description: The image to replace, without its tag.
+                                type: string
+                              newName:
+                                description: The name to use instead.
+                                type: string
+                              newTag:
+                                description: The tag to use instead.
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          type: array
+                        patches:
+                          description: Strategic merge patches and JSON patches.
+                          items:
+                            description: One Kustomize patch.
+                            properties:
+                              patch:
+                                description: The patch, as YAML or JSON.
+                                type: string
+                              target:
+                                description: The objects to patch.
+                                properties:
+                                  annotationSelector:
+                                    description: A selector for their annotations.
+                                    type: string
+                                  group:
+                                    description: Their API group.
+                                    type: string
+                                  kind:
+                                    description: Their kind.
+                                    type: string
+                                  labelSelector:
+                                    description: A selector for their labels.
+                                    type: string
+                                  name:
+                                    description: Their name.
+                                    type: string
+                                  namespace:
+                                    description: Their namespace.
+                                    type: string
+                                  version:
+                                    description: Their API version.
+                                    type: string
+                                type: object
+                            required:
+                            - patch
+                            type: object
+                          type: array
+                      type: object
+                  type: object
+                type: array
+              releaseName:
+                description: >-
+                  The name of the Helm release. It defaults to the Plugin's name, shortened with
+                  a hash if that is over 53 characters; for the target Management it always ends in
+                  a hash. A release of this name that already exists is adopted. Immutable.
+                maxLength: 53
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              serviceAccountName:
+                description: "For the target Management: the ServiceAccount in this namespace whose rights the release is installed, uninstalled and checked with."
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+              storageNamespace:
+                description: >-
+                  The namespace on the workload cluster where Helm keeps its record. It defaults
+                  to targetNamespace. Immutable.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              suspend:
+                default: false
+                description: Stops installs and upgrades. It never stops a deletion.
+                type: boolean
+              target:
+                default: Workload
+                description: "Where the release goes. Workload is the cluster itself. Management is the management cluster, for as long as the cluster lives: it needs serviceAccountName, and is uninstalled when the cluster is deleted, in any mode. Immutable."
+                enum:
+                - Workload
+                - Management
+                type: string
+              targetNamespace:
+                description: The namespace on the workload cluster to install into. Immutable.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              timeout:
+                description: How long Helm waits for any one operation. Flux's default is 5m.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                  rule: >-
+                    self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                    duration('1s') && duration(self) <= duration('8760h')
+              uninstall:
+                description: >-
+                  How Helm uninstalls, as in a HelmRelease. Edits still apply while the Plugin is
+                  terminating.
+                properties:
+                  deletionPropagation:
+                    description: How the objects' own dependents are deleted. Flux's default is background.
+                    enum:
+                    - background
+                    - foreground
+                    - orphan
+                    type: string
+                  disableHooks:
+                    description: >-
+                      Skips the chart's hooks, which frees a Plugin whose pre-delete hook always
+                      fails.
+                    type: boolean
+                  disableWait:
+                    description: Does not wait for the objects to go. unmoor still checks that they do.
+                    type: boolean
+                  keepHistory:
+                    description: Keeps Helm's record of the release, marked as uninstalled.
+                    type: boolean
+                  timeout:
+                    description: >-
+                      How long Helm waits, and how long unmoor then checks for leftovers. It defaults
+                      to the Plugin's timeout, or 5m.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                      rule: >-
+                        self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                        duration('1s') && duration(self) <= duration('8760h')
+                type: object
+              upgrade:
+                description: How Helm upgrades, as in a HelmRelease.
+                properties:
+                  cleanupOnFail:
+                    description: Deletes the objects that a failed upgrade created.
+                    type: boolean
+                  crds:
+                    description: What to do with the chart's crds directory.
+                    enum:
+                    - Skip
+                    - Create
+                    - CreateReplace
+                    type: string
+                  disableHooks:
+                    description: Skips the chart's hooks.
+                    type: boolean
+                  disableOpenAPIValidation:
+                    description: Skips checking the rendered objects against the cluster's schemas.
+                    type: boolean
+                  disableSchemaValidation:
+                    description: Skips checking the values against the chart's schema.
+                    type: boolean
+                  disableTakeOwnership:
+                    description: Fails on objects that exist already, instead of taking them over.
+                    type: boolean
+                  disableWait:
+                    description: Does not wait for the objects to become ready.
+                    type: boolean
+                  disableWaitForJobs:
+                    description: Does not wait for Jobs to finish.
+                    type: boolean
+                  force:
+                    description: Replaces objects instead of patching them.
+                    type: boolean
+                  preserveValues:
+                    description: Merges the values into the last release's, instead of starting from the chart's.
+                    type: boolean
+                  remediation:
+                    description: How often a failed upgrade is undone and tried again.
+                    properties:
+                      ignoreTestFailures:
+                        description: Does not count a failed Helm test as a failure.
+                        type: boolean
+                      remediateLastFailure:
+                        description: Undoes the last failure too, when no tries are left.
+                        type: boolean
+                      retries:
+                        description: How many more tries follow a failure. A negative number means no limit.
+                        format: int32
+                        type: integer
+                      strategy:
+                        description: How to undo it. Flux's default is rollback.
+                        enum:
+                        - rollback
+                        - uninstall
+                        type: string
+                    type: object
+                  serverSideApply:
+                    description: Whether to use server-side apply; auto follows the last release.
+                    enum:
+                    - enabled
+                    - disabled
+                    - auto
+                    type: string
+                  strategy:
+                    description: What follows a failure.
+                    properties:
+                      name:
+                        description: Undo it as remediation says, or try again as it stands.
+                        enum:
+                        - RemediateOnFailure
+                        - RetryOnFailure
+                        type: string
+                      retryInterval:
+                        description: The pause between tries, for RetryOnFailure.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                          rule: >-
+                            self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                            duration('1s') && duration(self) <= duration('8760h')
+                    required:
+                    - name
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .retryInterval
+                      message: applies only to the strategy RetryOnFailure
+                      rule: "!has(self.retryInterval) || self.name == 'RetryOnFailure'"
+                  timeout:
+                    description: How long Helm waits. It defaults to the Plugin's timeout.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                      rule: >-
+                        self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                        duration('1s') && duration(self) <= duration('8760h')
+                type: object
+              values:
+                description: Values for the chart. They take precedence over valuesFrom.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              valuesFrom:
+                description: >-
+                  ConfigMaps and Secrets in this namespace that hold values. Flux reads them;
+                  unmoor does not.
+                items:
+                  description: A ConfigMap or Secret that holds values.
+                  properties:
+                    kind:
+                      description: Which of the two it is.
+                      enum:
+                      - Secret
+                      - ConfigMap
+                      type: string
+                    name:
+                      description: Its name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    optional:
+                      description: Goes on without it if it does not exist.
+                      type: boolean
+                    targetPath:
+                      description: Sets the one value at this path, instead of merging a YAML document at the root.
+                      maxLength: 250
+                      pattern: ^([a-zA-Z0-9_\-.\\\/]|\[[0-9]{1,5}\])+$
+                      type: string
+                    valuesKey:
+                      description: The key to read. Flux's default is values.yaml.
+                      maxLength: 253
+                      pattern: ^[-._a-zA-Z0-9]+$
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+            required:
+            - clusterName
+            - targetNamespace
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of chart and chartRef
+              rule: has(self.chart) != has(self.chartRef)
+            - fieldPath: .serviceAccountName
+              message: is needed for the target Management, and not allowed for Workload
+              rule: (self.target == 'Management') == has(self.serviceAccountName)
+            - fieldPath: .target
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: self.target == oldSelf.target
+            - fieldPath: .clusterName
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: self.clusterName == oldSelf.clusterName
+            - fieldPath: .chart.name
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: >-
+                has(self.chart) == has(oldSelf.chart) && (!has(self.chart) || self.chart.name
+                == oldSelf.chart.name)
+            - fieldPath: .chartRef
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: >-
+                has(self.chartRef) == has(oldSelf.chartRef) && (!has(self.chartRef) ||
+                self.chartRef == oldSelf.chartRef)
+            - fieldPath: .releaseName
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: >-
+                has(self.releaseName) == has(oldSelf.releaseName) && (!has(self.releaseName) ||
+                self.releaseName == oldSelf.releaseName)
+            - fieldPath: .targetNamespace
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: self.targetNamespace == oldSelf.targetNamespace
+            - fieldPath: .storageNamespace
+              message: >-
+                is immutable, because Flux would uninstall or abandon the release; create
+                another Plugin
+              reason: FieldValueForbidden
+              rule: "(has(self.storageNamespace) ? self.storageNamespace : self.targetNamespace) == (has(oldSelf.storageNamespace) ? oldSelf.storageNamespace : oldSelf.targetNamespace)"
+          status:
+            default:
+              observedGeneration: -1
+            description: What unmoor last saw of the release.
+            properties:
+              chartVersion:
+                description: The chart version of the latest release.
+                type: string
+              conditions:
+                description: >-
+                  Ready, with Reconciling or Stalled as in kstatus. While a deleted Plugin waits,
+                  exactly one of UninstallPending and UninstallFailed is True.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              ending:
+                description: How the removal ends, once that is settled.
+                properties:
+                  message:
+                    description: Why.
+                    type: string
+                  outcome:
+                    description: What became of the release.
+                    enum:
+                    - Uninstalled
+                    - Skipped
+                    - Retained
+                    - HandedOver
+                    - NeverInstalled
+                    - Incomplete
+                    - Abandoned
+                    - Unverified
+                    type: string
+                  residue:
+                    description: What is, or may be, left on the workload cluster.
+                    items:
+                      description: Something that is, or may be, left.
+                      properties:
+                        apiGroup:
+                          description: >-
+                            Its API group, which is empty for the core group. The group helm.sh stands for
+                            Helm's record of a release, and the kind Unlisted for things that could not be
+                            named one by one.
+                          type: string
+                        count:
+                          description: How many objects the entry stands for, if they are counted and not listed.
+                          format: int32
+                          type: integer
+                        externalId:
+                          description: The hostname of a load balancer, or the handle of a volume.
+                          type: string
+                        heldBy:
+                          description: >-
+                            The finalizers that hold it, after the object that keeps its step's gate shut
+                            if there is one.
+                          items:
+                            type: string
+                          type: array
+                        kind:
+                          description: Its kind.
+                          type: string
+                        location:
+                          description: "The cluster that it is on: Management or Workload."
+                          enum:
+                          - Management
+                          - Workload
+                          type: string
+                        name:
+                          description: Its name, or * for several objects of this kind.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                        reason:
+                          description: Why it is left.
+                          type: string
+                        remedy:
+                          description: How to clear it.
+                          type: string
+                        serviceAccount:
+                          description: >-
+                            The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                            target Management.
+                          type: string
+                        state:
+                          description: Present, or Unknown if it could not be read.
+                          enum:
+                          - Present
+                          - Unknown
+                          type: string
+                        step:
+                          description: The policy step that matches it, as policy/step.
+                          type: string
+                        uid:
+                          description: Its UID, if that was read.
+                          type: string
+                      required:
+                      - kind
+                      - location
+                      - name
+                      - reason
+                      - remedy
+                      - state
+                      type: object
+                    type: array
+                required:
+                - message
+                - outcome
+                type: object
+              lastHandledReconcileAt:
+                description: >-
+                  The last value of the annotation reconcile.fluxcd.io/requestedAt that has been
+                  acted on.
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              releaseName:
+                description: >-
+                  The Helm release that this Plugin answers for. It is set once the Plugin has
+                  had a HelmRelease, or was handed the release by another Plugin.
+                type: string
+              uninstall:
+                description: The progress of the uninstall, once one is wanted.
+                properties:
+                  clusterIdentity:
+                    description: >-
+                      The identity of the cluster that the release is on. No other cluster can show
+                      that it is gone.
+                    type: string
+                  failure:
+                    description: The latest failure.
+                    type: string
+                  inventory:
+                    description: The release's objects, as Flux listed them.
+                    items:
+                      description: One object of a release.
+                      properties:
+                        id:
+                          description: The object, as namespace_name_group_kind.
+                          type: string
+                        v:
+                          description: The version of its API.
+                          type: string
+                      required:
+                      - id
+                      - v
+                      type: object
+                    type: array
+                  neverAttempted:
+                    description: True if Flux had not yet tried to install the release.
+                    type: boolean
+                  recoveries:
+                    description: >-
+                      How often the cluster has come back during the uninstall. Each time, Flux is
+                      asked to retry.
+                    format: int32
+                    type: integer
+                  verifyingSince:
+                    description: >-
+                      When the HelmRelease was found gone, and the check of the workload cluster
+                      began.
+                    format: date-time
+                    type: string
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 characters, so that it fits in a label value
+          rule: size(self.metadata.name) <= 63
+    selectableFields:
+    - jsonPath: .spec.clusterName
+    - jsonPath: .spec.target
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,531 @@
+# Generated from crates/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: unmoor
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
+  name: teardownreports.unmoor.dev
+spec:
+  group: unmoor.dev
+  names:
+    categories:
+    - unmoor
+    kind: TeardownReport
+    plural: teardownreports
+    shortNames:
+    - tdr
+    singular: teardownreport
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.subject.kind
+      name: Kind
+      type: string
+    - jsonPath: .status.mode
+      name: Mode
+      type: string
+    - jsonPath: .status.verdict
+      name: Verdict
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A TeardownReport records the removal of a WorkloadCluster, or of a Plugin that
+          may have left something behind. It outlives its subject's namespace. Creating one
+          removes nothing.
+        properties:
+          spec:
+            description: What was removed, and when that began.
+            properties:
+              clusterIdentity:
+                description: >-
+                  The UID of that cluster's kube-system namespace. Residue is re-read on no other
+                  cluster.
+                type: string
+              clusterName:
+                description: The WorkloadCluster concerned, in the subject's namespace.
+                type: string
+              dismissed:
+                description: >-
+                  The object that the cluster was discovered from, if a person deleted the
+                  WorkloadCluster. While this report exists that object is not discovered again, and
+                  while that object lives this report does not expire.
+                properties:
+                  apiGroup:
+                    description: "Its API group: cluster.x-k8s.io, kamaji.clastix.io, lib.projectsveltos.io or greenhouse.sap."
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  kind:
+                    description: "Its kind: Cluster, TenantControlPlane or SveltosCluster."
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  uid:
+                    description: Its UID. A later object of the same name is discovered.
+                    type: string
+                required:
+                - apiGroup
+                - kind
+                - name
+                - uid
+                type: object
+              refusedPolicies:
+                description: The policies that could not be rendered for this cluster, and so do not run.
+                items:
+                  description: A policy that does not run.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    reason:
+                      description: Why not.
+                      type: string
+                  required:
+                  - name
+                  - reason
+                  type: object
+                type: array
+              started:
+                description: When the subject was deleted.
+                format: date-time
+                type: string
+              steps:
+                description: >-
+                  The steps of the policies that selected the cluster, rendered when the teardown
+                  began, each with the name of its policy.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              subject:
+                description: The object that was deleted.
+                properties:
+                  kind:
+                    description: WorkloadCluster or Plugin, or Sweep for a run of unmoor sweep.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  uid:
+                    description: Its UID, which tells it from a later object of the same name.
+                    type: string
+                required:
+                - kind
+                - name
+                - namespace
+                - uid
+                type: object
+              traceId:
+                description: The OpenTelemetry trace that holds every pass of this removal.
+                type: string
+            required:
+            - clusterName
+            - started
+            - subject
+            type: object
+          status:
+            description: How the removal went, and what is left.
+            properties:
+              cause:
+                description: Why a cluster leaves.
+                enum:
+                - Moved
+                - CrdRemoved
+                - ClusterRefDestroyed
+                - ClusterRefDeregistered
+                - ClusterRefAbsent
+                - ClusterRefUnselected
+                - Deleted
+                type: string
+              cleanSince:
+                description: When the verdict became Clean. The report expires some time after this.
+                format: date-time
+                type: string
+              drains:
+                description: The progress of each drain.
+                items:
+                  description: One drain in a report.
+                  properties:
+                    drain:
+                      description: What is drained.
+                      enum:
+                      - LoadBalancers
+                      - Volumes
+                      type: string
+                    finished:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The latest failure.
+                      type: string
+                    others:
+                      description: >-
+                        What has appeared since, or was past the limit. It is not deleted, and ends as
+                        residue.
+                      items:
+                        description: Something that is, or may be, left.
+                        properties:
+                          apiGroup:
+                            description: >-
+                              Its API group, which is empty for the core group. The group helm.sh stands for
+                              Helm's record of a release, and the kind Unlisted for things that could not be
+                              named one by one.
+                            type: string
+                          count:
+                            description: How many objects the entry stands for, if they are counted and not listed.
+                            format: int32
+                            type: integer
+                          externalId:
+                            description: The hostname of a load balancer, or the handle of a volume.
+                            type: string
+                          heldBy:
+                            description: >-
+                              The finalizers that hold it, after the object that keeps its step's gate shut
+                              if there is one.
+                            items:
+                              type: string
+                            type: array
+                          kind:
+                            description: Its kind.
+                            type: string
+                          location:
+                            description: "The cluster that it is on: Management or Workload."
+                            enum:
+                            - Management
+                            - Workload
+                            type: string
+                          name:
+                            description: Its name, or * for several objects of this kind.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                          reason:
+                            description: Why it is left.
+                            type: string
+                          remedy:
+                            description: How to clear it.
+                            type: string
+                          serviceAccount:
+                            description: >-
+                              The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                              target Management.
+                            type: string
+                          state:
+                            description: Present, or Unknown if it could not be read.
+                            enum:
+                            - Present
+                            - Unknown
+                            type: string
+                          step:
+                            description: The policy step that matches it, as policy/step.
+                            type: string
+                          uid:
+                            description: Its UID, if that was read.
+                            type: string
+                        required:
+                        - kind
+                        - location
+                        - name
+                        - reason
+                        - remedy
+                        - state
+                        type: object
+                      type: array
+                    started:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                    targets:
+                      description: What has yet to go. It is written before anything is deleted.
+                      items:
+                        description: Something that is, or may be, left.
+                        properties:
+                          apiGroup:
+                            description: >-
+                              Its API group, which is empty for the core group. The group helm.sh stands for
+                              Helm's record of a release, and the kind Unlisted for things that could not be
+                              named one by one.
+                            type: string
+                          count:
+                            description: How many objects the entry stands for, if they are counted and not listed.
+                            format: int32
+                            type: integer
+                          externalId:
+                            description: The hostname of a load balancer, or the handle of a volume.
+                            type: string
+                          heldBy:
+                            description: >-
+                              The finalizers that hold it, after the object that keeps its step's gate shut
+                              if there is one.
+                            items:
+                              type: string
+                            type: array
+                          kind:
+                            description: Its kind.
+                            type: string
+                          location:
+                            description: "The cluster that it is on: Management or Workload."
+                            enum:
+                            - Management
+                            - Workload
+                            type: string
+                          name:
+                            description: Its name, or * for several objects of this kind.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                          reason:
+                            description: Why it is left.
+                            type: string
+                          remedy:
+                            description: How to clear it.
+                            type: string
+                          serviceAccount:
+                            description: >-
+                              The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                              target Management.
+                            type: string
+                          state:
+                            description: Present, or Unknown if it could not be read.
+                            enum:
+                            - Present
+                            - Unknown
+                            type: string
+                          step:
+                            description: The policy step that matches it, as policy/step.
+                            type: string
+                          uid:
+                            description: Its UID, if that was read.
+                            type: string
+                        required:
+                        - kind
+                        - location
+                        - name
+                        - reason
+                        - remedy
+                        - state
+                        type: object
+                      type: array
+                  required:
+                  - drain
+                  - started
+                  type: object
+                type: array
+              finished:
+                description: When the removal ended.
+                format: date-time
+                type: string
+              message:
+                default: ""
+                description: The verdict in a sentence.
+                type: string
+              mode:
+                description: How a cluster leaves.
+                enum:
+                - Detach
+                - Offboard
+                - Destroy
+                type: string
+              plugins:
+                description: What became of each Plugin's release.
+                items:
+                  description: One Plugin in a report.
+                  properties:
+                    message:
+                      description: Why.
+                      type: string
+                    name:
+                      description: The Plugin's name.
+                      type: string
+                    outcome:
+                      description: What became of its release.
+                      enum:
+                      - Uninstalled
+                      - Skipped
+                      - Retained
+                      - HandedOver
+                      - NeverInstalled
+                      - Incomplete
+                      - Abandoned
+                      - Unverified
+                      type: string
+                    settled:
+                      description: When the outcome was settled.
+                      format: date-time
+                      type: string
+                    uid:
+                      description: The Plugin's UID.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - outcome
+                  - settled
+                  - uid
+                  type: object
+                type: array
+              residue:
+                description: What is, or may be, left. An entry is dropped once it is read as gone.
+                items:
+                  description: Something that is, or may be, left.
+                  properties:
+                    apiGroup:
+                      description: >-
+                        Its API group, which is empty for the core group. The group helm.sh stands for
+                        Helm's record of a release, and the kind Unlisted for things that could not be
+                        named one by one.
+                      type: string
+                    count:
+                      description: How many objects the entry stands for, if they are counted and not listed.
+                      format: int32
+                      type: integer
+                    externalId:
+                      description: The hostname of a load balancer, or the handle of a volume.
+                      type: string
+                    heldBy:
+                      description: >-
+                        The finalizers that hold it, after the object that keeps its step's gate shut
+                        if there is one.
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: Its kind.
+                      type: string
+                    location:
+                      description: "The cluster that it is on: Management or Workload."
+                      enum:
+                      - Management
+                      - Workload
+                      type: string
+                    name:
+                      description: Its name, or * for several objects of this kind.
+                      type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      type: string
+                    reason:
+                      description: Why it is left.
+                      type: string
+                    remedy:
+                      description: How to clear it.
+                      type: string
+                    serviceAccount:
+                      description: >-
+                        The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                        target Management.
+                      type: string
+                    state:
+                      description: Present, or Unknown if it could not be read.
+                      enum:
+                      - Present
+                      - Unknown
+                      type: string
+                    step:
+                      description: The policy step that matches it, as policy/step.
+                      type: string
+                    uid:
+                      description: Its UID, if that was read.
+                      type: string
+                  required:
+                  - kind
+                  - location
+                  - name
+                  - reason
+                  - remedy
+                  - state
+                  type: object
+                type: array
+              steps:
+                description: The progress of the policy steps that have begun, in the order of spec.steps.
+                items:
+                  description: One policy step in a report.
+                  properties:
+                    deleting:
+                      description: When its gate was open, and it began to delete.
+                      format: date-time
+                      type: string
+                    failingSince:
+                      description: Since when its requests have been failing.
+                      format: date-time
+                      type: string
+                    fellBack:
+                      description: When afterTimeout took effect.
+                      format: date-time
+                      type: string
+                    finished:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    held:
+                      description: True if it is a Hold step that has kept the teardown waiting.
+                      type: boolean
+                    leftSomething:
+                      description: True if it ended with something left or unknown. That may have gone since.
+                      type: boolean
+                    message:
+                      description: What keeps its gate shut, or the request that failed.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    policy:
+                      description: Its policy.
+                      type: string
+                    removedFinalizers:
+                      description: The finalizers that it removed from at least one object.
+                      items:
+                        type: string
+                      type: array
+                    started:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - policy
+                  - started
+                  type: object
+                type: array
+              verdict:
+                description: >-
+                  Running or Blocked while the teardown lasts. Then Clean if nothing is left,
+                  Residue if something is, and Unknown if that could not be read.
+                enum:
+                - Running
+                - Blocked
+                - Clean
+                - Residue
+                - Unknown
+                type: string
+            required:
+            - verdict
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}

@@ -1,0 +1,64 @@
+{{- define "unmoor.mayView" }}
+  - apiGroups: [unmoor.dev]
+    resources: [workloadclusters, plugins, pluginpresets, teardownpolicies, teardownreports]
+    verbs: [get, list, watch]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get, list, watch]
+  - apiGroups: [cluster.x-k8s.io, greenhouse.sap]
+    resources: [clusters]
+    verbs: [get]
+  - apiGroups: [kamaji.clastix.io]
+    resources: [tenantcontrolplanes]
+    verbs: [get]
+  - apiGroups: [lib.projectsveltos.io]
+    resources: [sveltosclusters]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events, namespaces]
+    verbs: [get, list]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list]
+{{- end }}
+{{- if .Values.rbac.userRoles }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-viewer
+  labels:
+    {{- include "unmoor.labels" . | nindent 4 }}
+rules:
+  {{- include "unmoor.mayView" . }}
+---
+# Bind it with a RoleBinding, which confines it to one namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-plugin-owner
+  labels:
+    {{- include "unmoor.labels" . | nindent 4 }}
+rules:
+  {{- include "unmoor.mayView" . }}
+  - apiGroups: [unmoor.dev]
+    resources: [plugins, pluginpresets]
+    verbs: [create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: unmoor-fleet-operator
+  labels:
+    {{- include "unmoor.labels" . | nindent 4 }}
+rules:
+  {{- include "unmoor.mayView" . }}
+  - apiGroups: [unmoor.dev]
+    resources: [workloadclusters, plugins, pluginpresets, teardownpolicies]
+    verbs: [create, update, patch, delete]
+  - apiGroups: [unmoor.dev]
+    resources: [teardownreports]
+    verbs: [delete]
+{{- end }}
