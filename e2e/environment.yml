@@ -10,3 +10,7 @@ dependencies:
   - kubernetes-helm=4.2.0
   - crane=0.21.6
   - shellcheck=0.11.0
+  - prometheus=2.34.0
+  - actionlint=1.7.12
+  - cargo-deny=0.19.0
+  - ca-certificates

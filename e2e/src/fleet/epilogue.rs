@@ -10,6 +10,9 @@ use crate::sandbox::charts::PASSWORD;
 /// How every certificate and key in a kubeconfig starts.
 const BEGIN_IN_BASE64: &str = "LS0tLS1CRUdJT";
 
+/// How every ServiceAccount token starts.
+const JWT_HEADER: &str = "eyJhbGciOi";
+
 impl Fleet {
     pub(super) async fn epilogue(&self) -> Result<()> {
         for plugin in self.plugins.list("").await? {
@@ -65,8 +68,10 @@ impl Fleet {
             said.extend(self.witness.states(api::PLUGIN, &name));
         }
         let said = [json!(said).to_string(), self.sandbox.controller_log()?];
-        let tokens = json!(["fleet", "fleet-renewed", "unmoor"].map(|user| self.sandbox.pki().token(user)));
-        for secret in api::items(&tokens).iter().map(text).chain([PASSWORD, "-----BEGIN", BEGIN_IN_BASE64]) {
+        let tokens = json!(["fleet", "fleet-renewed"].map(|user| self.sandbox.pki().token(user)));
+        for secret in
+            api::items(&tokens).iter().map(text).chain([PASSWORD, "-----BEGIN", BEGIN_IN_BASE64, JWT_HEADER])
+        {
             ensure!(
                 !said.iter().any(|said| said.contains(secret)),
                 "a secret reached a log, status, Event or report"

@@ -1,13 +1,13 @@
 //! What other tools keep in the management cluster for a tenant, for policy steps to work on.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::Fleet;
 use super::origin::{CLUSTER_API, KAMAJI};
 use crate::api::{self, Kind, merged};
-use crate::sandbox::crds;
 use crate::sandbox::process::repository;
+use crate::sandbox::{ACCOUNT, crds};
 
 pub const PROVIDER: Kind =
     Kind("controlplane.cluster.x-k8s.io/v1alpha1", "KamajiControlPlane", "kamajicontrolplanes");
@@ -26,11 +26,10 @@ pub fn crds() -> Vec<Value> {
     [PROVIDER, DATA_VOLUME, CERTIFICATE, CHALLENGE].map(|kind| crds::minimal(kind, &[])).into()
 }
 
-/// A policy from `config/policies`.
+/// A policy from `config/policies`, without its role.
 pub fn shipped(name: &str) -> Result<Value> {
-    Ok(serde_saphyr::from_str(&std::fs::read_to_string(
-        repository().join(format!("config/policies/{name}.yaml")),
-    )?)?)
+    let text = std::fs::read_to_string(repository().join(format!("config/policies/{name}.yaml")))?;
+    serde_saphyr::from_multiple(&text)?.into_iter().next().context("the file is empty")
 }
 
 /// The same steps, each with this timeout.
@@ -125,7 +124,7 @@ impl Fleet {
             }
         }
         roles.patch("unmoor-controller", json!({ "rules": rules })).await?;
-        let can = ["auth", "can-i", verb, resource, "--as=unmoor"];
+        let can = ["auth", "can-i", verb, resource, "--as", ACCOUNT];
         api::eventually("the refusal", async || Ok(self.sandbox.kubectl(&can, "").await.is_err())).await
     }
 
@@ -135,6 +134,6 @@ impl Fleet {
         let resources: Vec<&str> =
             kinds.map(|kind| kind.2).filter(|plural| !except.contains(plural)).collect();
         let verbs = ["get", "list", "watch", "patch", "delete"];
-        self.grant("unmoor", json!([{ "apiGroups": ["*"], "resources": resources, "verbs": verbs }])).await
+        self.grant(ACCOUNT, json!([{ "apiGroups": ["*"], "resources": resources, "verbs": verbs }])).await
     }
 }

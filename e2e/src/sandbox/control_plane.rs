@@ -18,7 +18,7 @@ const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [ResponseStarted, ResponseComplete]
 rules:
-- {level: Metadata, users: [unmoor, reader, fleet, fleet-renewed]}
+- {level: Metadata, users: [reader, fleet, fleet-renewed]}
 - {level: Metadata, userGroups: ['system:serviceaccounts']}
 ";
 

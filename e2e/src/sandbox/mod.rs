@@ -1,7 +1,9 @@
 //! A management cluster with unmoor and Flux, and workload clusters to lend out. All on loopback.
 
+pub mod chart;
 pub mod charts;
 mod control_plane;
+mod controller;
 pub mod crds;
 pub mod flux;
 mod pki;
@@ -20,8 +22,9 @@ use tokio::sync::Mutex;
 use self::charts::Charts;
 pub use self::control_plane::ControlPlane;
 use self::control_plane::Ground;
+pub use self::controller::{ACCOUNT, Controller, Launch};
 pub use self::pki::Pki;
-use self::process::{Process, built, free_port, http_get};
+use self::process::{Process, free_port};
 pub use self::wire::{Traffic, Wire};
 use crate::api;
 use crate::fleet::{origin, tenant};
@@ -71,42 +74,53 @@ impl Sandbox {
             workload_count: AtomicUsize::new(0),
             ground,
         };
+        let restricted =
+            json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } });
+        sandbox.management.objects(api::NAMESPACE, "").create(HOME, restricted).await?;
         sandbox.install().await?;
-        sandbox.management.objects(api::NAMESPACE, "").create(HOME, json!({})).await?;
-        for role in ["unmoor-controller", "unmoor-policy-steps"] {
-            sandbox
-                .kubectl(&["create", "clusterrolebinding", role, "--clusterrole", role, "--user=unmoor"], "")
-                .await?;
-        }
         tokio::try_join!(sandbox.start_flux(false), sandbox.start_controller(&[]))?;
         Ok(Arc::new(sandbox))
     }
 
-    /// Applies the CRDs of Flux, the cluster APIs and a tenant's other tools, and unmoor's CRDs and role.
+    /// Applies the CRDs of Flux, the cluster APIs and a tenant's other tools, and unmoor's chart.
     pub async fn install(&self) -> Result<()> {
         let origins = origin::ALL.iter().map(|api| api.crd()).collect::<Result<_>>()?;
-        self.apply_crds(
-            [flux::crds().await?, tenant::crds(), origins].concat(),
-            &["-f", "config/crd", "-f", "config/rbac"],
-        )
-        .await?;
+        self.install_chart(&[]).await?;
+        self.apply_crds([flux::crds().await?, tenant::crds(), origins].concat()).await?;
         *self.installed.lock().await = self.installation().await?;
         Ok(())
     }
 
     /// Gives the controller its role back.
     pub async fn allow_all(&self) -> Result<()> {
-        self.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "config/rbac"], "").await?;
+        self.kubectl(
+            &["apply", "--server-side", "--force-conflicts", "-f", "-"],
+            &self.role_as_installed().await?,
+        )
+        .await?;
         *self.installed.lock().await = self.installation().await?;
         Ok(())
     }
 
-    /// Applies these CRDs, and whatever `more` names, and waits until they are served.
-    pub async fn apply_crds(&self, crds: Vec<serde_json::Value>, more: &[&str]) -> Result<()> {
-        let apply =
-            [&["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"], more].concat();
+    async fn role_as_installed(&self) -> Result<String> {
+        let manifests: Vec<serde_json::Value> = serde_saphyr::from_multiple(&std::fs::read_to_string(
+            process::repository().join("config/rbac/controller.yaml"),
+        )?)?;
+        let role = manifests
+            .iter()
+            .find(|object| object["kind"] == "ClusterRole" && api::name_of(object) == "unmoor-controller");
+        Ok(role.context("the controller has no role")?.to_string())
+    }
+
+    /// Applies these CRDs, and waits until they are served.
+    pub async fn apply_crds(&self, crds: Vec<serde_json::Value>) -> Result<()> {
+        let apply = ["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-"];
         self.kubectl(&apply, &json!({ "apiVersion": "v1", "kind": "List", "items": crds }).to_string())
             .await?;
+        self.until_served().await
+    }
+
+    pub async fn until_served(&self) -> Result<()> {
         let is_served = |crd: &serde_json::Value| api::condition(crd, "Established")["status"] == "True";
         let crds = self.management.objects(api::CRD, "");
         api::eventually("the CRDs to be served", async || Ok(crds.list("").await?.iter().all(is_served)))
@@ -150,29 +164,20 @@ impl Sandbox {
     /// Kills the controller if it runs, and starts it with these further flags.
     pub async fn start_controller(&self, flags: &[&str]) -> Result<()> {
         self.kill_controller().await?;
-        let mut command = built("unmoor")?;
-        command
-            .args(["controller", "--log-level=debug", "--kubeconfig"])
-            .arg(self.management.kubeconfig("unmoor")?);
-        command.arg(format!("--health-addr=127.0.0.1:{}", self.health_port));
-        command.arg(format!("--metrics-addr=127.0.0.1:{}", self.metrics_port)).args(flags);
-        command
-            .arg("--discover=cluster-api,kamaji,sveltos,greenhouse")
-            .arg(format!("--discover-selector={}=true", origin::MANAGED));
-        command.env("RUNTIME_NAMESPACE", HOME);
-        let mut process = self.ground.group.spawn("unmoor", &mut command)?;
-        process.until_ready(async || http_get(self.health_port, "/readyz").await.is_ok()).await?;
-        *self.controller.lock().await = Some(process);
+        let listen = Some((self.health_port, self.metrics_port));
+        *self.controller.lock().await =
+            Some(self.launch(Launch { flags, listen, ..Launch::default() }).await?.process);
         self.controller_is_usual.store(flags.is_empty(), Ordering::SeqCst);
         Ok(())
     }
 
+    /// Its Lease goes too, so that the next one need not wait.
     pub async fn kill_controller(&self) -> Result<()> {
         self.controller_is_usual.store(false, Ordering::SeqCst);
-        match self.controller.lock().await.take() {
-            Some(process) => process.kill().await,
-            None => Ok(()),
+        if let Some(process) = self.controller.lock().await.take() {
+            process.kill().await?;
         }
+        self.management.objects(api::LEASE, HOME).delete_all().await
     }
 
     pub async fn terminate_controller(&self) -> Result<ExitStatus> {
@@ -182,6 +187,11 @@ impl Sandbox {
 
     pub fn controller_log(&self) -> Result<String> {
         Ok(std::fs::read_to_string(self.directory().join("unmoor.log"))?)
+    }
+
+    /// Starts another server, which logs to `<name>.log`.
+    pub fn spawn(&self, name: &str, command: &mut tokio::process::Command) -> Result<Process> {
+        self.ground.group.spawn(name, command)
     }
 
     /// Kills Flux if it runs, and starts it.

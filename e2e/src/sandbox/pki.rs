@@ -12,20 +12,9 @@ use sha2::{Digest, Sha256};
 
 /// One for each actor, so that the audit log tells them apart. unmoor and Flux both reach a workload
 /// cluster as `fleet`, or as `fleet-renewed` after a rotation. `reader` runs the commands that must write nothing.
-const USERS: [&str; 9] = [
-    "admin",
-    "kube-controller-manager",
-    "unmoor",
-    "flux",
-    "fleet",
-    "fleet-renewed",
-    "operator",
-    "reader",
-    "owner",
-];
-/// The others are administrators.
-const UNPRIVILEGED: [&str; 2] = ["unmoor", "owner"];
-
+/// All but `owner` are administrators.
+const USERS: [&str; 8] =
+    ["admin", "kube-controller-manager", "flux", "fleet", "fleet-renewed", "operator", "reader", "owner"];
 pub struct Pki {
     authority: CertifiedIssuer<'static, KeyPair>,
     seed: String,
@@ -47,7 +36,7 @@ impl Pki {
             format!(
                 "{},{user},{user},{}\n",
                 pki.token(user),
-                if UNPRIVILEGED.contains(&user) { user } else { "system:masters" }
+                if user == "owner" { user } else { "system:masters" }
             )
         };
         for (name, contents) in [

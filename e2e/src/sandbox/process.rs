@@ -24,8 +24,11 @@ pub fn tool(name: &str) -> Result<Command> {
     Ok(isolated(path))
 }
 
-/// A program of this workspace, from the same build as the running one.
+/// A program of this workspace, from the same build as the running one. `UNMOOR_E2E_BINARY` names another `unmoor`.
 pub fn built(name: &str) -> Result<Command> {
+    if let Some(installed) = std::env::var_os("UNMOOR_E2E_BINARY").filter(|_| name == "unmoor") {
+        return Ok(isolated(installed.into()));
+    }
     let this = std::env::current_exe()?;
     let path =
         this.ancestors().skip(1).take(2).map(|directory| directory.join(name)).find(|path| path.exists());

@@ -51,7 +51,7 @@ async fn case_04_a_restart_over_a_settled_fleet_writes_nothing(fleet: &Fleet) ->
     mentions(&metrics(fleet).await?, &[r#"unmoor_reconciles_total{kind="Plugin",result="success"}"#]);
 
     let is_write = |request: &&Value| {
-        request["user"]["username"] == "unmoor"
+        request["user"]["username"] == unmoor_e2e::sandbox::ACCOUNT
             && request["objectRef"]["namespace"] == *fleet.namespace
             && !matches!(api::text(&request["verb"]), "get" | "list" | "watch")
     };

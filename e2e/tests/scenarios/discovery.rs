@@ -182,7 +182,7 @@ async fn a_crd_may_come_change_and_go(fleet: &Fleet) -> Result<()> {
     crds.until_gone(&name).await?;
     fleet.sandbox.start_controller(&[]).await?;
 
-    fleet.sandbox.apply_crds(vec![CLUSTER_API_V1BETA1.crd()?], &[]).await?;
+    fleet.sandbox.apply_crds(vec![CLUSTER_API_V1BETA1.crd()?]).await?;
     eventually("v1beta1", async || Ok(fleet.objects(CLUSTER_API_V1BETA1.kind).list("").await.is_ok()))
         .await?;
     life(fleet, CLUSTER_API_V1BETA1, &[], DESTROYED).await?;
@@ -192,7 +192,7 @@ async fn a_crd_may_come_change_and_go(fleet: &Fleet) -> Result<()> {
         json!({ "labels": { "env": "prod" }, "annotations": { "unmoor.dev/deletion-policy": "Offboard" } });
     let cluster = fleet.discovered(CLUSTER_API_V1BETA1, "kept", json!({ "metadata": metadata })).await?;
     fleet.install("balancer", "kept", json!({ "onClusterDestroy": "Uninstall" })).await?;
-    fleet.sandbox.apply_crds(vec![CLUSTER_API.crd()?], &[]).await?;
+    fleet.sandbox.apply_crds(vec![CLUSTER_API.crd()?]).await?;
     eventually("v1beta2", async || Ok(fleet.objects(CLUSTER_API.kind).list("").await.is_ok())).await?;
     let retire = r#"[{"op":"replace","path":"/spec/versions/0/served","value":false}]"#;
     fleet.sandbox.kubectl(&["patch", "crd", &name, "--type=json", "-p", retire], "").await?;

@@ -17,6 +17,7 @@ mod moving;
 mod ownership;
 mod policies;
 mod presets;
+mod production;
 mod removal;
 mod rollout;
 mod schema;
@@ -98,10 +99,15 @@ fn main() -> Result<ExitCode> {
         app_hooks::all,
         schema::all,
         controller::all,
+        production::chart::all,
+        production::failover::all,
+        production::shards::all,
+        production::telemetry::all,
         upheaval::all,
     ];
     let mut scenarios: Vec<Scenario> = modules.iter().flat_map(|all| all()).collect();
     scenarios.sort_by_key(|scenario| scenario.alone);
+    let count = scenarios.len();
     // Several names may be given, with commas between.
     let wanted = arguments.filter.take_if(|filter| filter.contains(','));
     scenarios.retain(|scenario| {
@@ -109,6 +115,7 @@ fn main() -> Result<ExitCode> {
     });
     scenarios.retain(|scenario| !arguments.is_filtered_out(&Trial::test(&scenario.name, || Ok(()))));
 
+    let is_whole = scenarios.len() == count;
     let runtime = Arc::new(Runtime::new()?);
     let sandbox =
         (!arguments.list && !scenarios.is_empty()).then(|| runtime.block_on(Sandbox::start())).transpose()?;
@@ -144,7 +151,21 @@ fn main() -> Result<ExitCode> {
             result.map_err(|error| format!("in namespace {namespace}: {error:#}").into())
         })
     });
-    let conclusion = libtest_mimic::run(&arguments, trials.collect());
+    let mut conclusion = libtest_mimic::run(&arguments, trials.collect());
+    // It reads what all the others have left in the audit log, so only a whole run has it.
+    if let Some(sandbox) = sandbox.clone().filter(|_| is_whole) {
+        let runtime = Arc::clone(&runtime);
+        let check = move || {
+            Ok(runtime
+                .block_on(production::grants::no_default_grant_goes_unused(&sandbox))
+                .map_err(|error| format!("{error:#}"))?)
+        };
+        conclusion.num_failed += libtest_mimic::run(
+            &arguments,
+            vec![Trial::test("production::no_default_grant_goes_unused", check)],
+        )
+        .num_failed;
+    }
     let _runtime = runtime.enter();
     match sandbox {
         Some(sandbox) if conclusion.has_failed() => {

@@ -83,7 +83,7 @@ async fn a_foreign_helm_release_is_never_written(fleet: &Fleet) -> Result<()> {
     fleet.clusters.delete("edge").await?;
     fleet.torn_down("edge", "Clean").await?;
     let is_our_write = |request: &Value| {
-        request["user"]["username"] == "unmoor"
+        request["user"]["username"] == unmoor_e2e::sandbox::ACCOUNT
             && request["verb"] != "get"
             && request["requestURI"].to_string().contains(&format!("{}/helmreleases/dns", fleet.namespace))
     };

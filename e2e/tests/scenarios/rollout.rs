@@ -104,7 +104,7 @@ async fn a_label_change_in_a_large_fleet_writes_only_that_clusters_objects(fleet
     fleet.rolled_out("dns", size).await?;
     let is_write = |request: &&Value| {
         let target = &request["objectRef"];
-        request["user"]["username"] == "unmoor"
+        request["user"]["username"] == unmoor_e2e::sandbox::ACCOUNT
             && target["namespace"] == *fleet.namespace
             && target["resource"] != "events"
             && !matches!(text(&request["verb"]), "get" | "list" | "watch")

@@ -189,7 +189,7 @@ async fn a_server_that_hangs_ends_unknown(fleet: &Fleet) -> Result<()> {
     let hook = Hook::new(fleet, "edge", &policy(json!([maps("any", json!({}))])), &["--timeout=3s"]).await?;
     let void = Wire::to(fleet.sandbox.management.port).await?;
     void.set(Traffic::Swallow);
-    std::fs::write(&hook.kubeconfig, fleet.sandbox.pki().kubeconfig(void.port, "unmoor").to_string())?;
+    std::fs::write(&hook.kubeconfig, fleet.sandbox.pki().kubeconfig(void.port, "owner").to_string())?;
     let ran = hook.run(&[]).await?;
     ran.ended(0, "Unknown", &["ConfigMap/any=Unknown"]);
     mentions(&ran.stderr, &["no Event was published", "no TeardownReport was written"]);

@@ -116,7 +116,7 @@ async fn case_13_a_namespace_is_deleted_with_everything_in_it(fleet: &Fleet) -> 
     assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["addon-1=Retained", "addon-2=Retained"]);
     assert_eq!(cluster.contacts()?, before);
     let creates_there = |request: &Value| {
-        request["user"]["username"] == "unmoor"
+        request["user"]["username"] == unmoor_e2e::sandbox::ACCOUNT
             && request["verb"] == "create"
             && request["objectRef"]["namespace"] == *fleet.namespace
     };

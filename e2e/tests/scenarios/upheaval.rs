@@ -107,7 +107,10 @@ async fn deleting_fluxs_crd_suspends_the_helm_releases(fleet: &Fleet) -> Result<
 async fn missing_crds_are_named_with_what_to_install(fleet: &Fleet) -> Result<()> {
     let start = async || {
         let mut unmoor = built("unmoor").unwrap();
-        unmoor.env("KUBECONFIG", fleet.sandbox.management.kubeconfig("unmoor").unwrap());
+        unmoor.env(
+            "KUBECONFIG",
+            fleet.sandbox.controller_kubeconfig(fleet.sandbox.management.port).await.unwrap().0,
+        );
         let ran = output(
             unmoor.args(["controller", "--health-addr=127.0.0.1:0", "--metrics-addr=127.0.0.1:0"]),
             &[],
@@ -128,7 +131,7 @@ async fn missing_crds_are_named_with_what_to_install(fleet: &Fleet) -> Result<()
 
     delete_crds(fleet, &[PLUGINS, "helmreleases.helm.toolkit.fluxcd.io"]).await?;
     let error = start().await;
-    mentions(&error, &["(Plugin)", "kubectl apply -f config/crd", "(HelmRelease)", "flux install"]);
+    mentions(&error, &["(Plugin)", "unmoor crds | kubectl apply", "(HelmRelease)", "flux install"]);
     assert_eq!(error.lines().count(), 1);
     fleet.sandbox.install().await
 }

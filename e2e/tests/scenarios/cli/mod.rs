@@ -18,6 +18,7 @@ fn pin(name: &str, said: &Said) {
         (r"TOOK +", "TOOK "),
         (r"took \d+\.\ds", "took [took]"),
         (r"(Report \S+-)[0-9a-f]{8}", "$1[hash]"),
+        (r"Trace [0-9a-f]{32}", "Trace [id]"),
         (r"127\.0\.0\.1:\d+", "[address]"),
     ];
     let text =

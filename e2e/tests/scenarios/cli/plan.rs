@@ -127,6 +127,10 @@ async fn a_file_is_planned_for_a_pull_request(fleet: &Fleet) -> Result<()> {
         "plan-a-bad-file",
         &plan(&[documents[1].clone(), preset(json!({ "removal": { "setle": "1m" } }))]).await?,
     );
+    mentions(
+        &plan(&[labelled(CLUSTER_API.kind, "found", json!({ "env": "prod" }))]).await?.exits(3)?.stdout,
+        &["Remove  dns-found"],
+    );
     pin("plan-a-presets-plugin", &fleet.unmoor("plan plugin dns-edge").await?);
     Ok(())
 }

@@ -96,7 +96,11 @@ async fn an_owner_sees_their_own_and_is_told_of_the_rest(fleet: &Fleet) -> Resul
     mentions(&partial.stdout, &["not everything could be read", "/dns"]);
     mentions(&partial.stderr, &["cannot list workloadclusters in all namespaces"]);
 
-    fleet.grant("owner", may(&["plugins", "workloadclusters", "helmreleases", "events"])).await?;
+    fleet
+        .grant("owner", may(&["plugins", "workloadclusters", "helmreleases", "events", "pluginpresets"]))
+        .await?;
+    fleet.preset("none", json!({})).await?;
+    as_owner("plan preset none").await?.exits(0)?;
     mentions(&as_owner("report").await?.exits(1)?.stderr, &["cannot list teardownreports"]);
     mentions(
         &as_owner("delete plugin dns --yes").await?.exits(0)?.stdout,
@@ -211,9 +215,11 @@ async fn check_prints_fixes_that_work(fleet: &Fleet) -> Result<()> {
     fleet.sandbox.terminate_controller().await?;
     pin("check", &fleet.unmoor("check").await?);
 
-    let checks = fleet.unmoor("check -o json").await?.json()?;
-    for fix in items(&checks["checks"]).iter().flat_map(|check| items(&check["fix"])) {
-        fleet.paste(api::text(fix)).await?;
+    for fix in
+        fleet.unmoor("check --context sandbox").await?.stdout.lines().filter(|line| line.starts_with("    "))
+    {
+        mentions(fix, &["kubectl --context sandbox"]);
+        fleet.paste(fix).await?;
     }
     fleet.sandbox.start_controller(&[]).await?;
     policies.until_condition(&fleet.namespace, "Ready", true, "Valid").await?;

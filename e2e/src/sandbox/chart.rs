@@ -1,0 +1,38 @@
+//! unmoor's own chart, which is how the sandbox gets its CRDs, its rights and the controller's arguments.
+
+use anyhow::Result;
+
+use super::process::{output, repository, tool};
+use super::{HOME, Sandbox};
+use crate::fleet::origin::MANAGED;
+
+const RELEASE: [&str; 5] = ["unmoor", "charts/unmoor", "--namespace", HOME, "--set=image.repository=unmoor"];
+
+/// The manifests, with no cluster.
+pub async fn render(more: &[&str]) -> Result<String> {
+    let mut helm = tool("helm")?;
+    output(
+        helm.arg("template").args(RELEASE).arg("--kube-version=1.34.0").args(more).current_dir(repository()),
+        &[],
+    )
+    .await
+}
+
+impl Sandbox {
+    /// `helm upgrade --install`, with the sandbox's values and then these.
+    pub async fn install_chart(&self, more: &[&str]) -> Result<()> {
+        let values = [
+            "--set=discover={cluster-api,kamaji,sveltos,greenhouse},logLevel=debug,deletionProtection.enabled=true",
+            &format!("--set=discoverSelector={MANAGED}=true"),
+        ];
+        let upgrade = [
+            "upgrade",
+            "--install",
+            "--force-conflicts",
+            "--take-ownership",
+            "--history-max=2",
+            "--disable-openapi-validation",
+        ];
+        self.management.run("helm", &[&upgrade[..], &RELEASE, &values, more].concat(), "").await.map(drop)
+    }
+}
