@@ -14,3 +14,13 @@ resources:
   - rbac/controller.yaml
   - rbac/users.yaml
   - controller/deployment.yaml
+# Without the controller, a deleted CRD would wait for its objects' finalizers for ever.
+patches:
+  - target:
+      kind: CustomResourceDefinition
+    patch: |
+      - op: add
+        path: /metadata/annotations
+        value:
+          kustomize.toolkit.fluxcd.io/prune: disabled
+          argocd.argoproj.io/sync-options: Prune=false,Delete=false

@@ -73,14 +73,20 @@ spec:
           annotations:
             summary: Requests to the management cluster keep failing.
             {{- include "unmoor.runbook" (dict "rule" $rule "alert" "UnmoorReconcileErrors") }}
-        {{- range prepend .Values.shards "" }}
         - alert: UnmoorNoLeader
-          expr: absent(unmoor_leader{shard="{{ . }}"} == 1)
+          expr: absent(unmoor_leader{shard=""} == 1)
           for: 5m
           labels:
             severity: critical
           annotations:
-            summary: No controller leads{{ with . }} the shard {{ . }}{{ end }}, so nothing is installed or removed.
+            summary: No controller leads, so nothing is installed or removed.
             {{- include "unmoor.runbook" (dict "rule" $rule "alert" "UnmoorNoLeader") }}
-        {{- end }}
+        - alert: UnmoorNoLeader
+          expr: max by (shard) (unmoor_shard_namespaces) unless on (shard) unmoor_leader == 1
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No controller leads the shard {{ "{{ $labels.shard }}" }}, so its namespaces are not served.
+            {{- include "unmoor.runbook" (dict "rule" $rule "alert" "UnmoorNoLeader") }}
 {{- end }}

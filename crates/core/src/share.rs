@@ -25,8 +25,12 @@ pub enum Share {
 impl Share {
     /// `None` stands for a namespace that is gone, or for none.
     pub fn covers(&self, namespace: Option<&Object>) -> bool {
-        *self == Self::All
-            || namespace.and_then(|it| it.label(SHARD)).filter(|name| !name.is_empty()) == self.name()
+        *self == Self::All || *self == Self::of(namespace)
+    }
+
+    pub(crate) fn of(namespace: Option<&Object>) -> Self {
+        let name = namespace.and_then(|it| it.label(SHARD)).filter(|name| !name.is_empty());
+        name.map_or(Self::Unsharded, |name| Self::Shard(name.to_owned()))
     }
 
     /// The shard's name.

@@ -33,7 +33,7 @@ use crate::sharding::Gaps;
 use crate::startup::{self, Error, Signals};
 use crate::telemetry::{self, LogEncoding, Telemetry};
 use crate::workload::Workloads;
-use crate::{serve, watch};
+use crate::{serve, wake, watch};
 
 /// The longest that an object goes without a pass, in case a wake-up was missed.
 const RESYNC: Duration = Duration::from_mins(10);
@@ -164,7 +164,12 @@ async fn work(
     }
     futures::future::join_all(first_lists).await;
     let (pause, candidate) = (shared.lease.attend().await, Arc::clone(&shared));
-    tasks.spawn(async move { candidate.lease.keep(pause).await });
+    tasks.spawn(async move {
+        tokio::join!(
+            candidate.lease.keep(pause),
+            candidate.lease.on_each_election(|| wake::on_election(&candidate))
+        );
+    });
     shared.ready.store(true, Ordering::SeqCst);
     for (kind, controller) in controllers {
         let reconcile = move |name, shared| reconcile(kind, name, shared);
@@ -191,15 +196,14 @@ async fn reconcile(kind: Kind, name: Arc<DynamicObject>, shared: Arc<Shared>) ->
     let key = Key::of(&name.metadata);
     let pass = async {
         let (span, started) = (telemetry::reconcile_span(kind, &key, &shared.cache), Instant::now());
-        // Boxed, since a standby has one of these waiting for every object.
-        let rest = Box::pin(pass::run(&shared, kind, &key)).instrument(span.clone()).await;
-        telemetry::reconciled(kind, rest.failure.is_some(), started.elapsed());
-        if let Some(failure) = &rest.failure {
+        let rest = pass::run(&shared, kind, &key).instrument(span.clone()).await;
+        telemetry::reconciled(kind, rest.error().is_some(), started.elapsed());
+        if let Some(failure) = rest.error() {
             span.in_scope(|| tracing::error!("{failure}"));
         }
         rest
     };
-    let rest = shared.lease.while_leading(pass).await.unwrap_or(Rest::RETRY);
+    let rest = shared.lease.while_leading(pass).await.unwrap_or(Rest::IDLE);
     shared.follow(kind, &key, &rest);
     if kind == Kind::Preset {
         tokio::time::sleep(PRESET_PAUSE.min(rest.until.map_or(PRESET_PAUSE, retry::until))).await;

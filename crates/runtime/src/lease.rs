@@ -10,7 +10,7 @@ use http::Method;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 use unmoor_core::desk::lease;
 use unmoor_core::{Key, Settings};
@@ -31,6 +31,8 @@ pub(crate) struct Lease {
     is_contested: bool,
     /// Until when this process may write.
     term: watch::Sender<Instant>,
+    /// Told when a term begins that does not continue another.
+    elected: Notify,
     /// The Lease as it was last seen, and since when it has been so.
     seen: Mutex<Option<(Value, Instant)>>,
 }
@@ -46,6 +48,7 @@ impl Lease {
             duration,
             is_contested,
             term: watch::Sender::new(Instant::now()),
+            elected: Notify::new(),
             seen: Mutex::default(),
         }
     }
@@ -54,13 +57,13 @@ impl Lease {
         !self.is_contested || Instant::now() < *self.term.borrow()
     }
 
-    /// Waits to be the leader, and then does `work`. It is dropped, with its requests, the moment the term ends.
+    /// Does `work` if this is the leader. It is dropped, with its requests, the moment the term ends.
     pub async fn while_leading<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         if !self.is_contested {
             return Some(work.await);
         }
         let mut term = self.term.subscribe();
-        term.wait_for(|end| Instant::now() < *end).await.ok()?;
+
         // After the process was frozen, the timer may not have fired yet when the work is woken.
         let ended = std::future::poll_fn(|_| {
             if self.is_leading() { std::task::Poll::Pending } else { std::task::Poll::Ready(()) }
@@ -140,7 +143,15 @@ impl Lease {
         let sent = Instant::now();
         match self.write(&lease, &self.identity).await {
             Err(failure) if failure.code() == Some(409) => Ok(false),
-            written => written.map(|()| self.term.send_replace(sent + self.duration * 2 / 3)).map(|_| true),
+            Err(failure) => Err(failure),
+            Ok(()) => {
+                if self.term.send_replace(sent + self.duration * 2 / 3) <= Instant::now() && self.is_contested
+                {
+                    tracing::info!("leading");
+                    self.elected.notify_one();
+                }
+                Ok(true)
+            }
         }
     }
 
@@ -151,10 +162,8 @@ impl Lease {
         if let Err(failure) = &claimed {
             tracing::error!("cannot get, create or update the Lease {}: {failure}", self.key);
         }
-        match (was_leading, self.is_leading()) {
-            (false, true) => tracing::info!("leading"),
-            (true, false) => tracing::error!("no longer leading, and so writing nothing"),
-            _ => {}
+        if was_leading && !self.is_leading() {
+            tracing::error!("no longer leading, and so writing nothing");
         }
         if claimed.unwrap_or(!self.is_contested) {
             self.duration / 5
@@ -167,6 +176,13 @@ impl Lease {
         loop {
             sleep(pause).await;
             pause = self.attend().await;
+        }
+    }
+
+    pub async fn on_each_election(&self, begin: impl Fn()) {
+        loop {
+            self.elected.notified().await;
+            begin();
         }
     }
 

@@ -46,6 +46,8 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
                 cache.observe(recalled, &mut facts);
                 management.observe(live, &mut facts).await;
             }
+            // The namespace has moved to another shard since this pass read it.
+            Step::Apply(_) if shared.serves(&key.namespace) == Some(false) => return Rest::IDLE,
             Step::Apply(writes) => management.apply(writes, &mut facts).await,
             Step::Contact(contact) => {
                 // A cluster that hangs must hold neither a worker nor its own teardown.

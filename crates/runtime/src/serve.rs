@@ -1,6 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use axum::Router;
@@ -12,7 +12,14 @@ use crate::controller::Shared;
 use crate::startup::Error;
 
 pub(crate) async fn listen(flag: &'static str, address: SocketAddr) -> Result<TcpListener, Error> {
-    TcpListener::bind(address).await.map_err(|error| Error::Listen(flag, address, error))
+    // Every interface is [::], which serves IPv4 too, unless the host has no IPv6.
+    let bound = match TcpListener::bind(address).await {
+        Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        bound => bound,
+    };
+    bound.map_err(|error| Error::Listen(flag, address, error))
 }
 
 pub(crate) async fn health(listener: TcpListener, shared: Arc<Shared>) {

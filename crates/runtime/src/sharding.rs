@@ -44,9 +44,12 @@ impl Gaps {
         self.0.keys().copied()
     }
 
-    /// A pass over a namespace that is half listed would take what is missing for absent.
+    /// A pass over a namespace that is half listed would take what is missing for absent. Origins do not
+    /// count: they are read live meanwhile, so that another project's API cannot hold a teardown up.
     pub fn has(&self, namespace: &str) -> bool {
-        self.0.values().any(|gap| gap.namespaces().lacking.contains(namespace))
+        self.0.iter().any(|(kind, gap)| {
+            !matches!(kind, Kind::Origin(_)) && gap.namespaces().lacking.contains(namespace)
+        })
     }
 
     pub fn note(&self, object: &Object) {
@@ -68,16 +71,6 @@ impl Gaps {
         &std::mem::replace(lacking, lately.clone()) - lately
     }
 
-    /// Asks for another list of each kind that lacks something of a namespace for which `is_wanted` holds.
-    pub fn fill(&self, is_wanted: impl Fn(&str) -> bool) {
-        for gap in self.0.values() {
-            let lately: Vec<String> = gap.namespaces().lately.iter().cloned().collect();
-            if lately.iter().any(|namespace| is_wanted(namespace)) {
-                gap.relist.notify_one();
-            }
-        }
-    }
-
     pub async fn needs_a_list(&self, kind: Kind) {
         match self.0.get(&kind) {
             Some(gap) => gap.relist.notified().await,
@@ -87,6 +80,17 @@ impl Gaps {
 }
 
 impl Shared {
+    /// Asks for another list of each kind that lacks something of a namespace for which `is_wanted` holds.
+    pub fn fill_gaps(&self, is_wanted: impl Fn(&str) -> bool) {
+        for (kind, gap) in &self.gaps.0 {
+            let lately: Vec<String> = gap.namespaces().lately.iter().cloned().collect();
+            if lately.iter().any(|namespace| is_wanted(namespace)) {
+                self.cache.listed_origins.remove(kind);
+                gap.relist.notify_one();
+            }
+        }
+    }
+
     /// Whether the namespace is this shard's. `None` means that the watch has not shown it.
     pub fn serves(&self, namespace: &str) -> Option<bool> {
         let found = self.cache.get(Kind::Namespace, &Key::global(namespace))?;

@@ -91,7 +91,7 @@ fn cluster_api() -> impl TypedValueParser<Value = ClusterApi> {
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let text = match text.split_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("", port)) => format!("[::]:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.to_owned(),
     };

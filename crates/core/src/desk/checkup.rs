@@ -119,8 +119,20 @@ fn flux(cx: &Context) -> Flow<Found> {
 
 fn controller(cx: &Context) -> Flow<Found> {
     let mut unread = Unread::default();
-    let Controller { presence, version, settings, .. } = Controller::read(cx, &mut unread)?;
+    let controller = Controller::read(cx, &mut unread)?;
+    let namespaces = catch(cx.facts.list(Kind::Namespace, &Scope::Everywhere))?.unwrap_or_default();
+    let unserved = crate::text::some_of(
+        namespaces.into_iter().filter(|it| !controller.serves(Some(it))).map(Meta::name),
+    );
+    let Controller { presence, version, settings, .. } = controller;
     Ok(match presence {
+        Presence::Running if !unserved.is_empty() => Err((
+            format!(
+                "No shard runs for these namespaces: {unserved}. Start it, or correct their label {}",
+                unmoor_api::flux::SHARD
+            ),
+            Vec::new(),
+        )),
         Presence::Running => Ok(format!("Version {version} runs in the namespace {}", settings.namespace)),
         Presence::Stopped if version.is_empty() => Err((
             "It has never run here; install the chart, or run: unmoor controller".to_owned(),

@@ -139,6 +139,6 @@ fn edits(cx: &Context, object: &Object) -> Vec<(&'static str, Value)> {
         ("/metadata/labels", others(&object.meta().labels)),
         ("/metadata/annotations", others(&object.meta().annotations)),
     ];
-    edits.extend(is_to_resume(cx, object).then(|| ("/spec/suspend", json!(false))));
+    edits.extend(is_to_resume(cx, object).then_some(("/spec/suspend", json!(false))));
     edits
 }

@@ -6,14 +6,14 @@ use serde::Serialize;
 use unmoor_api::{Drain, Mode, OnFailure, Outcome, TeardownReport, Verdict, keys};
 
 use super::orders::policy_pointer;
-use super::presence::Presence;
+use super::presence::{Controller, Presence};
 use super::rehearsal::{Rehearsal, field};
 use super::state::State;
 use super::{Desk, Named, Reply, Unread, fail, find};
 use crate::roster::Roster;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
-use crate::world::step::{Batch, Context, Flow};
+use crate::world::step::{Batch, Context, Flow, PROTECTED};
 use crate::{report, residue};
 
 /// What deleting some objects together would do.
@@ -124,11 +124,7 @@ pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Fo
     let plugins = Batch::all(subjects.iter().map(|(subject, _)| plugins_of(&mut rehearsal, subject)))?;
     for (subject, edits) in &subjects {
         if subject.is_protected() && !subject.is_terminating() {
-            return fail(format!(
-                "{} is protected; remove its annotation {} first",
-                Named::of(subject),
-                keys::PROTECT
-            ));
+            return fail(format!("{} {PROTECTED}", Named::of(subject)));
         }
         let stage = &mut rehearsal.stage;
         let Some(staged) =
@@ -150,7 +146,9 @@ pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Fo
         .zip(plugins)
         .map(|((subject, _), plugins)| deletion(&mut rehearsal, subject, &plugins));
     let deletions = Batch::all(deletions)?;
-    Ok(Forecast { controller: rehearsal.controller, deletions, unread: rehearsal.stage.unread })
+    let namespace = subjects.first().map_or("", |(subject, _)| subject.namespace());
+    let controller = Controller::read(cx, &mut Unread::default())?.presence_in(cx, namespace)?;
+    Ok(Forecast { controller, deletions, unread: rehearsal.stage.unread })
 }
 
 fn plugins_of(rehearsal: &mut Rehearsal, subject: &Object) -> Flow<Vec<Object>> {

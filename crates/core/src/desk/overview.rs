@@ -109,7 +109,9 @@ impl Desk<'_> {
     pub fn overview(&self, namespace: &str, own: &str) -> Reply<Overview> {
         let (cx, mut unread) = (&self.0, Unread::default());
         let mut batch = Batch::default();
-        let controller = batch.add(Controller::read(cx, &mut unread));
+        let controller = batch.add(
+            Controller::read(cx, &mut unread).and_then(|controller| controller.presence_in(cx, namespace)),
+        );
         let reports = batch.add(unread.tolerate(cx.facts.recall(Kind::Report, &Scope::Everywhere)));
         let lists = [Kind::Cluster, Kind::Plugin, Kind::Preset]
             .map(|kind| batch.add(visible(cx, kind, namespace, own, &mut unread)).flatten());
@@ -142,7 +144,7 @@ impl Desk<'_> {
             })
         };
         Ok(Overview {
-            controller: controller.map_or(Presence::Unknown, |controller| controller.presence),
+            controller: controller.unwrap_or(Presence::Unknown),
             clusters,
             presets: trouble_first(presets.into_iter().flatten()),
             other_plugins: trouble_first(by_cluster.into_values().flatten()),
@@ -157,7 +159,7 @@ impl Desk<'_> {
         let object = find(cx, &Named { kind: Kind::Cluster, key: cluster.clone() })?;
         let plugins = unread.tolerate(cx.facts.list(Kind::Plugin, &Scope::Cluster(cluster.clone())))?;
         Ok(Overview {
-            controller: Controller::read(cx, &mut unread)?.presence,
+            controller: Controller::read(cx, &mut unread)?.presence_in(cx, &cluster.namespace)?,
             clusters: vec![ClusterRow::of(object, plugins)],
             presets: Vec::new(),
             other_plugins: Vec::new(),

@@ -8,9 +8,9 @@ use unmoor_api::Selector;
 
 use super::{Desk, Reply, Unread};
 use crate::conditions::later;
-use crate::world::object::{Meta, Object};
+use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::resource::{Resource, Selection};
-use crate::world::step::{Context, Flow};
+use crate::world::step::{Context, Flow, catch};
 use crate::{ClusterApi, Settings, Share, text};
 
 /// What the controller writes, and the commands read.
@@ -70,9 +70,12 @@ pub(super) struct Controller {
     pub settings: Settings,
     /// Whether `settings` are its own, and no guess.
     pub is_known: bool,
+    /// The names of the Leases that are held.
+    leading: BTreeSet<String>,
 }
 
-pub(super) const NOT_RUNNING: &str = "The controller is not running, so nothing will change until it is back";
+pub(super) const NOT_RUNNING: &str =
+    "The controller is not running for this namespace, so nothing will change until it is back";
 
 /// `None` if nobody holds it.
 pub(super) fn held_until(lease: &Object) -> Option<Timestamp> {
@@ -93,7 +96,7 @@ impl Controller {
             flags.unwrap_or_default();
         let current =
             leases.into_iter().flatten().filter(|lease| held_until(lease).is_some_and(|end| cx.now < end));
-        let homes: BTreeSet<&str> = current.map(Meta::namespace).collect();
+        let homes: BTreeSet<&str> = current.clone().map(Meta::namespace).collect();
         let presence = match latest.and_then(held_until) {
             _ if homes.len() > 1 => {
                 unread.note(format!(
@@ -115,7 +118,26 @@ impl Controller {
             allow_cross_namespace_refs,
             ..Settings::default()
         };
-        Ok(Self { presence, version, settings, is_known: presence != Presence::Unknown && latest.is_some() })
+        Ok(Self {
+            presence,
+            version,
+            settings,
+            is_known: presence != Presence::Unknown && latest.is_some(),
+            leading: current.map(|lease| lease.name().to_owned()).collect(),
+        })
+    }
+
+    /// Whether the shard of this namespace runs.
+    pub fn presence_in(&self, cx: &Context, namespace: &str) -> Flow<Presence> {
+        if self.presence != Presence::Running || namespace.is_empty() {
+            return Ok(self.presence);
+        }
+        let found = catch(cx.facts.object(Kind::Namespace, &Key::global(namespace)))?;
+        Ok(if found.is_ok_and(|found| !self.serves(found)) { Presence::Stopped } else { Presence::Running })
+    }
+
+    pub fn serves(&self, namespace: Option<&Object>) -> bool {
+        self.leading.contains(&lease::name(&Share::of(namespace)))
     }
 }
 
@@ -127,8 +149,8 @@ impl Presence {
 }
 
 impl Desk<'_> {
-    /// Whether the controller runs.
-    pub fn presence(&self) -> Reply<Presence> {
-        Ok(Controller::read(&self.0, &mut Unread::default())?.presence)
+    /// Whether a controller serves this namespace.
+    pub fn presence(&self, namespace: &str) -> Reply<Presence> {
+        Ok(Controller::read(&self.0, &mut Unread::default())?.presence_in(&self.0, namespace)?)
     }
 }

@@ -60,7 +60,7 @@ fn empty(cx: &Context, preset: &PluginPreset, status: &mut PluginPresetStatus) -
                         format!("{} ({cause})", short(preset, &cluster)),
                     ),
                 );
-                work.stuck = Some(cause);
+                work.fail(cause);
             }
             (None, _) => {}
         }

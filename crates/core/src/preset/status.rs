@@ -6,7 +6,7 @@ use unmoor_api::{PluginPreset, PluginPresetStatus, PresetFailure};
 use crate::conditions::{self, Conditions, Health};
 use crate::text;
 use crate::world::object::{Key, Meta};
-use crate::world::step::{Context, Flow};
+use crate::world::step::{Context, Flow, Rest};
 use crate::world::write::{Notice, Write};
 
 const MOST_FAILURES: usize = 10;
@@ -47,10 +47,10 @@ impl Tally {
         ))
     }
 
-    pub fn is_retried(&self) -> Option<&str> {
+    pub fn retry(&self) -> Rest {
         let refused =
-            self.failures.iter().find(|failure| failure.reason == PresetReason::RequestFailed.to_string());
-        refused.map(|failure| &*failure.message)
+            self.failures.iter().filter(|failure| failure.reason == PresetReason::RequestFailed.to_string());
+        refused.map(|failure| Rest::stuck(failure.message.clone())).fold(Rest::IDLE, Rest::or)
     }
 
     pub fn store(&self, status: &mut PluginPresetStatus) {

@@ -380,13 +380,12 @@ impl World {
             return facts.refused(write, "forbidden");
         }
         let mut object = self.get(kind, name).cloned().unwrap_or_default();
-        if let Change::Set(guard, _) | Change::Status(guard, _) | Change::Delete(guard) = write.change() {
-            if [&object["metadata"]["uid"], &object["metadata"]["resourceVersion"]]
+        if let Change::Set(guard, _) | Change::Status(guard, _) | Change::Delete(guard) = write.change()
+            && [&object["metadata"]["uid"], &object["metadata"]["resourceVersion"]]
                 != [&*guard.uid, &*guard.resource_version]
-            {
-                assert!(!self.stale.is_empty(), "{write} carries a guard that was never current");
-                return facts.conflicted(write);
-            }
+        {
+            assert!(!self.stale.is_empty(), "{write} carries a guard that was never current");
+            return facts.conflicted(write);
         }
         assert!(
             facts.freshness() == Freshness::Live || matches!(write.change(), Change::Status(..)),

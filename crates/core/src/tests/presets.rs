@@ -208,3 +208,17 @@ fn two_plugins_never_both_take_one_release_from_a_stale_cache() {
     world.round();
     assert_eq!((world.all(Kind::Release).len(), world.reason(Kind::Plugin, "a", "Ready")), (1, "Conflict"));
 }
+
+#[test]
+fn a_protected_plugin_stays_and_is_not_tried_again() {
+    let mut world =
+        World::fleet(1, json!({ "template": { "metadata": { "annotations": { keys::PROTECT: "true" } } } }));
+    lose(&mut world, 0..1);
+    world.wait(60);
+    for deleted in [false, true] {
+        deleted.then(|| world.delete(Kind::Preset, "dns"));
+        let rest = world.pass(Kind::Preset, &super::model::key(Kind::Preset, "dns"));
+        assert_eq!((rest.retry, rest.error(), world.installed.len()), (false, None, 1));
+        assert!(status(&world)["conditions"].to_string().contains("is protected"));
+    }
+}

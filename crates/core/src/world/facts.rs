@@ -8,7 +8,7 @@ use super::cargo::{Cargo, CargoKind, Jettison};
 use super::object::{Key, Kind, Meta, Object, OfKind};
 use super::query::{Answer, Freshness, Query, Read, Scope};
 use super::resource::{Catalog, GroupKind, Resource, Selection};
-use super::step::{Contact, Flow, Interrupt};
+use super::step::{Contact, Flow, Interrupt, PROTECTED};
 use super::write::{Change, Write, WriteId};
 use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting, Vantage};
 use crate::flux::glimpse::Glimpse;
@@ -311,10 +311,7 @@ impl Facts {
     pub(crate) fn apply(&self, write: Write) -> Interrupt {
         match self.refusals.get(&write.id()) {
             Some(cause) => Interrupt::Stuck(cause.clone()),
-            None if write.is_protected => Interrupt::Stuck(format!(
-                "cannot {write}: it is protected; remove its annotation {} first",
-                unmoor_api::keys::PROTECT
-            )),
+            None if write.is_protected => Interrupt::Stuck(format!("cannot {write}: it {PROTECTED}")),
             None => Interrupt::Apply(vec![write]),
         }
     }

@@ -10,6 +10,9 @@ use super::write::{Change, Write};
 use crate::Settings;
 use crate::contact::{Permit, RemoteObject};
 
+/// How the cause ends when a deletion is not sent.
+pub(crate) const PROTECTED: &str = "is protected; remove its annotation unmoor.dev/protect first";
+
 /// What to do next.
 #[derive(Debug)]
 pub enum Step {
@@ -87,9 +90,14 @@ impl Rest {
         Self { watch: vec![selection], ..Self::IDLE }
     }
 
-    /// Look again with backoff, because of this failure.
+    /// Look again with backoff, because of this failure. A protection is not retried: a watch shows its end.
     pub fn stuck(cause: String) -> Self {
-        Self { failure: Some(cause), ..Self::RETRY }
+        Self { retry: !cause.ends_with(PROTECTED), failure: Some(cause), ..Self::IDLE }
+    }
+
+    /// The failure, if it is one that the controller is to log and count.
+    pub fn error(&self) -> Option<&str> {
+        self.failure.as_deref().filter(|_| self.retry)
     }
 
     /// Wakes for whichever comes first.
@@ -173,7 +181,7 @@ impl Batch {
             Err(Interrupt::Confirm) => self.confirm = true,
             Err(Interrupt::Observe(queries)) => self.queries.extend(queries),
             Err(Interrupt::Apply(writes)) => self.writes.extend(writes),
-            Err(Interrupt::Stuck(cause)) => _ = self.stuck.get_or_insert(cause),
+            Err(Interrupt::Stuck(cause)) => self.fail(cause),
             Err(Interrupt::Contact(contact)) => match (&mut self.contact, contact) {
                 (Some(Contact::Inspect(_, objects)), Contact::Inspect(_, more)) => objects.extend(more),
                 (Some(Contact::Delete(_, objects)), Contact::Delete(_, more)) => objects.extend(more),
@@ -181,6 +189,11 @@ impl Batch {
             },
         }
         None
+    }
+
+    /// The first cause stays, unless it would not be retried.
+    pub fn fail(&mut self, cause: String) {
+        self.stuck = self.stuck.take().filter(|first| !first.ends_with(PROTECTED)).or(Some(cause));
     }
 
     pub fn has_requests(&self) -> bool {

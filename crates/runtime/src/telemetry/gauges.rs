@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use opentelemetry::{KeyValue, global};
 use opentelemetry_sdk::metrics::{Instrument, InstrumentKind, Stream};
 use unmoor_api::condition::{self, REACHABLE, UNINSTALL_FAILED};
+use unmoor_api::flux::SHARD;
 use unmoor_api::{LossState, ResidueState, Verdict};
 use unmoor_core::{Kind, Object, RECONCILED};
 
@@ -48,6 +49,7 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
     gauge("unmoor_cached_objects", "Objects in this process's caches, by kind.", |shared| {
         RECONCILED.map(|kind| (vec![("kind", kind.name().to_owned())], shared.cache.all(kind).len())).into()
     });
+    gauge("unmoor_shard_namespaces", "Namespaces that are labelled for each shard.", shards);
     gauge(
         "unmoor_cluster_reachable",
         "1 if the last probe of the WorkloadCluster succeeded, and 0 if it failed.",
@@ -68,6 +70,20 @@ fn own(shared: &Shared, kind: Kind) -> Vec<Object> {
     let mut objects = if shared.lease.is_leading() { shared.cache.all(kind) } else { Vec::new() };
     objects.retain(|object| shared.answers_for(object));
     objects
+}
+
+fn shards(shared: &Shared) -> Samples {
+    let mut counts = BTreeMap::<String, usize>::new();
+    for namespace in own(shared, Kind::Namespace) {
+        let label = namespace
+            .metadata()
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get(SHARD))
+            .filter(|name| !name.is_empty());
+        label.into_iter().for_each(|shard| *counts.entry(shard.clone()).or_default() += 1);
+    }
+    counts.into_iter().map(|(shard, count)| (vec![("shard", shard)], count)).collect()
 }
 
 fn reachable(shared: &Shared) -> Samples {

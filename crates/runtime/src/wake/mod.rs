@@ -55,9 +55,16 @@ fn discard(shared: &Shared, object: &Object) {
     if shared.cache.get(object.kind(), &object.key()).is_some() {
         store(shared, object, true);
     }
+    // These wait for Plugins that may be another shard's.
+    if object.kind() == Kind::Plugin && shared.is_ready() {
+        let presets = shared.cache.list(Kind::Preset, &Scope::of(&shared.settings.namespace));
+        let rivals = object.targets_management().then(|| shared.cache.list(Kind::Plugin, &Scope::Management));
+        let heirless = presets.into_iter().filter(|_| object.metadata().generation == Some(1));
+        heirless.chain(rivals.into_iter().flatten()).for_each(|it| shared.wake(it.kind(), &it.key()));
+    }
     // The namespace may have joined since the object was judged.
     if shared.keeps(object) {
-        shared.gaps.fill(|_| true);
+        shared.fill_gaps(|_| true);
     }
 }
 
@@ -74,7 +81,7 @@ fn share_changed(shared: &Shared, namespace: &str) {
         }
     }
     if shared.serves(namespace) == Some(true) {
-        shared.gaps.fill(|lacking| is_home || lacking == namespace);
+        shared.fill_gaps(|lacking| is_home || lacking == namespace);
     }
     wake_reports(shared, namespace);
 }
@@ -131,6 +138,14 @@ fn secrets_changed(shared: &Shared, clusters: Vec<Object>, name: Option<&str>) {
 fn crds_changed(shared: &Shared) {
     [Kind::Cluster, Kind::Plugin, Kind::Preset, Kind::Policy]
         .into_iter()
+        .for_each(|kind| wake_every(shared, kind));
+}
+
+/// A standby runs no pass, so a new leader has all of them to make.
+pub(crate) fn on_election(shared: &Shared) {
+    RECONCILED
+        .into_iter()
+        .chain(shared.settings.discover.iter().copied().map(Kind::Origin))
         .for_each(|kind| wake_every(shared, kind));
 }
 

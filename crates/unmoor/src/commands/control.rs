@@ -80,7 +80,9 @@ async fn wait(place: &Place, objects: &[Named], waiting: &Waiting) -> Outcome {
     if !waiting.wait {
         return exit(true);
     }
-    if let Some(warning) = place.session.ask(|desk| desk.presence()).await.ok().and_then(Presence::warning) {
+    if let Some(warning) =
+        place.session.ask(|desk| desk.presence(&place.namespace)).await.ok().and_then(Presence::warning)
+    {
         output::aside(|screen| screen.say(&format!("{warning}.")));
     }
     let (changes, started, mut are_ready) =

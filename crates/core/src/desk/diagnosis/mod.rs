@@ -95,7 +95,9 @@ impl Desk<'_> {
     /// For a cluster, a Plugin, a preset or a namespace.
     pub fn why(&self, named: &Named) -> Reply<Diagnosis> {
         let (cx, mut unread) = (&self.0, Unread::default());
-        let Controller { presence, settings, .. } = Controller::read(cx, &mut unread)?;
+        let controller = Controller::read(cx, &mut unread)?;
+        let namespace = if named.kind == Kind::Namespace { &named.key.name } else { &named.key.namespace };
+        let (presence, settings) = (controller.presence_in(cx, namespace)?, controller.settings);
         let mut inquiry = Inquiry { cx, settings, unread, seen: Vec::new(), is_unanswered: false };
         let finding = match named.kind {
             Kind::Namespace => inquiry.namespace(named)?,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 pub(super) use self::stage::{Stage, field};
-use super::presence::{Controller, Presence};
+use super::presence::Controller;
 use super::{Unread, fail};
 use crate::world::facts::Facts;
 use crate::world::object::{Key, Kind, Meta, Object};
@@ -23,7 +23,7 @@ const MOST_STEPS: usize = 2000;
 pub(super) struct Rehearsal<'a> {
     pub stage: Stage<'a>,
     pub settings: Settings,
-    pub controller: Presence,
+
     pub knows_settings: bool,
     /// What gets passes, besides the deleted Plugins of the clusters concerned.
     cast: BTreeSet<(Kind, Key)>,
@@ -39,13 +39,13 @@ pub(super) struct Rehearsal<'a> {
 impl<'a> Rehearsal<'a> {
     pub fn new(cx: &Context<'a>) -> Flow<Self> {
         let mut unread = Unread::default();
-        let Controller { presence, settings, is_known, .. } = Controller::read(cx, &mut unread)?;
+        let Controller { settings, is_known, .. } = Controller::read(cx, &mut unread)?;
         let (cast, concerned, turns, contacted) = Default::default();
         let stage = Stage::new(cx.facts, cx.now, unread, &settings.namespace);
         Ok(Self {
             stage,
             settings,
-            controller: presence,
+
             knows_settings: is_known,
             cast,
             concerned,

@@ -52,7 +52,7 @@ pub(super) fn decide(cx: &Context, preset: &PluginPreset) -> Flow<Rest> {
     status.removal = removal;
     status.halted_by = upkeep.halted_by.as_ref().map(Key::to_string);
     status::show(cx, preset, status, summary)?;
-    Ok(upkeep.rest.or(upkeep.tally.is_retried().map_or(Rest::IDLE, |cause| Rest::stuck(cause.to_owned()))))
+    Ok(upkeep.rest.or(upkeep.tally.retry()))
 }
 
 struct Upkeep<'a> {
