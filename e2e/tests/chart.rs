@@ -66,7 +66,10 @@ async fn each_alert_has_its_runbook() -> Result<()> {
         items(&rule["spec"]["groups"][0]["rules"]),
         std::fs::read_to_string(repository().join("docs/runbooks.md"))?,
     );
-    assert_eq!(alerts.len(), runbooks.matches("\n## ").count());
+    assert_eq!(
+        alerts.iter().map(|alert| text(&alert["alert"])).collect::<std::collections::BTreeSet<_>>().len(),
+        runbooks.matches("\n## ").count()
+    );
     for alert in alerts {
         let name = text(&alert["alert"]);
         assert!(runbooks.contains(&format!("\n## {name}\n")), "{name} has no entry");

@@ -13,13 +13,19 @@ use super::pki::Pki;
 use super::process::{self, Group, Process, free_port, http_get, tool};
 use crate::api::{self, Kind, Objects};
 
-/// A request is logged as it arrives, so one that hangs or is cancelled still counts.
+/// A request is logged as it arrives, so one that hangs or is cancelled still counts. Only its end shows
+/// whom it impersonated, which the controller does to look for a release's ConfigMap.
 const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1
 kind: Policy
-omitStages: [ResponseStarted, ResponseComplete]
+omitStages: [ResponseStarted]
 rules:
-- {level: Metadata, users: [reader, fleet, fleet-renewed]}
-- {level: Metadata, userGroups: ['system:serviceaccounts']}
+  - level: Metadata
+    users: ['system:serviceaccount:unmoor-system:unmoor']
+    verbs: [get]
+    resources: [{resources: [configmaps]}]
+    omitStages: [RequestReceived]
+  - {level: Metadata, omitStages: [ResponseComplete], users: [reader, fleet, fleet-renewed]}
+  - {level: Metadata, omitStages: [ResponseComplete], userGroups: ['system:serviceaccounts']}
 ";
 
 /// What every control plane stands on.

@@ -1,5 +1,5 @@
-//! Scenarios: the built `unmoor` against real control planes. They share one sandbox, and each has
-//! its own namespace and its own workload clusters.
+//! Scenarios: the built `unmoor` against real control planes. Each has its own namespace and its
+//! own workload clusters. Most share one sandbox, and those that disturb it take turns in a second.
 
 mod app_hooks;
 mod brake;
@@ -27,7 +27,7 @@ mod tenant_hook;
 mod upheaval;
 
 use std::process::ExitCode;
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
@@ -71,7 +71,7 @@ pub fn mentions(text: &str, parts: &[&str]) {
 
 fn main() -> Result<ExitCode> {
     let mut arguments = Arguments::from_args();
-    arguments.test_threads.get_or_insert(4);
+    arguments.test_threads.get_or_insert(5);
     let modules = [
         install::all,
         ownership::all,
@@ -106,7 +106,7 @@ fn main() -> Result<ExitCode> {
         upheaval::all,
     ];
     let mut scenarios: Vec<Scenario> = modules.iter().flat_map(|all| all()).collect();
-    scenarios.sort_by_key(|scenario| scenario.alone);
+
     let count = scenarios.len();
     // Several names may be given, with commas between.
     let wanted = arguments.filter.take_if(|filter| filter.contains(','));
@@ -117,49 +117,29 @@ fn main() -> Result<ExitCode> {
 
     let is_whole = scenarios.len() == count;
     let runtime = Arc::new(Runtime::new()?);
-    let sandbox =
-        (!arguments.list && !scenarios.is_empty()).then(|| runtime.block_on(Sandbox::start())).transpose()?;
-    if sandbox.is_some() {
+    let start = async |alone: bool| match !arguments.list
+        && scenarios.iter().any(|scenario| scenario.alone == alone)
+    {
+        true => Sandbox::start().await.map(Some),
+        false => Ok(None),
+    };
+    let (shared, private) = runtime.block_on(async { tokio::try_join!(start(false), start(true)) })?;
+    if shared.is_some() || private.is_some() {
         println!("\nFlux is {}. The cluster APIs have {}.", flux::describe(), crds::describe());
     }
-    // True while the sandbox may be as an earlier scenario left it.
-    let disturbed = Arc::new(RwLock::new(false));
-    let trials = scenarios.into_iter().map(|Scenario { name, alone, story }| {
-        let (runtime, sandbox, disturbed) = (Arc::clone(&runtime), sandbox.clone(), Arc::clone(&disturbed));
-        let title: String =
-            name.rsplit("::").next().unwrap_or_default().replace('_', "-").chars().take(12).collect();
-        // The same on every run, since snapshots show it.
-        let namespace =
-            format!("{}-{}", title.trim_end_matches('-'), hex::encode(&Sha256::digest(&name)[..2]));
-        Trial::test(name, move || {
-            let sandbox = sandbox.ok_or("there is no sandbox")?;
-            let run = || runtime.block_on(Fleet::run(&sandbox, &namespace, async |fleet| story(fleet).await));
-            let result = loop {
-                let shared = disturbed.read().unwrap_or_else(|poisoned| poisoned.into_inner());
-                if !alone && !*shared {
-                    break run();
-                }
-                drop(shared);
-                let mut disturbed = disturbed.write().unwrap_or_else(|poisoned| poisoned.into_inner());
-                if std::mem::replace(&mut *disturbed, alone) {
-                    runtime.block_on(sandbox.restore())?;
-                }
-                if alone {
-                    break run();
-                }
-            };
-            result.map_err(|error| format!("in namespace {namespace}: {error:#}").into())
-        })
+    let turn = Arc::new(Mutex::new(()));
+    let trials = interleave(scenarios).into_iter().map(|scenario| {
+        let sandbox = if scenario.alone { private.clone() } else { shared.clone() };
+        trial(scenario, sandbox, Arc::clone(&runtime), Arc::clone(&turn))
     });
     let mut conclusion = libtest_mimic::run(&arguments, trials.collect());
-    // It reads what all the others have left in the audit log, so only a whole run has it.
-    if let Some(sandbox) = sandbox.clone().filter(|_| is_whole) {
-        let runtime = Arc::clone(&runtime);
-        let check = move || {
-            Ok(runtime
-                .block_on(production::grants::no_default_grant_goes_unused(&sandbox))
-                .map_err(|error| format!("{error:#}"))?)
-        };
+
+    let sandboxes: Vec<Arc<Sandbox>> = shared.into_iter().chain(private).collect();
+    // It reads what all the others have left in the audit logs, so only a whole run has it.
+    if is_whole && !arguments.list {
+        let (runtime, sandboxes) = (Arc::clone(&runtime), sandboxes.clone());
+        let check =
+            move || Ok(runtime.block_on(production::grants::no_default_grant_goes_unused(&sandboxes))?);
         conclusion.num_failed += libtest_mimic::run(
             &arguments,
             vec![Trial::test("production::no_default_grant_goes_unused", check)],
@@ -167,12 +147,46 @@ fn main() -> Result<ExitCode> {
         .num_failed;
     }
     let _runtime = runtime.enter();
-    match sandbox {
-        Some(sandbox) if conclusion.has_failed() => {
-            println!("The logs are in {}", sandbox.directory().display())
+    for sandbox in sandboxes {
+        match conclusion.has_failed() {
+            true => println!("The logs are in {}", sandbox.directory().display()),
+            false => sandbox.remove()?,
         }
-        Some(sandbox) => sandbox.remove()?,
-        None => {}
     }
     Ok(conclusion.exit_code())
+}
+
+/// Spreads those that run alone evenly among the others, since they mostly wait.
+fn interleave(scenarios: Vec<Scenario>) -> Vec<Scenario> {
+    let (alone, together): (Vec<_>, Vec<_>) = scenarios.into_iter().partition(|scenario| scenario.alone);
+    let (few, many) = (alone.len(), together.len());
+    let placed = |list: Vec<Scenario>, stride: usize| {
+        list.into_iter().enumerate().map(move |(index, it)| (index * stride, it))
+    };
+    let mut all: Vec<_> = placed(alone, many).chain(placed(together, few)).collect();
+    all.sort_by_key(|(place, _)| *place);
+    all.into_iter().map(|(_, scenario)| scenario).collect()
+}
+
+fn trial(
+    Scenario { name, alone, story }: Scenario,
+    sandbox: Option<Arc<Sandbox>>,
+    runtime: Arc<Runtime>,
+    turn: Arc<Mutex<()>>,
+) -> Trial {
+    let title: String =
+        name.rsplit("::").next().unwrap_or_default().replace('_', "-").chars().take(12).collect();
+    // The same on every run, since snapshots show it.
+    let namespace = format!("{}-{}", title.trim_end_matches('-'), hex::encode(&Sha256::digest(&name)[..2]));
+    Trial::test(name, move || {
+        let sandbox = sandbox.ok_or("there is no sandbox")?;
+        let _turn = alone.then(|| turn.lock().unwrap_or_else(PoisonError::into_inner));
+        let run = async {
+            if alone {
+                sandbox.restore().await?;
+            }
+            Fleet::run(&sandbox, &namespace, async |fleet| story(fleet).await).await
+        };
+        runtime.block_on(run).map_err(|error| format!("in namespace {namespace}: {error:#}").into())
+    })
 }

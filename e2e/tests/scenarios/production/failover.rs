@@ -22,7 +22,7 @@ async fn replica(fleet: &Fleet, lease: &str, port: Option<u16>) -> Result<Contro
 }
 
 async fn a_standby_finishes_a_killed_leaders_teardown(fleet: &Fleet) -> Result<()> {
-    let lease = std::env::var("LEASE").unwrap_or("3s".to_owned());
+    let lease = std::env::var("LEASE").unwrap_or("5s".to_owned());
     fleet.sandbox.kill_controller().await?;
     let (leader, standby) = (replica(fleet, &lease, None).await?, replica(fleet, "1h", None).await?);
     let maps = fleet.objects(api::CONFIG_MAP);
@@ -64,7 +64,7 @@ async fn a_standby_finishes_a_killed_leaders_teardown(fleet: &Fleet) -> Result<(
 async fn a_leader_that_is_cut_off_stops_before_another_starts(fleet: &Fleet) -> Result<()> {
     fleet.sandbox.kill_controller().await?;
     let wire = Wire::to(fleet.sandbox.management.port).await?;
-    let (old, new) = (replica(fleet, "3s", Some(wire.port)).await?, replica(fleet, "1h", None).await?);
+    let (old, new) = (replica(fleet, "5s", Some(wire.port)).await?, replica(fleet, "1h", None).await?);
     let serve = async |name: &str| {
         fleet.paper_cluster(name, json!({})).await?;
         fleet.clusters.until_condition(name, "Ready", false, "KubeConfigMissing").await

@@ -1,13 +1,14 @@
 //! Least privilege.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use unmoor_e2e::api::{items, text};
 use unmoor_e2e::sandbox::{ACCOUNT, Sandbox, chart};
 
-pub async fn no_default_grant_goes_unused(sandbox: &Sandbox) -> Result<()> {
+pub async fn no_default_grant_goes_unused(sandboxes: &[Arc<Sandbox>]) -> Result<()> {
     let manifests: Vec<Value> =
         serde_saphyr::from_multiple(&chart::render(&["--show-only", "templates/rbac.yaml"]).await?)?;
     let mut unused = BTreeSet::new();
@@ -20,8 +21,8 @@ pub async fn no_default_grant_goes_unused(sandbox: &Sandbox) -> Result<()> {
         }
     }
     ensure!(!unused.is_empty(), "the chart grants nothing");
-    for request in sandbox.management.audit()?.iter().filter(|request| request["user"]["username"] == ACCOUNT)
-    {
+    let audits = sandboxes.iter().map(|sandbox| sandbox.management.audit()).collect::<Result<Vec<_>>>()?;
+    for request in audits.iter().flatten().filter(|request| request["user"]["username"] == ACCOUNT) {
         let target = &request["objectRef"];
         let resource = [text(&target["resource"]), text(&target["subresource"])].join("/");
         unused.remove(&match request.get("impersonatedUser") {

@@ -72,7 +72,14 @@ async fn a_failed_uninstall_fires_its_alert_and_the_dashboard_has_data(fleet: &F
     }
     fleet.edit("backups", json!({ "uninstall": { "disableHooks": true } })).await?;
     eventually("the alert to end", async || Ok(query(port, &alert).await?.is_empty())).await?;
-    assert!(query(port, r#"ALERTS{alertname="UnmoorNoLeader"}"#).await?.is_empty());
+    let no_leader = r#"ALERTS{alertname="UnmoorNoLeader"}"#;
+    eventually("a leader to be seen", async || Ok(query(port, no_leader).await?.is_empty())).await?;
+    let namespaces = fleet.sandbox.management.objects(unmoor_e2e::api::NAMESPACE, "");
+    namespaces.label(&fleet.namespace, json!({ "sharding.fluxcd.io/key": "typo" })).await?;
+    let unserved = r#"ALERTS{alertname="UnmoorNoLeader",shard="typo"}"#;
+    eventually("the shard to be missed", async || Ok(!query(port, unserved).await?.is_empty())).await?;
+    crate::mentions(&fleet.unmoor("why cluster edge").await?.stderr, &["The controller is not running"]);
+    namespaces.label(&fleet.namespace, json!({ "sharding.fluxcd.io/key": null })).await?;
     let rules: Value = serde_json::from_str(&http_get(port, "/api/v1/rules").await?)?;
     assert!(items(&rules["data"]["groups"][0]["rules"]).iter().all(|rule| rule["health"] == "ok"), "{rules}");
     prometheus.kill().await
