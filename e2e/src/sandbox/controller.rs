@@ -19,6 +19,8 @@ pub struct Launch<'a> {
     pub shard: Option<&'a str>,
     /// Each takes the place of the Deployment's flag of its name.
     pub flags: &'a [&'a str],
+    /// The Deployment's flags to leave out.
+    pub without: &'a [&'a str],
     pub env: &'a [(&'a str, &'a str)],
     /// Where it finds the management cluster.
     pub port: Option<u16>,
@@ -80,7 +82,9 @@ impl Sandbox {
         ];
         let own: Vec<&str> =
             loopback.iter().map(String::as_str).chain(launch.flags.iter().copied()).collect();
-        let is_kept = |arg: &&str| own.iter().all(|flag| flag.split('=').next() != arg.split('=').next());
+        let is_kept = |arg: &&str| {
+            own.iter().chain(launch.without).all(|flag| flag.split('=').next() != arg.split('=').next())
+        };
         let args = items(&deployment["spec"]["template"]["spec"]["containers"][0]["args"])
             .iter()
             .map(text)

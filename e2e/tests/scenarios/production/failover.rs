@@ -58,6 +58,12 @@ async fn a_standby_finishes_a_killed_leaders_teardown(fleet: &Fleet) -> Result<(
         signalled.elapsed()
     );
     third.process.kill().await?;
+
+    // One that is run by hand holds no election, and so does not wait for that hour.
+    let by_hand = fleet.sandbox.launch(Launch { without: &["--leader-elect"], ..Launch::default() }).await?;
+    crate::policies::register(fleet, "later", json!({})).await?;
+    assert!(by_hand.process.terminate().await?.success());
+    crate::mentions(&fleet.unmoor("status").await?.stderr, &["not running"]);
     fleet.sandbox.start_controller(&[]).await
 }
 
