@@ -176,6 +176,9 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
     let status = report.and_then(|report| report.status.as_ref());
     let steps = report.map_or(&[][..], |report| &report.spec.plan.steps);
     let stays = rehearsal.stage.peek(subject.kind(), &subject.key()).filter(|now| now.uid() == subject.uid());
+    let staying = crate::text::some_of(
+        fates.iter().filter(|fate| fate.outcome.is_none()).map(|fate| &fate.named.key.name),
+    );
     let unclean = fates.iter().find(|fate| fate.outcome.is_some_and(|outcome| !outcome.is_clean()));
     let mode = status.and_then(|status| status.mode);
     let is_hidden = |(namespace, _): &&(String, String)| {
@@ -195,6 +198,9 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
     let (verdict, message) = match (stays, status, unclean) {
         (None, ..) if !hidden.is_empty() => {
             (Verdict::Unknown, "What its policy steps delete could not be read".to_owned())
+        }
+        (Some(_), ..) if subject.kind() != Kind::Plugin && !staying.is_empty() => {
+            (Verdict::Blocked, format!("It would wait for {staying}"))
         }
         (Some(stays), ..) => (Verdict::Blocked, State::of(stays).message),
         (_, Some(status), _) => (status.verdict, status.message.clone()),

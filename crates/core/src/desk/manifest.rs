@@ -94,6 +94,9 @@ impl Manifests {
             metadata.namespace.as_deref().filter(|own| !own.is_empty()).unwrap_or(namespace)
         };
         let key = Key::new(namespace, metadata.name.ok_or(fault("metadata.name", "is missing"))?);
+        if !key.name.split('.').all(text::is_dns_label) {
+            return Err(fault("metadata.name", "may have only a-z, 0-9, dashes and dots"));
+        }
         json["metadata"] = json!({
             "namespace": key.namespace, "name": key.name, "labels": metadata.labels, "annotations": metadata.annotations,
         });

@@ -104,6 +104,7 @@ fn a_bad_file_names_its_line() {
         ),
         (format!("{head}spec: {{a: [}}\n"), "line 6"),
         ("# nothing\n".to_owned(), "f is empty"),
+        (head.replace("dns}", "Dns}"), "f:5: metadata.name may have only"),
         ("just words\n".to_owned(), "f:1: this is not a Kubernetes object"),
     ] {
         let error = Manifests::default().add("f", text.as_bytes(), "fleet").unwrap_err();
