@@ -64,9 +64,7 @@ impl Fleet {
     async fn check_what_was_said(&self, mut said: Vec<Value>) -> Result<()> {
         said.extend(self.objects(api::EVENT).list("").await?);
         said.extend(self.reports().list(&format!("unmoor.dev/namespace={}", self.namespace)).await?);
-        for name in self.witness.names(api::PLUGIN) {
-            said.extend(self.witness.states(api::PLUGIN, &name));
-        }
+        said.extend(self.witness.all_states(api::PLUGIN));
         let said = [json!(said).to_string(), self.sandbox.controller_log()?];
         let tokens = json!(["fleet", "fleet-renewed"].map(|user| self.sandbox.pki().token(user)));
         for secret in

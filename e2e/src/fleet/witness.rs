@@ -1,5 +1,6 @@
 //! Every state that a namespace's Plugins and HelmReleases pass through, in order.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
@@ -76,14 +77,14 @@ impl Witness {
     }
 
     pub fn states(&self, kind: Kind, name: &str) -> Vec<Value> {
-        self.history(kind)
-            .into_iter()
-            .map(|state| state.object)
-            .filter(|object| name_of(object) == name)
-            .collect()
+        self.all_states(kind).into_iter().filter(|object| name_of(object) == name).collect()
     }
 
-    pub fn names(&self, kind: Kind) -> std::collections::BTreeSet<String> {
+    pub fn all_states(&self, kind: Kind) -> Vec<Value> {
+        self.history(kind).into_iter().map(|state| state.object).collect()
+    }
+
+    pub fn names(&self, kind: Kind) -> BTreeSet<String> {
         self.history(kind).iter().map(|state| name_of(&state.object).to_owned()).collect()
     }
 
@@ -99,8 +100,9 @@ impl Witness {
     pub async fn check(&self) -> Result<()> {
         let has_seen_the_end = |kind| {
             let history = self.history(kind);
-            let uid = |state: &State| state.object["metadata"]["uid"].clone();
-            history.iter().all(|state| history.iter().any(|last| last.gone && uid(last) == uid(state)))
+            let uid = |state: &State| state.object["metadata"]["uid"].to_string();
+            let gone: BTreeSet<String> = history.iter().filter(|state| state.gone).map(uid).collect();
+            history.iter().all(|state| gone.contains(&uid(state)))
         };
         eventually("the watches to catch up", async || {
             Ok(has_seen_the_end(api::PLUGIN) && has_seen_the_end(api::RELEASE))
