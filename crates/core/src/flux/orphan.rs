@@ -6,7 +6,7 @@ use unmoor_api::keys;
 
 use super::release::{self, Hold, ORPHANED_AT};
 use super::render;
-use crate::cluster::standing::namespace_is_terminating;
+use crate::cluster::standing::{move_ends, namespace_is_terminating};
 use crate::conditions::later;
 use crate::share;
 use crate::world::object::{Key, Kind, Meta};
@@ -37,6 +37,10 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     }
     if namespace_is_terminating(cx, &key.namespace)? {
         return release::suspend(cx, release, Hold::Leaving).map(|()| Rest::IDLE);
+    }
+    // A move may strip a Plugin before its first pass. The release is another Flux's by now.
+    if move_ends(cx, &key.namespace).is_some() {
+        release::suspend(cx, release, Hold::Leaving)?;
     }
     match since.map(|since| later(since, PATIENCE)) {
         Some(end) if cx.now < end => Ok(Rest::until(end)),

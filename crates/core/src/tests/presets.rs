@@ -69,8 +69,9 @@ fn what_a_move_has_just_taken_is_not_made_again() {
     world.objects.retain(|(kind, _), _| *kind != Kind::Plugin);
     world.wait(299);
     assert!(world.all(Kind::Plugin).is_empty());
+    assert_eq!(world.all(Kind::Release)[0]["spec"]["suspend"], true);
     world.wait(1);
-    assert_eq!(world.all(Kind::Plugin).len(), 1);
+    assert_eq!(world.reason(Kind::Plugin, "dns-c0", "Ready"), "Installed");
 }
 
 #[test]

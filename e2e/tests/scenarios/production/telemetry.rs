@@ -71,6 +71,7 @@ async fn a_failed_uninstall_fires_its_alert_and_the_dashboard_has_data(fleet: &F
         eventually(expression, async || Ok(!query(port, expression).await?.is_empty())).await?;
     }
     fleet.edit("backups", json!({ "uninstall": { "disableHooks": true } })).await?;
+    fleet.removed("backups", "Uninstalled").await?;
     eventually("the alert to end", async || Ok(query(port, &alert).await?.is_empty())).await?;
     let no_leader = r#"ALERTS{alertname="UnmoorNoLeader"}"#;
     eventually("a leader to be seen", async || Ok(query(port, no_leader).await?.is_empty())).await?;
