@@ -14,3 +14,7 @@ dependencies:
   - actionlint=1.7.12
   - cargo-deny=0.19.0
   - ca-certificates
+  - libfaketime=0.9.8
+  - python=3.13
+  - ruff=0.14.12
+  - mypy=1.20.0
