@@ -26,6 +26,16 @@ pub fn is_dns_label(text: &str) -> bool {
     (1..=63).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text
 }
 
+/// Refuses what the API server would.
+pub(crate) fn check_cluster_name(name: &str) -> Result<(), String> {
+    match name.len() <= 63 && name.split('.').all(is_dns_label) {
+        true => Ok(()),
+        false => Err(format!(
+            "{name:?} cannot be the name of a cluster; use at most 63 of a-z, 0-9, dashes and dots"
+        )),
+    }
+}
+
 /// A file's text, as UTF-8 or as the UTF-16 that PowerShell writes.
 pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {

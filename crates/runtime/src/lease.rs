@@ -7,7 +7,6 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use http::Method;
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, watch};
@@ -15,6 +14,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use unmoor_core::desk::lease;
 use unmoor_core::{Key, Settings};
 
+use crate::clock;
 use crate::management::Management;
 use crate::request::{Failure, JSON, Server, collection, member};
 
@@ -43,7 +43,7 @@ impl Lease {
         Self {
             server: management.hurried(duration / 3).server,
             key: Key::new(&settings.namespace, lease::name(&settings.share)),
-            identity: format!("{host}_{:x}_{}", Timestamp::now().as_nanosecond(), std::process::id()),
+            identity: format!("{host}_{:x}_{}", clock::now().as_nanosecond(), std::process::id()),
             flags: lease::describe(settings),
             duration,
             is_contested,
@@ -107,7 +107,7 @@ impl Lease {
     }
 
     async fn write(&self, old: &Value, holder: &str) -> Result<(), Failure> {
-        let (now, version) = (json!(MicroTime(Timestamp::now())), &old["metadata"]["resourceVersion"]);
+        let (now, version) = (json!(MicroTime(clock::now())), &old["metadata"]["resourceVersion"]);
         let is_renewal = old["spec"]["holderIdentity"] == self.identity;
         let lease = json!({
             "metadata": {

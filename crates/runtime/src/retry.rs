@@ -7,6 +7,8 @@ use backoff::{ExponentialBackoff, ExponentialBackoffBuilder};
 use jiff::Timestamp;
 use unmoor_core::Kind;
 
+use crate::clock;
+
 /// Delays that double up to a limit, with jitter, and never run out.
 pub(crate) struct Schedule(ExponentialBackoff);
 
@@ -42,5 +44,5 @@ impl Schedule {
 
 /// How long it is until `time`, which is no time at all once that has passed.
 pub(crate) fn until(time: Timestamp) -> Duration {
-    Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default()
+    Duration::try_from(time.duration_since(clock::now())).unwrap_or_default()
 }

@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use unmoor_api::StepRecord;
 use unmoor_core::{Facts, Key, Kind, Step, Sweep};
 
+use crate::clock;
 use crate::management::Management;
 use crate::management::follow::Following;
 use crate::retry::{self, Schedule};
@@ -61,8 +62,9 @@ impl Sweeper {
         sweep: &mut Sweep,
         mut finished: impl FnMut(&StepRecord),
     ) -> Result<(), Interrupted> {
+        sweep.correct_start(clock::offset());
         let waits = (self.end - self.reserve * 3).saturating_duration_since(Instant::now());
-        let deadline = Timestamp::now().saturating_add(waits).unwrap_or(Timestamp::MAX);
+        let deadline = clock::now().saturating_add(waits).unwrap_or(Timestamp::MAX);
         let (mut following, mut retries, mut told) =
             (Following::default(), Schedule::for_passes(Kind::Cluster), 0);
         let changes = Arc::new(Notify::new());
@@ -94,7 +96,7 @@ impl Sweeper {
         let patience = self.time_to_read().min(LAST_READ);
         let hurried = self.management.hurried(patience / 2);
         if timeout(patience, hurried.ask(|facts, now| sweep.conclude(facts, now))).await != Ok(Ok(())) {
-            sweep.give_up(Timestamp::now());
+            sweep.give_up(clock::now());
         }
     }
 

@@ -118,12 +118,7 @@ pub struct Enrolment {
 impl Enrolment {
     /// It refuses what the API server would, before anything is made.
     pub fn new(key: Key, labels: BTreeMap<String, String>, policy: Mode) -> Result<Self, String> {
-        if key.name.len() > 63 || !key.name.split('.').all(text::is_dns_label) {
-            return Err(format!(
-                "{:?} cannot be the name of a cluster; use at most 63 of a-z, 0-9, dashes and dots",
-                key.name
-            ));
-        }
+        text::check_cluster_name(&key.name)?;
         match labels.iter().find(|(key, value)| !is_label_key(key) || !is_label_value(value)) {
             Some((key, value)) => Err(format!("{key:?} with the value {value:?} cannot be a label")),
             None => Ok(Self { key, labels, policy }),

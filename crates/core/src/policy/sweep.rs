@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use unmoor_api::{
     Mode, OnFailure, Plan, Residue, StepRecord, Subject, TeardownReportSpec, TeardownReportStatus, Verdict,
@@ -12,7 +12,7 @@ use unmoor_api::{
 use super::run::{Holding, Run, State};
 use super::variables::Variables;
 use super::{file, grants, plan};
-use crate::conditions::stored;
+use crate::conditions::{later, stored};
 use crate::world::facts::Facts;
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Context, Flow, Rest, Step, catch};
@@ -68,11 +68,7 @@ impl Sweep {
         if !text::is_dns_label(namespace) {
             return Err(format!("{namespace:?} cannot be the name of a namespace"));
         }
-        if cluster.len() > 63 || !cluster.split('.').all(text::is_dns_label) {
-            return Err(format!(
-                "{cluster:?} cannot be the name of a cluster; use at most 63 of a-z, 0-9, dashes and dots"
-            ));
-        }
+        text::check_cluster_name(cluster)?;
         let variables = Variables::of_sweep(cluster, namespace, kubeconfig_secret.as_deref(), vars);
         let mut plan = Plan::default();
         let tidy = |cause: String| text::tidy(&cause, text::MESSAGE_LIMIT);
@@ -98,6 +94,11 @@ impl Sweep {
         let mut status = TeardownReportStatus::default();
         status.mode = Some(Mode::Destroy);
         Ok(Self { spec, status, is_held: false })
+    }
+
+    /// Puts its start on the server's clock, which is this far ahead. An object's age is told by that.
+    pub fn correct_start(&mut self, offset: SignedDuration) {
+        self.spec.started.0 = later(self.spec.started.0, offset);
     }
 
     /// Why the policy must not run, if discovery shows a reason.

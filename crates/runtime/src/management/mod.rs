@@ -13,7 +13,8 @@ use jiff::Timestamp;
 use kube::Client;
 use unmoor_core::{Facts, Freshness, Kind, Resource, Rest, Step};
 
-use crate::request::Server;
+use crate::clock;
+use crate::request::{MANAGEMENT, Server};
 
 /// How many of one step's requests are in flight at once.
 const AT_ONCE: usize = 16;
@@ -29,7 +30,7 @@ impl Management {
     pub fn new(client: Client) -> Self {
         Self {
             server: Server {
-                role: "management",
+                role: MANAGEMENT,
                 client,
                 deadline: Duration::from_secs(15),
                 answer_limit: 512 << 20,
@@ -47,7 +48,7 @@ impl Management {
         let mut facts = Facts::default();
         facts.start_over(Freshness::Live);
         loop {
-            match question(&facts, Timestamp::now()) {
+            match question(&facts, clock::now()) {
                 Ok(answer) => return Ok(answer),
                 Err(Step::Observe(queries)) => self.observe(queries, &mut facts).await,
                 Err(Step::Apply(writes)) => self.apply(writes, &mut facts).await,

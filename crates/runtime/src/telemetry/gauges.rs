@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use opentelemetry::{KeyValue, global};
 use opentelemetry_sdk::metrics::{Instrument, InstrumentKind, Stream};
 use unmoor_api::condition::{self, REACHABLE, UNINSTALL_FAILED};
@@ -11,6 +10,7 @@ use unmoor_api::flux::SHARD;
 use unmoor_api::{LossState, ResidueState, Verdict};
 use unmoor_core::{Kind, Object, RECONCILED};
 
+use crate::clock;
 use crate::controller::Shared;
 
 /// Past this many series of one gauge, the SDK folds the rest into one.
@@ -46,6 +46,12 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
     gauge("unmoor_queue_depth", "Passes that wait for a worker, or for their cluster's turn.", |shared| {
         vec![(Vec::new(), shared.turns.queue_depth())]
     });
+    let runtime = tokio::runtime::Handle::current();
+    global::meter("unmoor")
+        .u64_observable_gauge("unmoor_tasks")
+        .with_description("Tasks that are alive in this process.")
+        .with_callback(move |gauge| gauge.observe(runtime.metrics().num_alive_tasks() as u64, &[]))
+        .build();
     gauge("unmoor_cached_objects", "Objects in this process's caches, by kind.", |shared| {
         RECONCILED.map(|kind| (vec![("kind", kind.name().to_owned())], shared.cache.all(kind).len())).into()
     });
@@ -138,7 +144,7 @@ fn held_removals(shared: &Shared) -> Samples {
 }
 
 fn oldest(shared: &Shared) -> Samples {
-    let (now, mut ages) = (Timestamp::now(), BTreeMap::new());
+    let (now, mut ages) = (clock::now(), BTreeMap::new());
     for object in own(shared, Kind::Plugin) {
         let Some(deleted) = &object.metadata().deletion_timestamp else { continue };
         let status = object.as_plugin().and_then(|plugin| plugin.status.as_ref());

@@ -8,7 +8,7 @@ mod traces;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -24,6 +24,7 @@ use unmoor_core::Object;
 pub(crate) use self::gauges::observe;
 pub(crate) use self::metrics::{reconciled, requested};
 pub(crate) use self::traces::reconcile_span;
+use crate::clock;
 use crate::startup::Error;
 
 /// How long a collector may keep the process from ending.
@@ -84,7 +85,7 @@ pub(crate) fn report_changed(old: Option<&Object>, new: &Object) {
         return;
     };
     let (Some(end), Some(status)) =
-        (finished(report).filter(|end| Timestamp::now().duration_since(*end) < NEWS), &report.status)
+        (finished(report).filter(|end| clock::now().duration_since(*end) < NEWS), &report.status)
     else {
         return;
     };

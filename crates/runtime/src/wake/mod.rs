@@ -4,10 +4,10 @@ mod related;
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use unmoor_api::keys;
 use unmoor_core::{Glimpse, Key, Kind, Object, RECONCILED, Scope};
 
+use crate::clock;
 use crate::controller::Shared;
 use crate::telemetry;
 
@@ -18,7 +18,9 @@ pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
         return discard(shared, object);
     }
     if object.metadata().annotations.as_ref().is_some_and(|all| all.contains_key(keys::DELETE_FOR_MOVE)) {
-        shared.cache.moves.insert(key.namespace.clone(), Timestamp::now());
+        // No decision looks back as far as this.
+        shared.cache.moves.retain(|_, seen| clock::now().duration_since(*seen).as_hours() < 1);
+        shared.cache.moves.insert(key.namespace.clone(), clock::now());
     }
     match kind {
         Kind::Secret => secrets_changed(
