@@ -33,7 +33,7 @@ use crate::sharding::Gaps;
 use crate::startup::{self, Error, Signals};
 use crate::telemetry::{self, LogEncoding, Telemetry};
 use crate::workload::Workloads;
-use crate::{serve, wake, watch};
+use crate::{agent, serve, wake, watch};
 
 /// The longest that an object goes without a pass, in case a wake-up was missed.
 const RESYNC: Duration = Duration::from_mins(10);
@@ -196,7 +196,8 @@ async fn reconcile(kind: Kind, name: Arc<DynamicObject>, shared: Arc<Shared>) ->
     let key = Key::of(&name.metadata);
     let pass = async {
         let (span, started) = (telemetry::reconcile_span(kind, &key, &shared.cache), Instant::now());
-        let rest = pass::run(&shared, kind, &key).instrument(span.clone()).await;
+        let rest =
+            agent::on_behalf_of(kind, &key, pass::run(&shared, kind, &key)).instrument(span.clone()).await;
         telemetry::reconciled(kind, rest.error().is_some(), started.elapsed());
         if let Some(failure) = rest.error() {
             span.in_scope(|| tracing::error!("{failure}"));

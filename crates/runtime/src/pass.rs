@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use dashmap::DashMap;
-use jiff::Timestamp;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, SemaphorePermit};
 use unmoor_core::{Contact, Facts, Freshness, Key, Kind, Memory, Query, Rest, Step};
 
+use crate::{agent, clock};
 use crate::controller::Shared;
 use crate::workload::Revoked;
 
@@ -31,7 +31,7 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
                 .and_then(|cluster| Some(cache.deleted_origins.get(cluster)?.clone())),
             moves: cache.moves.iter().map(|seen| (seen.key().clone(), *seen.value())).collect(),
         };
-        match unmoor_core::decide(kind, key, &facts, settings, Timestamp::now()) {
+        match unmoor_core::decide(kind, key, &facts, settings, clock::now()) {
             Step::Rest(rest) => return rest,
             Step::Confirm => {
                 facts.start_over(Freshness::Live);
@@ -53,7 +53,9 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
                 // A cluster that hangs must hold neither a worker nor its own teardown.
                 drop(turn);
                 let is_probe = matches!(contact, Contact::Probe(_));
-                if let Err(Revoked) = workloads.contact(contact, read_at, cache, &mut facts).await {
+                let contacted = contact.permit().cluster().clone();
+                let asking = workloads.contact(contact, read_at, cache, &mut facts);
+                if let Err(Revoked) = agent::on_behalf_of(Kind::Cluster, &contacted, asking).await {
                     return Rest::RETRY;
                 }
                 if let Some(cluster) = cluster.as_ref().filter(|_| is_probe && kind != Kind::Cluster) {

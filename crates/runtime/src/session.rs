@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::{Client, Config};
 use tokio::sync::Notify;
 use unmoor_core::desk::{Desk, Reply};
 use unmoor_core::{Kind, Selection};
@@ -13,7 +13,6 @@ use unmoor_core::{Kind, Selection};
 use crate::management::Management;
 use crate::management::follow::Following;
 use crate::request::{Failure, JSON, chain};
-use crate::startup::user_agent;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(8);
 /// Changes within this time are shown together.
@@ -74,11 +73,10 @@ impl Target {
 }
 
 /// A client with a person's credentials, whose server has answered.
-pub(crate) async fn connect(mut config: Config) -> Result<Management, String> {
+pub(crate) async fn connect(config: Config) -> Result<Management, String> {
     let url = config.cluster_url.clone();
-    config.headers.push(user_agent());
-    let client =
-        Client::try_from(config).map_err(|error| format!("cannot use the kubeconfig: {}", chain(&error)))?;
+    let client = crate::agent::client(config)
+        .map_err(|error| format!("cannot use the kubeconfig: {}", chain(&error)))?;
     let management = Management::new(client);
     match management.hurried(FIRST_ANSWER).server.get("/version", JSON).await {
         Ok(_) | Err(Failure::Refused { code: 403, .. }) => Ok(management),

@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use http::{HeaderName, HeaderValue, header};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -70,10 +69,6 @@ impl Signals {
     }
 }
 
-pub(crate) fn user_agent() -> (HeaderName, HeaderValue) {
-    (header::USER_AGENT, HeaderValue::from_static(concat!("unmoor/", env!("CARGO_PKG_VERSION"))))
-}
-
 /// `--kubeconfig`, else `KUBECONFIG`, else in-cluster. Never `~/.kube/config`: this program deletes things.
 pub(crate) async fn connect(path: Option<&Path>) -> Result<Client, Error> {
     let (source, kubeconfig) = match path {
@@ -93,10 +88,10 @@ pub(crate) async fn connect(path: Option<&Path>) -> Result<Client, Error> {
         }
         None => Config::incluster().or(Err(Error::NoCluster))?,
     };
-    config.headers.push(user_agent());
+
     // On a local network, compressing costs both ends more than it saves.
     config.disable_compression = true;
-    Client::try_from(config).map_err(|error| Error::Kubeconfig(source, chain(&error)))
+    crate::agent::client(config).map_err(|error| Error::Kubeconfig(source, chain(&error)))
 }
 
 /// Returns the kinds that are not served. That is tolerated only while another CRD is terminating,
