@@ -2,7 +2,9 @@
 //!
 //! This crate serves the `unmoor` binary. Its interface is not stable.
 
+mod agent;
 mod cache;
+mod clock;
 mod controller;
 mod discovery;
 mod enrol;
@@ -19,6 +21,8 @@ mod sharding;
 mod startup;
 mod sweep;
 mod telemetry;
+#[cfg(test)]
+mod tests;
 mod wake;
 mod watch;
 mod workload;

@@ -11,6 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use unmoor_core::{Guard, Key, Resource};
 
+pub(crate) const MANAGEMENT: &str = "management";
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -18,6 +19,10 @@ pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadat
 /// Ends the query of a list that the server may answer from its own cache.
 pub(crate) const FROM_CACHE: &str = "&resourceVersion=0";
 
+/// A page of a list may be this large, whatever the limit on other answers.
+const PAGE_LIMIT: usize = 16 << 20;
+/// How many times its limit an answer may take once it is decoded.
+const INFLATION: usize = 8;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// Why a request brought no object.
@@ -27,6 +32,8 @@ pub(crate) enum Failure {
     /// 404 of a kind that is not served, is not this.
     #[error("{message}")]
     NotFound { name: String, message: String },
+    #[error("{0}")]
+    AlreadyExists(String),
     #[error("{message}")]
     Refused { code: u16, message: String },
     #[error("no answer in time")]
@@ -45,6 +52,7 @@ impl Failure {
     pub fn code(&self) -> Option<u16> {
         match self {
             Self::NotFound { .. } => Some(404),
+            Self::AlreadyExists(_) => Some(409),
             Self::Refused { code, .. } => Some(*code),
             Self::Timeout | Self::TooLate | Self::Garbled | Self::NotServed | Self::Transport(_) => None,
         }
@@ -95,11 +103,13 @@ impl Server {
     /// have a query already.
     pub async fn list(&self, path: &str, accept: &str, mut take: impl FnMut(Value)) -> Result<(), Failure> {
         const MOST_PAGES: usize = 1000;
-        let mut next = String::new();
+        let (server, mut next) =
+            (Self { answer_limit: self.answer_limit.max(PAGE_LIMIT), ..self.clone() }, String::new());
         for _ in 0..MOST_PAGES {
             // Only a first page may name a version.
             let path = if next.is_empty() { path } else { path.trim_end_matches(FROM_CACHE) };
-            let mut page = self.get(&format!("{path}&limit=250&continue={}", encode(&next)), accept).await?;
+            let mut page =
+                server.get(&format!("{path}&limit=250&continue={}", encode(&next)), accept).await?;
             // Without this, any JSON would read as an empty list.
             if !page["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
                 return Err(Failure::Garbled);
@@ -125,15 +135,25 @@ impl Server {
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Result<Value, Failure> {
         let request =
             self.impersonate.iter().fold(request, |request, user| request.header("Impersonate-User", user));
+        let request = crate::agent::current()
+            .into_iter()
+            .fold(request, |request, agent| request.header(header::USER_AGENT, agent));
         let method = request.method_ref().cloned().unwrap_or_default();
         let exchange = async {
             let request =
                 request.body(Body::from(body)).map_err(|error| Failure::Transport(chain(&error)))?;
+            let sent = crate::clock::own();
             let response =
                 self.client.send(request).await.map_err(|error| Failure::Transport(chain(&error)))?;
             let status = response.status();
+            // An error may be a proxy's, with a clock of its own.
+            if self.role == MANAGEMENT && status.is_success() {
+                crate::clock::learn(sent, response.headers());
+            }
             let body = Limited::new(response.into_body(), self.answer_limit).collect().await;
-            let json = body.ok().and_then(|body| serde_json::from_slice::<Value>(&body.to_bytes()).ok());
+            let json = body
+                .ok()
+                .and_then(|body| decode(&body.to_bytes(), self.answer_limit.saturating_mul(INFLATION)));
             if status.is_success() {
                 json.filter(Value::is_object).ok_or(Failure::Garbled)
             } else {
@@ -150,12 +170,28 @@ impl Server {
     }
 }
 
+/// Eight bytes of JSON can be a map of 640 in memory, so the size of an answer alone bounds little.
+fn decode(bytes: &[u8], memory_limit: usize) -> Option<Value> {
+    const MAP: usize = 640;
+    let weight = |pair: &[u8]| match pair {
+        [b'{', b'}'] => 0,
+        [b'{', _] => MAP,
+        [b'[', _] => 128,
+        [b',', _] => 64,
+        _ => 0,
+    };
+    let fits = bytes.len().saturating_mul(MAP) <= memory_limit
+        || bytes.windows(2).map(weight).sum::<usize>() <= memory_limit;
+    fits.then(|| serde_json::from_slice(bytes).ok())?
+}
+
 fn refusal(status: http::StatusCode, answer: &Value) -> Failure {
     let message = answer["message"].as_str().map_or_else(|| format!("HTTP {status}"), str::to_owned);
     match answer["details"]["name"].as_str() {
         Some(name) if status == 404 && answer["reason"] == "NotFound" => {
             Failure::NotFound { name: name.to_owned(), message }
         }
+        _ if status == 409 && answer["reason"] == "AlreadyExists" => Failure::AlreadyExists(message),
         _ => Failure::Refused { code: status.as_u16(), message },
     }
 }

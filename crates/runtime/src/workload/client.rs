@@ -8,13 +8,11 @@ use kube::{Client, Config};
 use unmoor_core::Credentials;
 
 use crate::request::Server;
-use crate::startup::user_agent;
 
 /// The configuration starts empty, so nothing from the kubeconfig or the environment reaches it but this.
 pub(crate) fn build(credentials: &Credentials) -> Result<Server, &'static str> {
     let mut config = Config::new(credentials.server.clone());
     config.default_retry = false;
-    config.headers.push(user_agent());
     config.tls_server_name.clone_from(&credentials.tls_server_name);
     config.auth_info.token = credentials.token.clone().map(Into::into);
     if let Some(authority) = &credentials.authority {
@@ -26,13 +24,18 @@ pub(crate) fn build(credentials: &Credentials) -> Result<Server, &'static str> {
         config.auth_info.client_certificate_data = Some(STANDARD.encode(certificate));
         config.auth_info.client_key_data = Some(STANDARD.encode(key).into());
     }
-    let client = Client::try_from(config)
+    let client = crate::agent::client(config)
         .or(Err("its certificates, key or tls-server-name cannot be used for TLS"))?;
-    Ok(Server {
+    Ok(limited(client))
+}
+
+/// Someone else chose this server, so it gets little time and little memory.
+pub(crate) fn limited(client: Client) -> Server {
+    Server {
         role: "workload",
         client,
         deadline: Duration::from_secs(10),
-        answer_limit: 16 << 20,
+        answer_limit: 4 << 20,
         impersonate: None,
-    })
+    }
 }

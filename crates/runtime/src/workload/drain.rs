@@ -15,7 +15,7 @@ fn resource(kind: CargoKind) -> Resource {
     Resource { group: String::new(), version: "v1".to_owned(), kind: String::new(), plural, namespaced }
 }
 
-pub(super) async fn list(server: &Server, kind: CargoKind) -> Result<Vec<Cargo>, String> {
+pub(crate) async fn list(server: &Server, kind: CargoKind) -> Result<Vec<Cargo>, String> {
     let (mut items, mut bytes) = (Vec::new(), 0);
     let keep = |object| {
         if let Some(cargo) = kind.decode(&object).filter(|_| bytes <= MOST_BYTES) {

@@ -1,17 +1,18 @@
 //! The workload clusters: one client and one remembered probe for each, and no request without a permit.
 
 pub(crate) mod client;
-mod drain;
+pub(crate) mod drain;
 pub(crate) mod probe;
 
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use tokio_util::sync::CancellationToken;
 use unmoor_core::{Contact, Credentials, Facts, Key, Kind, Permit, ProbeFailure, ProbeRecord, Read};
 
 use crate::cache::Cache;
+use crate::clock;
 use crate::inspect::inspect;
 use crate::request::{Failure, Server};
 use crate::retry::Schedule;
@@ -86,7 +87,7 @@ impl Workloads {
                     let backoff =
                         SignedDuration::try_from(retries.next_delay()).unwrap_or(SignedDuration::MAX);
                     link.retries = result.is_err().then_some(retries);
-                    link.probe = Some(ProbeRecord::new(permit, result.clone(), Timestamp::now(), backoff));
+                    link.probe = Some(ProbeRecord::new(permit, result.clone(), clock::now(), backoff));
                 }
                 facts.probed(permit, result);
             }

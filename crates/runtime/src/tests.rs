@@ -1,0 +1,57 @@
+//! The limits on what a workload cluster may answer, under a cap on memory.
+
+use axum::Router;
+use rustix::process::{Resource, Rlimit, setrlimit};
+use serde_json::json;
+use tokio::net::TcpListener;
+use unmoor_core::CargoKind;
+
+use crate::request::{JSON, Server};
+use crate::workload::{client, drain};
+
+const MIB: usize = 1 << 20;
+
+/// A workload cluster on loopback that answers its Nth request with `answer(N)`.
+async fn serving(answer: impl Fn(usize) -> String + Send + Sync + 'static) -> Server {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+    let state = std::sync::Arc::new((answer, std::sync::atomic::AtomicUsize::new(0)));
+    let routes = Router::new()
+        .fallback(async move || state.0(state.1.fetch_add(1, std::sync::atomic::Ordering::SeqCst)));
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    client::limited(config.try_into().unwrap())
+}
+
+fn page(items: &str, is_last: bool) -> String {
+    format!(
+        r#"{{"kind":"List","metadata":{{"continue":"{}"}},"items":[{items}]}}"#,
+        if is_last { "" } else { "more" }
+    )
+}
+
+fn padded(text: String, size: usize) -> String {
+    format!("{text}{}", " ".repeat(size - text.len()))
+}
+
+#[tokio::test]
+async fn a_workload_cluster_cannot_fill_the_memory() {
+    setrlimit(Resource::Data, Rlimit { current: Some(256 << 20), maximum: None }).unwrap();
+    let gets = async |body: String| serving(move |_| body.clone()).await.get("/", JSON).await.is_ok();
+    let lists = async |server: Server| server.list("/?", JSON, drop).await.is_ok();
+    for past in [0, 1] {
+        let is_within = past == 0;
+        assert_eq!(gets(padded("{}".into(), 4 * MIB + past)).await, is_within);
+        assert_eq!(lists(serving(move |_| padded(page("", true), 16 * MIB + past)).await).await, is_within);
+        assert_eq!(lists(serving(move |number| page("", number == 999 + past)).await).await, is_within);
+        // Each of these takes about 700 bytes once it is decoded.
+        let maps = |count: usize| page(&vec![r#"{"":0}"#; count].join(","), true);
+        assert_eq!(gets(maps(47_000 + past * 1000)).await, is_within);
+        assert_eq!(lists(serving(move |_| maps(190_000 + past * 1000)).await).await, is_within);
+        let service =
+            json!({ "metadata": { "name": "x".repeat(MIB - 1000) }, "spec": { "type": "LoadBalancer" } })
+                .to_string();
+        let server = serving(move |number| page(&service, number == 63 + past)).await;
+        assert_eq!(drain::list(&server, CargoKind::Service).await.is_ok(), is_within);
+    }
+    assert!(!lists(serving(|_| page(&r#"{"":0},"#.repeat(2 * MIB), true)).await).await);
+}
