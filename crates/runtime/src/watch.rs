@@ -18,6 +18,10 @@ use crate::wake;
 /// kube puts no deadline on a list.
 const PAGE_DEADLINE: Duration = Duration::from_mins(1);
 
+/// A watch is resumed this often, which also ends one that has gone silent. kube's five minutes would
+/// outlast a teardown's deadline.
+const LIFETIME_SECONDS: u32 = 45;
+
 pub(crate) fn api_resource(resource: Resource) -> ApiResource {
     let api_version = resource.api_version();
     let Resource { group, version, kind, plural, .. } = resource;
@@ -39,8 +43,11 @@ fn open(
             Event::InitDone => Event::InitDone,
         }
     }
-    let (client, resource, config) =
-        (shared.management.server.client.clone(), api_resource(resource.clone()), watcher::Config::default());
+    let (client, resource, config) = (
+        shared.management.server.client.clone(),
+        api_resource(resource.clone()),
+        watcher::Config::default().timeout(LIFETIME_SECONDS),
+    );
     if kind.crd().is_some() {
         watcher::watcher(Api::<DynamicObject>::all_with(client, &resource), config)
             .map(|e| e.map(plain))
