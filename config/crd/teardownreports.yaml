@@ -499,6 +499,14 @@ spec:
                       items:
                         type: string
                       type: array
+                    removingFinalizers:
+                      additionalProperties:
+                        format: int32
+                        type: integer
+                      description: >-
+                        Those that it has tried to remove and has not seen go, each with the number of
+                        objects that had it.
+                      type: object
                     started:
                       description: When it began.
                       format: date-time

@@ -1,5 +1,7 @@
 //! The TeardownReport kind.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -210,6 +212,9 @@ pub struct StepRecord {
     /// The finalizers that it removed from at least one object.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed_finalizers: Vec<String>,
+    /// Those that it has tried to remove and has not seen go, each with the number of objects that had it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub removing_finalizers: BTreeMap<String, i32>,
     /// True if it ended with something left or unknown. That may have gone since.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_something: bool,
@@ -251,6 +256,7 @@ impl StepRecord {
             fell_back: None,
             finished: None,
             removed_finalizers: Vec::new(),
+            removing_finalizers: BTreeMap::new(),
             left_something: false,
             held: false,
             failing_since: None,

@@ -23,11 +23,16 @@ impl<'a> Roster<'a> {
         Self::from(|kind| cx.facts.list(kind, &Scope::Cluster(cluster.clone())))
     }
 
+    /// As the watches last showed it, which justifies no removal.
+    pub fn recall(cx: &Context<'a>, cluster: &Key) -> Flow<Self> {
+        Self::from(|kind| cx.facts.recall(kind, &Scope::Cluster(cluster.clone())))
+    }
+
     /// The roster for installing a Plugin. It is read afresh only if something else wants the same
     /// release. A Plugin that the watch has yet to show has had no pass, and so has no HelmRelease.
     pub fn for_install(cx: &Context<'a>, plugin: &Plugin) -> Flow<Self> {
         let cluster = crate::plugin::cluster_key(plugin);
-        let roster = Self::from(|kind| cx.facts.recall(kind, &Scope::Cluster(cluster.clone())))?;
+        let roster = Self::recall(cx, &cluster)?;
         let is_contested = roster.holder(plugin).is_some() || !roster.claimants(cx, plugin)?.is_empty();
         if is_contested { Self::read(cx, &cluster) } else { Ok(roster) }
     }

@@ -85,5 +85,5 @@ pub(crate) fn relabel(cx: &Context, object: &Object) -> Flow<()> {
         ("/metadata/labels", json!(labels)),
         annotations(object, &[(SHARDED, share.name().map(|_| "true"))]),
     ];
-    cx.apply(Write::set_any(object, "set the shard of", edits))
+    cx.apply(Write::edit(object.kind(), object, "set the shard of", edits))
 }

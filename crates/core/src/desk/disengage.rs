@@ -60,11 +60,9 @@ impl Desk<'_> {
     pub fn disengage(&self) -> Reply<()> {
         let cx = &self.0;
         for objects in engaged(cx)? {
-            Batch::all(
-                objects.iter().map(|object| {
-                    cx.apply::<()>(Write::set_any(object, "disengage from", edits(cx, object)))
-                }),
-            )?;
+            Batch::all(objects.iter().map(|object| {
+                cx.apply::<()>(Write::edit(object.kind(), *object, "disengage from", edits(cx, object)))
+            }))?;
         }
         Ok(())
     }

@@ -29,7 +29,7 @@ pub(super) fn policy_pointer(kind: Kind) -> &'static str {
 fn set(cx: &Context, object: &Object, pointer: &'static str, value: Value) -> Flow<()> {
     match object.to_json().pointer(pointer) == Some(&value) {
         true => Ok(()),
-        false => cx.apply(Write::set_any(object, "update", [(pointer, value)])),
+        false => cx.apply(Write::edit(object.kind(), object, "update", [(pointer, value)])),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Running rendered steps. All progress is in their records, so a restart resumes where it was.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use unmoor_api::{OnFailure, Plan, PlannedStep, Step, StepRecord, TeardownReportSpec};
@@ -72,7 +74,7 @@ impl<'a> Run<'a> {
             };
             if record.finished.is_none() {
                 let limit = if extension.is_some() { Timestamp::MAX } else { deadline };
-                let attempt = Stepper { cx, run: self, index, step, record, limit }.attempt()?;
+                let attempt = Stepper { cx, run: self, step, record, limit }.attempt()?;
                 let is_late = matches!(attempt, Attempt::Left(_)) || deadline <= cx.now;
                 record.held |= extension.is_some() && is_late && !matches!(attempt, Attempt::Gone);
                 match attempt {
@@ -114,7 +116,6 @@ impl<'a> Run<'a> {
 struct Stepper<'a> {
     cx: &'a Context<'a>,
     run: &'a Run<'a>,
-    index: usize,
     step: &'a Step,
     record: &'a mut StepRecord,
     /// No wait goes past this.
@@ -123,7 +124,6 @@ struct Stepper<'a> {
 
 impl Stepper<'_> {
     fn attempt(&mut self) -> Flow<Attempt> {
-        self.note_removed_finalizers();
         match catch(self.work())? {
             Ok(attempt) => {
                 self.record.failing_since = None;
@@ -141,6 +141,7 @@ impl Stepper<'_> {
         let Self { cx, run, step, .. } = *self;
         let timeout = step.timeout.get();
         let Found { selection, objects } = matcher::find(cx, run, &step.matches, step.suspend_first)?;
+        self.note_removed_finalizers(&objects);
         let Some(selection) = selection.filter(|_| !objects.is_empty()) else { return Ok(Attempt::Gone) };
         let mut rest = Rest::watching(selection.clone());
         for gate in &step.require_absent {
@@ -158,6 +159,13 @@ impl Stepper<'_> {
             return Ok(Attempt::Left(rest));
         }
         let timeout_ends = later(self.record.deleting.get_or_insert(stored(cx.now)).0, timeout);
+        for finalizer in
+            targets.iter().flat_map(|object| self.overdue(object, timeout_ends)).collect::<BTreeSet<_>>()
+        {
+            if !self.record.removed_finalizers.contains(finalizer) {
+                self.record.removing_finalizers.insert(finalizer.clone(), self.holders(&targets, finalizer));
+            }
+        }
         let removals = targets.iter().map(|object| self.remove(&selection.resource, object, timeout_ends));
         let refusal = catch(Batch::all(removals))?.err();
         match refusal {
@@ -190,36 +198,49 @@ impl Stepper<'_> {
         if step.suspend_first && object.json()["spec"]["suspend"] != true {
             return apply(Write::set_on(resource, object, "suspend", [("/spec/suspend", json!(true))]));
         }
-        let Some(deleted) = object.deleted_at() else {
+        if !object.is_terminating() {
             return apply(Write::delete_from(resource, object));
-        };
-        // A deadline never shortens the time that a finalizer's own controller is given.
-        let has_had_its_time = later(deleted, step.timeout.get()).max(timeout_ends.min(self.limit)) <= cx.now;
-        let named = step.after_timeout.iter().flat_map(|fallback| &fallback.remove_finalizers);
-        let (removed, kept): (Vec<&String>, Vec<&String>) =
-            object.finalizers().iter().partition(|held| named.clone().any(|name| name == *held));
-        if !has_had_its_time || removed.is_empty() {
+        }
+        let overdue = self.overdue(object, timeout_ends);
+        if overdue.is_empty() {
             return Ok(());
         }
-        let write = Write::set_on(
+        let kept: Vec<&String> = object.finalizers().iter().filter(|held| !overdue.contains(held)).collect();
+        apply(Write::set_on(
             resource,
             object,
             "remove a finalizer from",
             [("/metadata/finalizers", json!(kept))],
-        );
-        apply(write.with_receipts(removed.into_iter().map(|finalizer| self.receipt(finalizer))))
+        ))
     }
 
-    fn receipt(&self, finalizer: &str) -> String {
-        format!("{} {finalizer}", self.index)
+    /// The object's finalizers that the step names, once they have had their time.
+    fn overdue<'o>(&self, object: &'o Object, timeout_ends: Timestamp) -> Vec<&'o String> {
+        // A deadline never shortens the time that a finalizer's own controller is given.
+        let has_had_its_time = |deleted| {
+            later(deleted, self.step.timeout.get()).max(timeout_ends.min(self.limit)) <= self.cx.now
+        };
+        let fallback =
+            self.step.after_timeout.as_ref().filter(|_| object.deleted_at().is_some_and(has_had_its_time));
+        object
+            .finalizers()
+            .iter()
+            .filter(|held| fallback.is_some_and(|named| named.remove_finalizers.contains(held)))
+            .collect()
     }
 
-    fn note_removed_finalizers(&mut self) {
-        for finalizer in self.step.after_timeout.iter().flat_map(|fallback| &fallback.remove_finalizers) {
-            if self.cx.facts.has_receipt(&self.receipt(finalizer))
-                && !self.record.removed_finalizers.contains(finalizer)
-            {
-                self.record.removed_finalizers.push(finalizer.clone());
+    fn holders(&self, objects: &[&Object], finalizer: &str) -> i32 {
+        let holders =
+            objects.iter().filter(|object| object.is_held_by(finalizer) && !self.run.is_too_young(object));
+        holders.count().try_into().unwrap_or(i32::MAX)
+    }
+
+    /// A removal is stored before it is sent, and counts once a read shows it. So neither a crash nor a
+    /// lost reply keeps it out of the record.
+    fn note_removed_finalizers(&mut self, objects: &[&Object]) {
+        for (finalizer, holders) in std::mem::take(&mut self.record.removing_finalizers) {
+            if self.holders(objects, &finalizer) < holders {
+                self.record.removed_finalizers.push(finalizer);
                 self.record.fell_back.get_or_insert(stored(self.cx.now));
             }
         }

@@ -1,6 +1,6 @@
 //! What one pass has observed so far.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
@@ -49,7 +49,6 @@ pub struct Facts {
     permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
     sightings: HashMap<(Key, RemoteObject), Read<Sighting>>,
     catalog: Option<Result<Catalog, String>>,
-    receipts: HashSet<String>,
     tries: HashMap<WriteId, u8>,
     refusals: HashMap<WriteId, String>,
     remote: Remote,
@@ -116,7 +115,14 @@ impl Facts {
             // of its own, and one list is cheaper than a conflict for each.
             self.lists.retain(|(kind, _), _| *kind != Kind::Release);
         }
-        self.receipts.extend(write.receipts.iter().cloned());
+        // The cache may not show this write yet.
+        let recalled = self.recollections.iter_mut().filter(|((kind, _), _)| *kind == write.kind);
+        for objects in recalled.filter_map(|(_, objects)| objects.as_mut().ok()) {
+            if let Some(index) = objects.iter().position(|object| object.key() == write.key) {
+                objects.splice(index..=index, result.clone());
+            }
+        }
+
         match result {
             // A gate is read back live, and so is everything else that the write may have touched.
             _ if write.kind == Kind::Discovered => self.start_over(self.freshness),
@@ -297,10 +303,6 @@ impl Facts {
         answer
             .clone()
             .map_err(|cause| Interrupt::Stuck(format!("cannot review the controller's access: {cause}")))
-    }
-
-    pub(crate) fn has_receipt(&self, receipt: &str) -> bool {
-        self.receipts.contains(receipt)
     }
 
     pub(crate) fn has_refused(&self, write: &Write) -> bool {

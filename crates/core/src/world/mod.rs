@@ -2,6 +2,7 @@
 
 pub(crate) mod cargo;
 pub(crate) mod facts;
+pub(crate) mod json;
 pub(crate) mod kind;
 pub(crate) mod object;
 pub(crate) mod query;

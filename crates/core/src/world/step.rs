@@ -196,6 +196,10 @@ impl Batch {
         self.stuck = self.stuck.take().filter(|first| !first.ends_with(PROTECTED)).or(Some(cause));
     }
 
+    pub fn withhold(&mut self, must_wait: impl Fn(&Write) -> bool) {
+        self.writes.retain(|write| !must_wait(write));
+    }
+
     pub fn has_requests(&self) -> bool {
         self.confirm || !self.queries.is_empty() || !self.writes.is_empty() || self.contact.is_some()
     }

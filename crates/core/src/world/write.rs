@@ -17,8 +17,6 @@ pub struct Write {
     pub(crate) kind: Kind,
     resource: Resource,
     pub(crate) key: Key,
-    /// Noted in the facts once the write has succeeded.
-    pub(crate) receipts: Vec<String>,
     change: Change,
     purpose: &'static str,
     notice: Option<Notice>,
@@ -59,7 +57,7 @@ impl Guard {
     }
 }
 
-/// An Event about the written object, to publish once the write has succeeded.
+/// An Event about the written object.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Notice {
@@ -69,11 +67,13 @@ pub struct Notice {
     pub reason: String,
     /// At most 1 kB.
     pub note: String,
+    /// The Event's name, if it must be published only once however often it is tried.
+    pub name: Option<String>,
 }
 
 impl Notice {
     pub(crate) fn new(warning: bool, reason: impl ToString, note: &str) -> Self {
-        Self { warning, reason: reason.to_string(), note: text::tidy(note, 1000) }
+        Self { warning, reason: reason.to_string(), note: text::tidy(note, 1000), name: None }
     }
 }
 
@@ -103,9 +103,14 @@ impl Write {
         self.expires
     }
 
-    /// The Event that follows.
+    /// The Event to publish once the write has succeeded.
     pub fn notice(&self) -> Option<&Notice> {
-        self.notice.as_ref()
+        self.notice.as_ref().filter(|notice| notice.name.is_none())
+    }
+
+    /// The Event to publish before the write, since no pass follows it, and afterwards if that failed.
+    pub fn farewell(&self) -> Option<(&Notice, &Guard)> {
+        self.notice.as_ref().filter(|notice| notice.name.is_some()).zip(self.guard())
     }
 
     fn new(kind: Kind, key: Key, purpose: &'static str, change: Change) -> Self {
@@ -113,7 +118,6 @@ impl Write {
             kind,
             resource: kind.resource(),
             key,
-            receipts: Vec::new(),
             change,
             purpose,
             notice: None,
@@ -155,25 +159,16 @@ impl Write {
         purpose: &'static str,
         values: impl IntoIterator<Item = (&'static str, Value)>,
     ) -> Self {
-        Self::new(
-            T::KIND,
-            object.key(),
-            purpose,
-            Change::Set(Guard::of(object), values.into_iter().collect()),
-        )
+        Self::edit(T::KIND, object, purpose, values)
     }
 
-    pub(crate) fn set_any(
-        object: &Object,
+    pub(crate) fn edit(
+        kind: Kind,
+        object: &impl Meta,
         purpose: &'static str,
         values: impl IntoIterator<Item = (&'static str, Value)>,
     ) -> Self {
-        Self::new(
-            object.kind(),
-            object.key(),
-            purpose,
-            Change::Set(Guard::of(object), values.into_iter().collect()),
-        )
+        Self::new(kind, object.key(), purpose, Change::Set(Guard::of(object), values.into_iter().collect()))
     }
 
     pub(crate) fn guard(&self) -> Option<&Guard> {
@@ -193,16 +188,11 @@ impl Write {
         purpose: &'static str,
         values: impl IntoIterator<Item = (&'static str, Value)>,
     ) -> Self {
-        let change = Change::Set(Guard::of(object), values.into_iter().collect());
-        Self { resource: resource.clone(), ..Self::new(Kind::Discovered, object.key(), purpose, change) }
+        Self { resource: resource.clone(), ..Self::edit(Kind::Discovered, object, purpose, values) }
     }
 
     pub(crate) fn not_after(self, time: Timestamp) -> Self {
         Self { expires: Some(time), ..self }
-    }
-
-    pub(crate) fn with_receipts(self, receipts: impl Iterator<Item = String>) -> Self {
-        Self { receipts: receipts.collect(), ..self }
     }
 
     pub(crate) fn add_finalizer<T: OfKind>(object: &T, finalizer: &str) -> Self {
@@ -217,6 +207,23 @@ impl Write {
 
     pub(crate) fn announcing(self, notice: Option<Notice>) -> Self {
         Self { notice, ..self }
+    }
+
+    pub(crate) fn with_farewell(self, notice: Option<Notice>) -> Self {
+        let name = |notice: &Notice| {
+            text::name(
+                &self.key.name,
+                &text::hash(&json!([self.guard().map(|guard| &guard.uid), notice.reason])),
+                253,
+            )
+        };
+        let notice = notice.map(|notice| Notice { name: Some(name(&notice)), ..notice });
+        self.announcing(notice)
+    }
+
+    pub(crate) fn takes_anothers_finalizer(&self) -> bool {
+        self.kind == Kind::Discovered
+            && matches!(&self.change, Change::Set(_, values) if values.contains_key("/metadata/finalizers"))
     }
 
     pub(crate) fn id(&self) -> WriteId {

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use http::Method;
-use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
 use unmoor_core::{Change, Facts, Guard, Key, Notice, Object, Resource, Write};
 
 use super::{AT_ONCE, Management};
+use crate::clock;
 use crate::request::{Failure, collection, encode, member, preconditions};
 
 const MANAGER: &str = "unmoor";
@@ -35,7 +35,7 @@ impl Management {
 
     /// Returns the object as the server has it, unless it is gone.
     pub async fn write(&self, write: &Write) -> Result<Option<Object>, Failure> {
-        if write.expires().is_some_and(|expiry| expiry <= Timestamp::now()) {
+        if write.expires().is_some_and(|expiry| expiry <= clock::now()) {
             return Err(Failure::TooLate);
         }
         let (resource, key) = (write.resource(), write.key());
@@ -50,18 +50,31 @@ impl Management {
             }
             Change::Delete(guard) => (Method::DELETE, path, preconditions(guard)),
         };
+        let mut unsaid = write.notice();
+        if let Some((notice, guard)) = write.farewell() {
+            unsaid = (!self.announce(write, &json!(guard.uid), notice).await).then_some(notice);
+        }
         let answer = self.server.write(method, &format!("{path}?fieldManager={MANAGER}"), &body).await?;
         match write.change() {
             Change::Status(..) => tracing::debug!("did: {write}"),
             _ => tracing::info!("did: {write}"),
         }
-        if let Some(notice) = write.notice() {
-            tracing::info!(reason = notice.reason, "{}", notice.note);
-            let published =
-                self.hurried(EVENT_DEADLINE).publish(resource, key, &answer["metadata"]["uid"], notice).await;
-            published.unwrap_or_else(|failure| tracing::error!("cannot publish an Event: {failure}"));
+        if let Some(notice) = unsaid {
+            self.announce(write, &answer["metadata"]["uid"], notice).await;
         }
         Ok((answer["kind"] == resource.kind).then(|| Object::decode(write.kind(), answer)))
+    }
+
+    /// Returns whether the Event is there. One that cannot be published holds nothing up for long.
+    async fn announce(&self, write: &Write, uid: &Value, notice: &Notice) -> bool {
+        tracing::info!(reason = notice.reason, "{}", notice.note);
+        match self.hurried(EVENT_DEADLINE).publish(write.resource(), write.key(), uid, notice).await {
+            Ok(()) | Err(Failure::AlreadyExists(_)) => true,
+            Err(failure) => {
+                tracing::error!("cannot publish an Event: {failure}");
+                false
+            }
+        }
     }
 
     /// kube's Recorder is not used, because it merges Events whose notes differ.
@@ -73,7 +86,7 @@ impl Management {
         notice: &Notice,
     ) -> Result<(), Failure> {
         let event = json!({
-            "metadata": { "generateName": format!("{}-", key.name) },
+            "metadata": { "name": notice.name, "generateName": notice.name.is_none().then(|| format!("{}-", key.name)) },
             "regarding": {
                 "apiVersion": about.api_version(),
                 "kind": about.kind,
@@ -85,7 +98,7 @@ impl Management {
             "reason": notice.reason,
             "note": notice.note,
             "action": "Reconcile",
-            "eventTime": MicroTime(Timestamp::now()),
+            "eventTime": MicroTime(clock::now()),
             "reportingController": "unmoor.dev/controller",
             "reportingInstance": MANAGER,
         });

@@ -43,16 +43,19 @@ impl<'a> Ledger<'a> {
             }
         };
         let (mut status, shown) = (TeardownReportStatus::default(), cluster.status.as_ref());
-        match storage {
-            Storage::Stored(report) => {
-                (spec.plan, spec.dismissed) = (report.spec.plan.clone(), report.spec.dismissed.clone());
-                status = report.status.clone().unwrap_or_default();
-            }
-            Storage::NotYet if shown.is_some_and(|shown| shown.report.is_some()) => {
+        let stored = if let Storage::Stored(report) = storage { Some(report) } else { None };
+        if let Some(report) = stored {
+            (spec.plan, spec.dismissed) = (report.spec.plan.clone(), report.spec.dismissed.clone());
+        }
+        let is_read = matches!(storage, Storage::Stored(_) | Storage::NotYet);
+        match stored.and_then(|report| report.status.clone()) {
+            Some(so_far) => status = so_far,
+            // One that was made again from its spec has lost as much as one that is gone.
+            None if is_read && shown.is_some_and(|shown| shown.report.is_some()) => {
                 let reason = "The report was deleted during the teardown, with the outcomes that it held";
                 status.residue.push(residue::unlisted(cluster.name(), reason));
             }
-            _ => {}
+            None => {}
         }
         let seal =
             shown.and_then(|shown| shown.plan_seal.clone()).filter(|seal| *seal == plan::seal(&spec.plan));

@@ -53,8 +53,9 @@ struct Teardown<'a> {
 impl<'a> Teardown<'a> {
     fn run(&mut self, roster: Option<&Roster<'a>>) -> Flow<Rest> {
         let cx = self.cx;
-        if let Some(roster) = roster {
-            self.take_hands_off(roster)?;
+        match roster {
+            Some(roster) => self.take_hands_off(roster)?,
+            None => self.take_hands_off_unlisted()?,
         }
         if !self.ledger.is_closed() {
             self.block_move()?;
@@ -69,7 +70,13 @@ impl<'a> Teardown<'a> {
                     "The teardown ended at its deadline, and no report could be written".into(),
                 ));
             }
-            Err(cause) => self.work.stuck = Some(cause),
+            Err(cause) => {
+                self.work.stuck = Some(cause);
+                // Nothing could show afterwards that a step took a finalizer, so that waits for its record.
+                if self.held || !self.is_out_of_time() {
+                    self.work.withhold(Write::takes_anothers_finalizer);
+                }
+            }
         }
         let shown = catch(self.show())?;
         self.work.flush()?;
@@ -264,8 +271,9 @@ impl<'a> Teardown<'a> {
         let cluster = self.departure.cluster;
         let edits =
             [without_finalizer(cluster, keys::FINALIZER), annotations(cluster, &[(keys::BLOCK_MOVE, None)])];
-        self.cx
-            .apply(Write::set(cluster, "remove the finalizer from", edits).announcing(self.announce(notice)))
+        self.cx.apply(
+            Write::set(cluster, "remove the finalizer from", edits).with_farewell(self.announce(notice)),
+        )
     }
 
     /// Nothing can be created in a terminating namespace, not even an Event.

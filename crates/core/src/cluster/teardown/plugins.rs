@@ -26,6 +26,13 @@ impl<'a> Teardown<'a> {
         self.work.flush()
     }
 
+    /// A list that fails must not leave Flux at work on the cluster. An uninstall is not cut short on a cache's word.
+    pub(super) fn take_hands_off_unlisted(&mut self) -> Flow<()> {
+        let mut roster = Roster::recall(self.cx, &self.departure.cluster.key())?;
+        roster.releases.retain(|release| !release.is_terminating());
+        self.take_hands_off(&roster)
+    }
+
     fn wants_uninstall(&self, plugin: &Plugin) -> bool {
         matches!(Intent::in_teardown(self.cx, &self.departure, plugin), Intent::Uninstall(_))
     }
@@ -76,15 +83,18 @@ impl<'a> Teardown<'a> {
         // A skipped addon may be what an opted-in one needs for its uninstall.
         let goes_first =
             |dependent: &Plugin| self.departure.mode == Mode::Destroy && self.wants_uninstall(dependent);
+        let can_announce = !self.departure.namespace_is_terminating;
+        // Its owner waits for an Event, and may not be able to read the report.
+        let was_deleted_alone = plugin.deleted_at() < self.departure.cluster.deleted_at();
         let wait = match catch(removal.advance(intent, goes_first))? {
             Ok(Progress::Settled(ending)) if self.ledger.record(cx, plugin, &ending) => return Ok(()),
-            Ok(Progress::Settled(ending)) => return removal.settle(ending, false),
-            Ok(Progress::Gone) => return cx.apply(Write::remove_finalizer(plugin, keys::FINALIZER)),
+            Ok(Progress::Settled(ending)) => return removal.settle(ending),
+            Ok(Progress::Gone) => return removal.finish(can_announce && was_deleted_alone),
             Ok(Progress::Waiting(wait)) => wait,
             Err(cause) => removal.stuck(cause),
         };
         self.waiting.push(format!("{} ({})", plugin.name(), wait.reason));
-        let rest = removal.show(wait, self.is_out_of_time(), !self.departure.namespace_is_terminating)?;
+        let rest = removal.show(wait, self.is_out_of_time(), can_announce)?;
         self.rest = self.rest.clone().or(rest);
         Ok(())
     }

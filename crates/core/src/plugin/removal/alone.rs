@@ -9,7 +9,6 @@ use crate::report;
 use crate::roster::Roster;
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
-use crate::world::write::Write;
 
 pub(in crate::plugin) fn decide<'a>(
     cx: &Context<'a>,
@@ -24,10 +23,10 @@ pub(in crate::plugin) fn decide<'a>(
         let mut removal = Removal::new(cx, &roster, plugin);
         match removal.advance(Intent::alone(cx, &roster, standing, plugin)?, |_| false)? {
             Progress::Waiting(wait) => removal.show(wait, false, announce),
-            Progress::Settled(ending) => removal.settle(ending, announce),
+            Progress::Settled(ending) => removal.settle(ending),
             Progress::Gone => {
                 report_residue(cx, plugin, standing)?;
-                cx.apply(Write::remove_finalizer(plugin, keys::FINALIZER))
+                removal.finish(announce)
             }
         }
     };

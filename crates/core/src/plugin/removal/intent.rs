@@ -93,5 +93,7 @@ impl<'a> Intent<'a> {
 /// Whether the Plugin was deleted under an earlier cluster of this name. That one's Detach may have
 /// deleted it, and must not become an uninstall now.
 fn is_successor(cluster: &WorkloadCluster, plugin: &Plugin) -> bool {
-    cluster.created_at().zip(plugin.deleted_at()).is_some_and(|(created, deleted)| created > deleted)
+    // These times are in whole seconds. Within one, a cluster that is younger than its Plugin is not given the benefit of the doubt.
+    let (created, deleted) = (cluster.created_at(), plugin.deleted_at());
+    deleted.is_some() && (created > deleted || (created == deleted && created > plugin.created_at()))
 }

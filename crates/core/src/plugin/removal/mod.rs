@@ -10,19 +10,20 @@ mod uninstall;
 mod verify;
 mod wait;
 
-use crate::cluster::standing::pause_message;
 use unmoor_api::condition::PendingReason;
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Ending, Outcome, Plugin, PluginStatus, Residue, UninstallStatus, WorkloadCluster};
+use unmoor_api::{Ending, Outcome, Plugin, PluginStatus, Residue, UninstallStatus, WorkloadCluster, keys};
 
 pub(crate) use self::intent::Intent;
 use self::wait::Wait;
+use crate::cluster::standing::pause_message;
 use crate::flux::glimpse::Glimpse;
 use crate::flux::release::{self, Hold};
 use crate::flux::render::ReleaseId;
 use crate::roster::{Roster, answers_for_release};
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
+use crate::world::write::{Notice, Write};
 use crate::{residue, text};
 
 /// How far a removal has come.
@@ -71,6 +72,14 @@ impl<'a, 'r> Removal<'a, 'r> {
             (None, Some(release), Intent::Uninstall(cluster)) => self.uninstall(release, cluster),
             (None, None, Intent::Uninstall(cluster)) => self.verify(cluster),
         }
+    }
+
+    /// Lets the Plugin go, once its removal has come to [`Progress::Gone`].
+    pub fn finish<T>(&self, announce: bool) -> Flow<T> {
+        let ending = self.ending.as_ref().filter(|_| announce);
+        let notice =
+            ending.map(|ending| Notice::new(!ending.outcome.is_clean(), ending.outcome, &ending.message));
+        self.cx.apply(Write::remove_finalizer(self.plugin, keys::FINALIZER).with_farewell(notice))
     }
 
     fn pause(&self, release: Option<&HelmRelease>, cluster: &WorkloadCluster) -> Flow<Progress> {

@@ -116,13 +116,12 @@ impl Removal<'_, '_> {
     }
 
     /// Stores the ending in the Plugin's own status.
-    pub fn settle<T>(&mut self, ending: Ending, announce: bool) -> Flow<T> {
-        let notice = Notice::new(!ending.outcome.is_clean(), ending.outcome, &ending.message);
+    pub fn settle<T>(&mut self, ending: Ending) -> Flow<T> {
         let has_release = self.roster.release_of(self.plugin)?.is_some();
         let reason = if has_release { PendingReason::WaitingForFlux } else { PendingReason::Verifying };
         let wait = Wait::pending(reason, &ending.message);
         self.ending = Some(ending);
-        self.cx.apply(Write::status(self.plugin, &self.status(&wait)).announcing(announce.then_some(notice)))
+        self.cx.apply(Write::status(self.plugin, &self.status(&wait)))
     }
 
     fn status(&self, wait: &Wait) -> PluginStatus {

@@ -1,0 +1,14 @@
+//! Editing JSON of any shape. Indexing would panic on a value that is not a map.
+
+use serde_json::{Value, json};
+
+/// Sets the value at a pointer whose segments need no escaping, and makes the maps on the way to it.
+pub(crate) fn set(object: &mut Value, pointer: &str, value: &Value) {
+    let slot = pointer.split('/').skip(1).fold(object, |parent, name| {
+        if !parent.is_object() {
+            *parent = json!({});
+        }
+        &mut parent[name]
+    });
+    slot.clone_from(value);
+}
