@@ -7,10 +7,11 @@ use unmoor_api::{Drain, Mode, OnFailure, Outcome, TeardownReport, Verdict, keys}
 
 use super::orders::policy_pointer;
 use super::presence::{Controller, Presence};
-use super::rehearsal::{Rehearsal, field};
+use super::rehearsal::Rehearsal;
 use super::state::State;
 use super::{Desk, Named, Reply, Unread, fail, find};
 use crate::roster::Roster;
+use crate::world::json;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow, PROTECTED};
@@ -122,6 +123,9 @@ pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Fo
     let mut rehearsal = Rehearsal::new(cx)?;
     subjects.iter().for_each(|(subject, _)| rehearsal.assume_reach(subject));
     let plugins = Batch::all(subjects.iter().map(|(subject, _)| plugins_of(&mut rehearsal, subject)))?;
+    // A Plugin that has no finalizer goes without a pass that would read its HelmRelease.
+    let bare = plugins.iter().flatten().filter(|plugin| !plugin.is_held_by(keys::FINALIZER));
+    Batch::all(bare.map(|plugin| rehearsal.stage.get(Kind::Release, &plugin.key())))?;
     for (subject, edits) in &subjects {
         if subject.is_protected() && !subject.is_terminating() {
             return fail(format!("{} {PROTECTED}", Named::of(subject)));
@@ -134,7 +138,7 @@ pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Fo
         };
         let edited = stage.edit(&staged, |object| {
             for (pointer, value) in edits {
-                *pointer.split('/').skip(1).fold(&mut *object, field) = value.clone();
+                json::set(object, pointer, value);
             }
         });
         edited.iter().for_each(|edited| stage.delete(edited));

@@ -4,9 +4,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Finding;
+use crate::desk::Named;
 use crate::desk::forecast::{Edits, forecast};
-use crate::desk::{Named, rehearsal};
 use crate::text;
+use crate::world::json;
 use crate::world::object::{Meta, Object};
 use crate::world::resource::Resource;
 use crate::world::step::{Context, Flow, catch};
@@ -47,7 +48,7 @@ fn patch(resource: &Resource, object: &Object, style: &str, patch: &Value) -> Ve
 fn edit(object: &Object, edits: &Edits) -> Vec<String> {
     let mut body = Value::Null;
     for (pointer, value) in edits {
-        *pointer.split('/').skip(1).fold(&mut body, rehearsal::field) = value.clone();
+        json::set(&mut body, pointer, value);
     }
     patch(&object.kind().resource(), object, "merge", &body)
 }

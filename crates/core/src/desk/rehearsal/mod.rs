@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub(super) use self::stage::{Stage, field};
+pub(super) use self::stage::Stage;
 use super::presence::Controller;
 use super::{Unread, fail};
 use crate::world::facts::Facts;
@@ -76,6 +76,10 @@ impl<'a> Rehearsal<'a> {
         for _ in 0..MOST_ROUNDS {
             let (revision, players) = (self.stage.revision, self.players());
             let deadlines = Batch::all(players.iter().map(|(kind, key)| self.pass(*kind, key)))?;
+            // A pass may have read an object that has a part too, such as a cluster whose teardown drives it.
+            if self.players() != players {
+                continue;
+            }
             if self.stage.revision == revision {
                 self.stage.run_flux();
                 self.turn += 1;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::desk::Unread;
 use crate::world::facts::Facts;
+use crate::world::json;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::resource::Selection;
@@ -61,15 +62,15 @@ impl<'a> Stage<'a> {
         let slot = (object.kind(), object.key());
         let resumed = match object.kind() {
             Kind::Cluster if object.as_cluster().is_some_and(|cluster| cluster.spec.suspend) => {
-                Some("suspend")
+                Some("/spec/suspend")
             }
-            Kind::Origin(api) if (api.adapter().is_paused)(object) => Some("paused"),
+            Kind::Origin(api) if (api.adapter().is_paused)(object) => Some("/spec/paused"),
             _ => None,
         };
         let object = resumed.map_or(object.clone(), |switch| {
             self.paused.insert(slot.clone());
             let mut json = object.to_json();
-            *field(field(&mut json, "spec"), switch) = json!(false);
+            json::set(&mut json, switch, &json!(false));
             json["metadata"]["annotations"]
                 .as_object_mut()
                 .into_iter()
@@ -162,7 +163,7 @@ impl<'a> Stage<'a> {
             Change::Status(_, status) => object["status"] = status.clone(),
             Change::Set(_, values) => {
                 for (pointer, value) in values {
-                    *pointer.split('/').skip(1).fold(&mut *object, field) = value.clone();
+                    json::set(object, pointer, value);
                 }
             }
             Change::Delete(_) => mark_deleted(object, now),
@@ -170,8 +171,8 @@ impl<'a> Stage<'a> {
     }
 
     pub fn create(&mut self, kind: Kind, mut object: Value) -> Option<Object> {
-        let metadata = field(&mut object, "metadata");
-        *field(metadata, "uid") = json!(format!("rehearsed-{}", self.revision));
+        json::set(&mut object, "/metadata/uid", &json!(format!("rehearsed-{}", self.revision)));
+        let metadata = &mut object["metadata"];
         (metadata["generation"], metadata["creationTimestamp"]) = (json!(1), json!(Time(self.now)));
         self.store(kind, object)
     }
@@ -220,12 +221,4 @@ fn mark_deleted(object: &mut Value, now: Timestamp) {
     if object["metadata"]["deletionTimestamp"].is_null() {
         object["metadata"]["deletionTimestamp"] = json!(Time(now));
     }
-}
-
-/// Indexing would panic on a value that is not a map.
-pub(in crate::desk) fn field<'v>(parent: &'v mut Value, name: &str) -> &'v mut Value {
-    if !parent.is_object() {
-        *parent = json!({});
-    }
-    &mut parent[name]
 }
