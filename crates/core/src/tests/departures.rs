@@ -3,21 +3,13 @@
 use serde_json::{Value, json};
 use unmoor_api::keys;
 
-use super::model::{CLUSTER, NAMESPACE, World};
+use super::model::{CLUSTER, NAMESPACE, World, origin};
 use crate::{ClusterApi, Kind, Object, parse_selector};
-
-fn origin(api: &str) -> Kind {
-    Kind::Origin(ClusterApi::all().find(|known| known.name() == api).unwrap())
-}
 
 /// A cluster that is to be offboarded, linked to an object that a finalizer holds.
 fn linked(api: &str) -> World {
-    let (kind, mut world) =
-        (origin(api), World::with(json!({ "deletionPolicy": "Offboard" }), &[("dns", json!({}))]));
-    world.create(Kind::Crd, &kind.crd().unwrap().name, json!({}));
-    world.create(kind, CLUSTER, json!({ "metadata": { "finalizers": ["example.org/provider"] } }));
-    let reference = json!({ "apiGroup": kind.group(), "kind": kind.name(), "name": CLUSTER });
-    world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "clusterRef": reference } }));
+    let mut world = World::with(json!({ "deletionPolicy": "Offboard" }), &[("dns", json!({}))]);
+    world.link(api);
     world.settle();
     world
 }

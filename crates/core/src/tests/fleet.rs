@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use unmoor_api::keys;
 
 use super::model::{World, is_terminating};
-use super::promises::seeded;
+use super::seeded;
 use crate::{Change, Kind, Write};
 
 const CLUSTERS: [&str; 3] = ["c0", "c1", "c2"];
@@ -54,7 +54,7 @@ fn check(world: &World, write: &Write) {
             let loss = pending.as_array().unwrap().iter().find(|loss| loss["uid"] == *guard.uid).unwrap();
             let since: Timestamp = loss["since"].as_str().unwrap().parse().unwrap();
             assert!(world.now.duration_since(since).as_secs() >= 60, "{name} had not settled");
-            assert!(world.notices.iter().all(|(_, reason)| reason != "Unmatched"), "the allowance is one");
+            assert!(world.told("Unmatched") == 0, "the allowance is one");
         }
         (Kind::Release, Change::Delete(_)) => {
             assert!(is_terminating(world.get(Kind::Plugin, name).unwrap()), "nobody asked")

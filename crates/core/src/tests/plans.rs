@@ -5,7 +5,7 @@ use proptest::sample::{select, subsequence};
 use serde_json::{Value, json};
 
 use super::model::{CLUSTER, World, key};
-use super::promises::seeded;
+use super::seeded;
 use crate::Kind;
 use crate::desk::{Manifests, Named};
 

@@ -5,12 +5,12 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::model::{CLUSTER, NAMESPACE, World, finalizers, is_terminating, merge};
-use super::promises::seeded;
+use super::seeded;
 use crate::{Change, Kind, Sweep, SweepTarget};
 
 const SLOW: &str = "example.org/slow";
 
-fn step(name: &str, extra: Value) -> Value {
+pub fn step(name: &str, extra: Value) -> Value {
     let mut step = json!({ "name": name, "match": { "kind": "Widget", "name": name }, "timeout": "10s" });
     merge(&mut step, extra);
     step
@@ -268,7 +268,7 @@ fn a_drain_of_a_dead_cluster_leaves_time_for_the_management_side() {
     assert_eq!((world.outcome("dns"), verdict(&world)), ("Uninstalled".into(), json!("Unknown")));
 }
 
-fn refusal(file: &[u8]) -> Option<String> {
+pub fn refusal(file: &[u8]) -> Option<String> {
     let vars =
         [("blank", " "), ("slash", "a/b")].map(|(key, value)| (key.to_owned(), value.to_owned())).into();
     let target =
@@ -276,7 +276,7 @@ fn refusal(file: &[u8]) -> Option<String> {
     Sweep::new(file, &target, Timestamp::UNIX_EPOCH).err()
 }
 
-fn file(steps: Vec<Value>) -> String {
+pub fn file(steps: Vec<Value>) -> String {
     json!({ "apiVersion": "unmoor.dev/v1alpha1", "kind": "TeardownPolicy", "metadata": { "name": "p" }, "spec": { "steps": steps } }).to_string()
 }
 
@@ -304,6 +304,16 @@ fn a_bad_step_is_refused_by_name() {
         (matching("apiGroup", json!("apps/v1")), "without a version"),
         (matching("labels", json!({})), "unknown field `labels`"),
         (json!({ "timeout": "5" }), "not a positive duration"),
+        (json!({ "match": { "name": null } }), "only a kind"),
+        (matching("kind", json!("widget")), "a kind such as"),
+        (matching("name", json!("..")), "cannot be the name"),
+        (matching("selector", json!({})), "selector is empty"),
+        (matching("fields", json!({ "spec.a[0": "a" })), "not a field path"),
+        (
+            json!({ "match": { "kind": "Secret", "fields": { "metadata.annotations['kubectl.kubernetes.io/last-applied-configuration']": "a" } } }),
+            "Secret's data",
+        ),
+        (json!({ "afterTimeout": { "removeFinalizers": [SLOW] } }), "needs a gate"),
     ] {
         let said =
             refusal(file(vec![step("fine", json!({})), step("bad", change)]).as_bytes()).unwrap_or_default();
@@ -312,20 +322,19 @@ fn a_bad_step_is_refused_by_name() {
 }
 
 #[test]
-fn a_file_is_refused_past_its_limits_or_with_a_misspelt_policy() {
-    let steps = |count: usize| file((0..count).map(|index| step(&format!("s{index}"), json!({}))).collect());
-    assert_eq!(refusal(steps(64).as_bytes()), None);
-    let misspelt = format!("{}\n---\n{}", steps(1), steps(1).replace("TeardownPolicy", "Teardownpolicy"));
-    assert!(refusal(misspelt.as_bytes()).unwrap().contains("kind TeardownPolicy"));
-    assert!(refusal(steps(65).as_bytes()).unwrap().contains("65 steps"));
-    assert!(
-        refusal(format!("{}{}", steps(1), " ".repeat(1 << 20)).as_bytes()).unwrap().contains("over 1 MiB")
-    );
-    assert!(refusal(format!("{0}\n---\n{0}", steps(1)).as_bytes()).unwrap().contains("two policies"));
-    assert_eq!(
-        refusal(format!("\u{feff}# mine\r\nkind: Role\r\n---\r\n{}\r\n---\r\n", steps(1)).as_bytes()),
-        None
-    );
+fn a_file_is_refused_with_a_misspelt_or_a_repeated_policy() {
+    let one = file(vec![step("a", json!({}))]);
+    let misspelt = format!("{one}\n---\n{}", one.replace("TeardownPolicy", "Teardownpolicy"));
+    for (text, words) in [
+        (misspelt, "kind TeardownPolicy"),
+        (one.replace("v1alpha1", "v2"), "needs apiVersion"),
+        (one.replace("steps", "stepz"), "policy p: "),
+        (format!("{one}\n---\n{one}"), "two policies"),
+        ("kind: Role".to_owned(), "holds no TeardownPolicy"),
+    ] {
+        assert!(refusal(text.as_bytes()).unwrap().contains(words), "{words}");
+    }
+    assert_eq!(refusal(format!("\u{feff}# mine\r\nkind: Role\r\n---\r\n{one}\r\n---\r\n").as_bytes()), None);
 }
 
 proptest! {

@@ -34,7 +34,7 @@ fn a_deleted_clusters_policy_and_each_plugins_decide_the_outcome() {
             "{mode} {plugin}"
         );
         assert_eq!(world.all(Kind::Report)[0]["status"]["verdict"], "Clean");
-        assert!(world.notices.iter().all(|(_, reason)| reason != "RequestFailed"));
+        assert_eq!(world.told("RequestFailed"), 0);
         for kind in [Kind::Cluster, Kind::Plugin, Kind::Release, Kind::Chart, Kind::Repository] {
             assert_eq!(world.all(kind), Vec::<Value>::new());
         }
@@ -230,7 +230,7 @@ fn a_race_that_flux_won_is_told() {
             world.delete(Kind::Cluster, CLUSTER);
         }
         world.settle();
-        let told = world.notices.iter().filter(|(_, reason)| reason == "UninstalledByFlux").count();
+        let told = world.told("UninstalledByFlux");
         let reported = json!(world.all(Kind::Report)).to_string().contains("and Flux uninstalled it");
         assert_eq!((told, reported), (usize::from(!cluster_leaves), cluster_leaves));
     }
@@ -263,7 +263,7 @@ fn a_terminating_namespace_starts_the_teardown_and_gets_no_event() {
     world.notices.clear();
     world.delete(Kind::Namespace, NAMESPACE);
     world.settle();
-    assert_eq!((world.outcome("dns"), world.notices), ("Retained".to_owned(), Vec::new()));
+    assert_eq!((world.outcome("dns"), world.notices.len()), ("Retained".to_owned(), 0));
 }
 
 #[test]

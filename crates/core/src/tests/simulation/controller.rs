@@ -1,0 +1,325 @@
+//! The runtime in small: caches that may lag, timers, and passes that go forward one request at a time.
+//!
+//! An object gets a pass when its timer is due, or when a watch shows a change to something that its last pass read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use unmoor_api::keys;
+
+use super::oracle::{Breach, Oracle, Promise, Witness};
+use super::sabotage::Sabotage;
+use crate::tests::model::{CLUSTER, Refusal, World, answer_from};
+use crate::world::object::Meta;
+use crate::*;
+
+const RETRY: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Refused,
+    Conflict,
+    LostReply,
+}
+
+type Subject = (Kind, Key);
+
+struct Pass {
+    subject: Subject,
+    cluster: Option<Key>,
+    facts: Facts,
+    /// What is left of the current step.
+    queries: Vec<Query>,
+    writes: Vec<Write>,
+    conflicts: Vec<Write>,
+    reads: BTreeSet<Query>,
+    witness: Witness,
+}
+
+pub struct Controller {
+    pub world: World,
+    pub oracle: Oracle,
+    /// The kinds whose events are held back.
+    pub lagging: BTreeSet<Kind>,
+    /// It strikes after this many more requests.
+    pub fault: Option<(usize, Fault)>,
+    sabotage: Option<Sabotage>,
+    cache: BTreeMap<Subject, Object>,
+    memory: Memory,
+    queue: BTreeSet<Subject>,
+    resting: BTreeMap<Subject, (Option<Timestamp>, BTreeSet<Query>)>,
+    passes: Vec<Pass>,
+}
+
+fn concerns(query: &Query, object: &Object) -> bool {
+    match query {
+        Query::Get(kind, key) => *kind == object.kind() && key.name == object.name(),
+        Query::List(kind, scope) | Query::Recall(kind, scope) => {
+            *kind == object.kind() && scope.covers(object)
+        }
+        Query::Select(_) => object.kind() == Kind::Discovered,
+        _ => false,
+    }
+}
+
+impl Controller {
+    pub fn start(world: World, sabotage: Option<Sabotage>) -> Self {
+        let (oracle, lagging, cache, memory, queue, resting, passes) = Default::default();
+        let mut controller =
+            Self { world, oracle, lagging, fault: None, sabotage, cache, memory, queue, resting, passes };
+        controller.restart();
+        controller
+    }
+
+    /// The process dies wherever it is, and another starts.
+    pub fn restart(&mut self) {
+        if self.sabotage == Some(Sabotage::ForgetsTheClock) {
+            self.world.edit(Kind::Cluster, CLUSTER, json!({ "status": { "teardown": null } }));
+        }
+        (self.passes, self.resting, self.memory, self.lagging) = Default::default();
+        self.relist();
+    }
+
+    /// Every watch ends in 410 Gone, so the events that were held back are never seen.
+    pub fn relist(&mut self) {
+        self.world.events = Some(Vec::new());
+        self.cache =
+            self.world.objects.iter().map(|(slot, stored)| (slot.clone(), stored.object.clone())).collect();
+        self.queue = self.cache.keys().filter(|(kind, _)| RECONCILED.contains(kind)).cloned().collect();
+        self.memory
+            .glimpses
+            .retain(|name, glimpse| glimpse.complete || self.world.get(Kind::Release, name).is_some());
+        self.memory.probe = None;
+    }
+
+    /// Someone else has changed the world.
+    pub fn notice(&mut self) {
+        let past = (!self.passes.is_empty()).then(|| Rc::new(self.world.clone()));
+        self.passes.iter_mut().for_each(|pass| pass.witness.pasts.extend(past.clone()));
+        self.deliver();
+        let now = self.world.now;
+        self.queue.extend(
+            self.resting
+                .extract_if(.., |_, (due, _)| due.is_some_and(|due| due <= now))
+                .map(|(subject, _)| subject),
+        );
+    }
+
+    fn deliver(&mut self) {
+        let events = self.world.events.take().unwrap_or_default();
+        let (late, due): (Vec<_>, Vec<_>) =
+            events.into_iter().partition(|(object, _)| self.lagging.contains(&object.kind()));
+        self.world.events = Some(late);
+        for (object, is_gone) in due {
+            let slot = (object.kind(), object.key());
+            let before = if is_gone {
+                self.cache.remove(&slot)
+            } else {
+                self.cache.insert(slot.clone(), object.clone())
+            };
+            self.remember(before.as_ref(), &object, is_gone);
+            let readers = self.resting.iter().map(|(subject, (_, reads))| (subject, reads));
+            let readers = readers.chain(self.passes.iter().map(|pass| (&pass.subject, &pass.reads)));
+            let woken = readers.filter(|(_, reads)| reads.iter().any(|query| concerns(query, &object)));
+            self.queue.extend(
+                woken.map(|(subject, _)| subject.clone()).chain(RECONCILED.contains(&slot.0).then_some(slot)),
+            );
+        }
+    }
+
+    fn remember(&mut self, before: Option<&Object>, object: &Object, is_gone: bool) {
+        let (memory, name) = (&mut self.memory, object.name().to_owned());
+        if object.annotation(keys::DELETE_FOR_MOVE).is_some() {
+            memory.moves.insert(object.namespace().to_owned(), self.world.now);
+        }
+        match object.kind() {
+            Kind::Release => {
+                let glimpse = Glimpse::after(memory.glimpses.remove(&name), before, object, is_gone);
+                let has_plugin = self.cache.contains_key(&(Kind::Plugin, object.key()));
+                memory.glimpses.extend(glimpse.filter(|_| has_plugin).map(|glimpse| (name, glimpse)));
+            }
+            Kind::Plugin if is_gone => _ = memory.glimpses.remove(&name),
+            Kind::Origin(_) if is_gone => memory.deleted_origin = Some(object.clone()),
+            Kind::Cluster if is_gone || before.is_none() => {
+                (memory.deleted_origin, memory.probe) = (None, None)
+            }
+            Kind::Secret => {
+                memory.probe = None;
+                self.queue.insert((Kind::Cluster, Key::new(object.namespace(), CLUSTER)));
+            }
+            _ => {}
+        }
+    }
+
+    /// Starts the passes that can start. Only one at a time works on a cluster.
+    fn start_passes(&mut self) {
+        for subject in std::mem::take(&mut self.queue) {
+            let Some(cluster) = self.cache.get(&subject).map(Object::cluster) else {
+                self.resting.remove(&subject);
+                continue;
+            };
+            if self
+                .passes
+                .iter()
+                .any(|pass| pass.subject == subject || (cluster.is_some() && pass.cluster == cluster))
+            {
+                self.queue.insert(subject);
+                continue;
+            }
+            self.resting.remove(&subject);
+            let (facts, queries, writes, conflicts, reads, witness) = Default::default();
+            self.passes.push(Pass { subject, cluster, facts, queries, writes, conflicts, reads, witness });
+        }
+    }
+
+    /// Makes one request, of the pass that `choice` picks. Returns false if there is none to make.
+    pub fn request(&mut self, choice: usize) -> Result<bool, Breach> {
+        loop {
+            if self.passes.is_empty() || choice > 0 {
+                self.start_passes();
+            }
+            let Some(index) = choice.checked_rem(self.passes.len()) else { return Ok(false) };
+            let mut pass = self.passes.remove(index);
+            if let Some(rest) = self.advance(&mut pass)? {
+                let due = rest.until.into_iter().chain(rest.retry.then(|| self.world.now + RETRY)).min();
+                pass.reads.retain(
+                    |query| !matches!(query, Query::Select(selection) if !rest.watch.contains(selection)),
+                );
+                self.resting.insert(pass.subject, (due, pass.reads));
+                continue;
+            }
+            self.passes.insert(index, pass);
+            self.deliver();
+            return Ok(true);
+        }
+    }
+
+    /// Runs the controller and Flux until neither has anything to do at this time.
+    pub fn run(&mut self) -> Result<(), Breach> {
+        for _ in 0..5000 {
+            if !self.request(0)? {
+                let before = self.world.revision;
+                self.run_flux();
+                if self.world.revision == before {
+                    return Ok(());
+                }
+            }
+        }
+        Err(Breach(Promise::Bounded, "it does not settle".to_owned()))
+    }
+
+    pub fn run_flux(&mut self) {
+        self.world.run_flux();
+        self.notice();
+    }
+
+    fn strikes(&mut self) -> Option<Fault> {
+        let (countdown, fault) = self.fault.take()?;
+        self.fault = countdown.checked_sub(1).map(|countdown| (countdown, fault));
+        self.fault.is_none().then_some(fault)
+    }
+
+    fn start_over(&self, pass: &mut Pass, freshness: Freshness) {
+        pass.facts.start_over(freshness);
+        pass.witness.start_over(&self.world);
+    }
+
+    /// Takes steps until one has made a request, or the pass has come to rest.
+    fn advance(&mut self, pass: &mut Pass) -> Result<Option<Rest>, Breach> {
+        loop {
+            if let Some(query) = pass.queries.pop() {
+                let is_cached =
+                    pass.facts.freshness() == Freshness::Cached || matches!(query, Query::Recall(..));
+                self.read(pass, query, is_cached);
+                if is_cached { continue } else { return Ok(None) }
+            }
+            if let Some(write) = pass.writes.pop() {
+                return self.write(pass, write).map(|()| None);
+            }
+            for write in std::mem::take(&mut pass.conflicts) {
+                pass.facts.conflicted(&write);
+                self.start_over(pass, Freshness::Live);
+            }
+            pass.facts.memory = self.memory.clone();
+            match decide(pass.subject.0, &pass.subject.1, &pass.facts, &self.world.settings, self.world.now) {
+                Step::Rest(rest) => return Ok(Some(rest)),
+                Step::Confirm => self.start_over(pass, Freshness::Live),
+                Step::Observe(queries) => pass.queries = queries,
+                Step::Apply(writes) => pass.writes = writes,
+                Step::Contact(contact) => return self.contact(pass, &contact),
+            }
+        }
+    }
+
+    fn read(&mut self, pass: &mut Pass, query: Query, is_cached: bool) {
+        pass.reads.insert(query.clone());
+        let answer = if is_cached {
+            let of_kind =
+                |kind, _| Ok(self.cache.values().filter(|object| object.kind() == kind).cloned().collect());
+            answer_from(query, Freshness::Cached, of_kind).unwrap()
+        } else {
+            let failure = || "HTTP 500".to_owned();
+            let answer = match (query, self.strikes()) {
+                (Query::Select(selection), Some(_)) => Answer::Select(selection, Err(failure())),
+                (query, Some(_)) => answer_from(query, Freshness::Live, |_, _| Err(failure()))
+                    .unwrap_or_else(|query| self.world.answer(query, Freshness::Live)),
+                (query, None) => self.world.answer(query, Freshness::Live),
+            };
+            pass.witness.saw(&answer);
+            answer
+        };
+        pass.facts.learn(
+            self.sabotage
+                .into_iter()
+                .fold(answer, |answer, sabotage| sabotage.distort(pass.subject.0, answer)),
+        );
+    }
+
+    fn write(&mut self, pass: &mut Pass, write: Write) -> Result<(), Breach> {
+        let fault = self.strikes();
+        let taken = match fault {
+            Some(Fault::Refused) => Err(Refusal::Forbidden),
+            Some(Fault::Conflict) => Err(Refusal::Conflict),
+            _ => self.world.would_take(&write),
+        };
+        if taken.is_ok() {
+            self.oracle.check_write(&self.world, &pass.witness, pass.subject.0, &write)?;
+        }
+        match taken.and_then(|()| self.world.write(&write)) {
+            Ok(_) if fault.is_some() => pass.facts.refused(&write, "no answer in time"),
+            Ok(object) => {
+                pass.reads.insert(Query::Get(write.kind(), write.key().clone()));
+                pass.facts.wrote(&write, object)
+            }
+            Err(Refusal::Forbidden) => pass.facts.refused(&write, "forbidden"),
+            Err(Refusal::Conflict) => pass.conflicts.push(write),
+        }
+        self.world.notices.clear();
+        Ok(())
+    }
+
+    fn contact(&mut self, pass: &mut Pass, contact: &Contact) -> Result<Option<Rest>, Breach> {
+        let (permit, cluster) = (contact.permit(), (Kind::Cluster, contact.permit().cluster().clone()));
+        if permit.is_void(self.cache.get(&cluster).map(Object::metadata)) {
+            return Ok(Some(Rest::RETRY));
+        }
+        self.oracle.check_contact(&self.world, &pass.witness, contact)?;
+        let identity = self.world.identity;
+        self.world.identity = identity.filter(|_| self.strikes().is_none());
+        self.world.contact(contact, &mut pass.facts);
+        match (contact, self.sabotage) {
+            (Contact::Probe(_), _) => {
+                self.memory.probe = Some(ProbeRecord::new(permit, self.world.probe(), self.world.now, RETRY));
+                pass.witness.probed = self.world.identity;
+                self.queue.extend((pass.subject != cluster).then_some(cluster));
+            }
+            (Contact::Inspect(_, objects), Some(sabotage)) => sabotage.overlook(objects, &mut pass.facts),
+            _ => {}
+        }
+        self.world.identity = identity;
+        self.start_over(pass, Freshness::Cached);
+        Ok(None)
+    }
+}

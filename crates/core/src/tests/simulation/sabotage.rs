@@ -1,0 +1,64 @@
+//! Faults that are planted between the decisions and the world, to show that the simulation would notice.
+
+use serde_json::{Value, json};
+
+use crate::world::object::Meta;
+use crate::{Answer, Facts, Kind, Object, Read, RemoteObject};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sabotage {
+    HidesDeletedReleases,
+    HidesTheMark,
+    ForgetsTheClock,
+    TakesFailureForEmpty,
+    SeesNothingLeft,
+    IgnoresRetain,
+    OpensEveryGate,
+}
+
+impl Sabotage {
+    fn disguise(self, pass: Kind, object: Object) -> Object {
+        let (pointer, value) = match (self, object.kind()) {
+            (Self::HidesTheMark, Kind::Cluster) if pass == Kind::Plugin => {
+                ("/metadata/deletionTimestamp", Value::Null)
+            }
+            (Self::IgnoresRetain, Kind::Plugin) => ("/spec/deletionPolicy", json!("Uninstall")),
+            _ => return object,
+        };
+        let mut json = object.to_json();
+        crate::world::json::set(&mut json, pointer, &value);
+        Object::decode(object.kind(), json)
+    }
+
+    pub fn distort(self, pass: Kind, answer: Answer) -> Answer {
+        match (self, answer) {
+            (Self::HidesDeletedReleases, Answer::List(Kind::Release, scope, Ok(all))) => Answer::List(
+                Kind::Release,
+                scope,
+                Ok(all.into_iter().filter(|it| !it.is_terminating()).collect()),
+            ),
+            (Self::TakesFailureForEmpty, Answer::List(kind, scope, Err(_))) => {
+                Answer::List(kind, scope, Ok(Vec::new()))
+            }
+            (Self::OpensEveryGate, Answer::Select(selection, _))
+                if selection.name.as_deref() == Some("gate") =>
+            {
+                Answer::Select(selection, Ok(Vec::new()))
+            }
+            (_, Answer::Get(kind, key, Read::Present(object))) => {
+                Answer::Get(kind, key, Read::Present(self.disguise(pass, object)))
+            }
+            (_, Answer::List(kind, scope, Ok(all))) => {
+                Answer::List(kind, scope, Ok(all.into_iter().map(|it| self.disguise(pass, it)).collect()))
+            }
+            (_, answer) => answer,
+        }
+    }
+
+    pub fn overlook(self, objects: &[RemoteObject], facts: &mut Facts) {
+        objects
+            .iter()
+            .filter(|_| self == Self::SeesNothingLeft)
+            .for_each(|it| facts.inspected(it.clone(), Read::Absent));
+    }
+}
