@@ -8,7 +8,7 @@ use unmoor_e2e::fleet::Fleet;
 use crate::mentions;
 
 crate::scenarios! {
-    together: [the_samples_apply, a_bad_spec_is_refused_naming_the_field, what_would_make_flux_uninstall_is_immutable]
+    together: [each_limit_of_a_spec_is_enforced, the_samples_apply, a_bad_spec_is_refused_naming_the_field, what_would_make_flux_uninstall_is_immutable]
 }
 
 async fn the_samples_apply(fleet: &Fleet) -> Result<()> {
@@ -99,4 +99,44 @@ async fn what_would_make_flux_uninstall_is_immutable(fleet: &Fleet) -> Result<()
             json!({ "storageNamespace": fleet.namespace, "chart": { "repository": "https://example.org" } }),
         )
         .await
+}
+
+/// Each list, map and string of a spec that has a limit, as the path to it and a value just past that limit.
+fn past_each_limit(schema: &Value, wrap: &dyn Fn(Value) -> Value, found: &mut Vec<(Value, u64)>) {
+    let mut add = |limit: &str, value: &dyn Fn(usize) -> Value| {
+        found.extend(schema[limit].as_u64().map(|limit| (wrap(value(limit as usize + 1)), limit)));
+    };
+    add("maxLength", &|length| json!("a".repeat(length)));
+    add("maxItems", &|count| {
+        json!(vec![if schema["items"]["type"] == "object" { json!({}) } else { json!("a") }; count])
+    });
+    add("maxProperties", &|count| (0..count).map(|index| (format!("a{index}"), "a")).collect());
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        past_each_limit(field, &|value| wrap(json!({ name: value })), found);
+    }
+    if schema["items"].is_object() {
+        past_each_limit(&schema["items"], &|value| wrap(json!([value])), found);
+    }
+}
+
+async fn each_limit_of_a_spec_is_enforced(fleet: &Fleet) -> Result<()> {
+    use unmoor_e2e::api::{CLUSTER, CRD, PLUGIN, POLICY, PRESET};
+    for kind in [CLUSTER, PLUGIN, PRESET, POLICY] {
+        let crd = fleet.sandbox.management.objects(CRD, "").get(&kind.crd_name()).await?;
+        let (schema, mut cases) = (&crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], Vec::new());
+        past_each_limit(&schema["properties"]["spec"], &|value| value, &mut cases);
+        assert!(cases.len() > 5);
+        let objects =
+            fleet.sandbox.management.objects(kind, if kind == POLICY { "" } else { &fleet.namespace });
+        for (spec, limit) in cases {
+            let said = objects.create("large", json!({ "spec": spec })).await.unwrap_err().to_string();
+            assert!(
+                [format!("more than {limit}"), format!("at most {limit}")]
+                    .iter()
+                    .any(|words| said.contains(words)),
+                "{said}"
+            );
+        }
+    }
+    Ok(())
 }

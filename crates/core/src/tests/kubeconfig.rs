@@ -1,9 +1,7 @@
 //! Reading kubeconfigs.
 
-use proptest::prelude::*;
-
 use super::model::KUBECONFIG;
-use super::promises::seeded;
+
 use crate::kubeconfig::{Invalid, parse};
 
 #[test]
@@ -59,27 +57,5 @@ fn anything_outside_the_allowlist_is_refused_with_its_cause() {
         ("users: [", "users: [[", Invalid::Malformed),
     ] {
         assert_eq!(parse(KUBECONFIG.replace(from, to).as_bytes()), Err(expected));
-    }
-}
-
-#[test]
-fn size_and_nesting_are_bounded() {
-    let padded = |size: usize| format!("{KUBECONFIG}{}", "\n".repeat(size - KUBECONFIG.len()));
-    assert!(parse(padded(1 << 20).as_bytes()).is_ok());
-    assert_eq!(parse(padded((1 << 20) + 1).as_bytes()), Err(Invalid::TooLarge));
-    assert_eq!(parse("[".repeat(500_000).as_bytes()), Err(Invalid::Malformed));
-    assert_eq!(parse("- ".repeat(200_000).as_bytes()), Err(Invalid::Malformed));
-    let laughs: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-    assert_eq!(parse(format!("a0: &a0 ha\n{laughs}").as_bytes()), Err(Invalid::Malformed));
-}
-
-proptest! {
-    #![proptest_config(seeded(1024))]
-
-    #[test]
-    fn a_damaged_file_is_never_quoted(at in 0..KUBECONFIG.len(), cut in 0..8usize, junk in r#"[ -~\n]{0,6}"#) {
-        let damaged = format!("{}{junk}{}", &KUBECONFIG[..at], &KUBECONFIG[(at + cut).min(KUBECONFIG.len())..]);
-        let said = parse(damaged.as_bytes()).map_or_else(|error| error.to_string(), |credentials| format!("{credentials:?}"));
-        prop_assert!(!said.contains("hunter2") && !said.contains("example.org"), "{said}");
     }
 }

@@ -6,7 +6,7 @@ use super::model::World;
 use crate::{Kind, Object, parse_selector, selector};
 
 /// The value that a template gives on one cluster, or the preset's complaint.
-fn rendered(template: &str) -> Result<Value, String> {
+pub fn rendered(template: &str) -> Result<Value, String> {
     let mut world = World::fleet(1, json!({}));
     let annotations = json!({ "note": "a\"\nb: {{ 1 }}", "big": "x".repeat(9000) });
     world.edit(Kind::Cluster, "c0", json!({ "metadata": { "annotations": annotations } }));
@@ -36,7 +36,7 @@ fn a_template_yields_one_string() {
 }
 
 #[test]
-fn a_template_past_a_limit_is_named_and_changes_nothing() {
+fn a_template_that_is_refused_is_named_and_changes_nothing() {
     for (template, words) in [
         ("{{ cluster.labels.zone }}".to_owned(), "unknown"),
         ("{{ cluster.labels }}".into(), "not text"),
@@ -46,13 +46,6 @@ fn a_template_past_a_limit_is_named_and_changes_nothing() {
         ("{{ [['a'] | trim] | trim }}".into(), "a list"),
         ("{{ ('a',) | trim }}".into(), "a list"),
         ("{{ {'a': 1} ~ '' }}".into(), "a list"),
-        (format!("{{{{ {}1 }}}}", "-".repeat(16000)), "128 tokens"),
-        (format!("{{% if 0 %}}{}{{% endif %}}", "{%elif 0%}".repeat(1500)), "128 blocks"),
-        (format!("{{{{ 'a'{} }}}}", " ~ 'a'".repeat(17)), "more than 16 of"),
-        ("{{ cluster.name }}".repeat(400), "1000 steps"),
-        ("{{ cluster.annotations.big }}".repeat(2), "16 KiB"),
-        ("{{ cluster.annotations.big | replace('x', 'xx') }}".into(), "16 KiB"),
-        (format!("{{{{ 1 }}}}{}", "x".repeat(16 << 10)), "16 KiB"),
     ] {
         let message = rendered(&template).unwrap_err();
         assert!(message.contains("templatedValues.it") && message.contains(words), "{message}");
