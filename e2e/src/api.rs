@@ -106,12 +106,19 @@ impl Objects {
         Ok(listed.into_iter().map(|object| (object.metadata.uid, object.metadata.resource_version)).collect())
     }
 
+    fn whole(&self, name: &str, body: Value) -> Value {
+        merged(json!({ "apiVersion": self.kind.0, "kind": self.kind.1, "metadata": { "name": name } }), body)
+    }
+
     pub async fn create(&self, name: &str, body: Value) -> Result<Value> {
-        let object = merged(
-            json!({ "apiVersion": self.kind.0, "kind": self.kind.1, "metadata": { "name": name } }),
-            body,
-        );
-        Ok(json!(self.api.create(&PostParams::default(), &serde_json::from_value(object)?).await?))
+        let object = serde_json::from_value(self.whole(name, body))?;
+        Ok(json!(self.api.create(&PostParams::default(), &object).await?))
+    }
+
+    /// Creates the object, or sets these fields in it.
+    pub async fn apply(&self, name: &str, body: Value) -> Result<Value> {
+        let patch = Patch::Apply(self.whole(name, body));
+        Ok(json!(self.api.patch(name, &PatchParams::apply("sandbox").force(), &patch).await?))
     }
 
     /// A merge patch.

@@ -5,5 +5,6 @@
 pub mod api;
 pub mod demo;
 pub mod fleet;
+pub mod promises;
 pub mod sandbox;
 pub mod stand_in;

@@ -54,6 +54,6 @@ impl Cluster {
 
     /// How many requests of unmoor and Flux the audit log holds, and how many connections they opened.
     pub fn contacts(&self) -> Result<(usize, usize)> {
-        Ok((self.plane.audit()?.len(), self.wire.connections()))
+        Ok((self.plane.log.mark()?, self.wire.connections()))
     }
 }

@@ -1,10 +1,11 @@
-//! What ends every scenario: everything is deleted, and live reads show that it went.
+//! What ends every scenario: everything is deleted, live reads show that it went, and the promises are checked.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Fleet, origin};
 use crate::api::{self, condition, name_of, text};
+use crate::promises::Record;
 use crate::sandbox::charts::PASSWORD;
 
 /// How every certificate and key in a kubeconfig starts.
@@ -52,7 +53,9 @@ impl Fleet {
         if policies.exists(&self.namespace).await? {
             policies.delete(&self.namespace).await?;
         }
-        self.witness.check().await?;
+        let mut record = Record::of(&self.namespace);
+        record.follow(&self.sandbox.management, &self.planes.lock().await)?;
+        record.check()?;
         self.check_that_reading_wrote_nothing()?;
         self.check_what_was_said(clusters).await?;
         for cluster in self.borrowed.lock().await.drain(..) {

@@ -22,7 +22,7 @@ pub use self::operator::Said;
 pub use self::report::{follow, outcomes, residue};
 use self::witness::Witness;
 use crate::api::{self, Kind, Objects, condition, items, merged, name_of, text};
-use crate::sandbox::{Sandbox, Wire};
+use crate::sandbox::{ControlPlane, Sandbox, Wire};
 
 pub struct Fleet {
     pub sandbox: Arc<Sandbox>,
@@ -34,6 +34,8 @@ pub struct Fleet {
     pub releases: Objects,
     pub secrets: Objects,
     borrowed: Mutex<Vec<Arc<Cluster>>>,
+    /// Those that are not given back are here too.
+    planes: Mutex<Vec<Arc<ControlPlane>>>,
     witness: Witness,
     audit_mark: usize,
 }
@@ -56,7 +58,8 @@ impl Fleet {
             releases: objects(api::RELEASE),
             secrets: objects(api::SECRET),
             borrowed: Mutex::default(),
-            audit_mark: sandbox.management.audit_mark()?,
+            planes: Mutex::default(),
+            audit_mark: sandbox.management.log.mark()?,
             witness: Witness::start(&objects(api::PLUGIN), &objects(api::RELEASE)).await,
         };
         story(&fleet).await?;
@@ -69,7 +72,7 @@ impl Fleet {
 
     /// The audited requests to the management cluster since this fleet began, in any namespace.
     pub fn audit(&self) -> Result<Vec<Value>> {
-        self.sandbox.management.audit_since(self.audit_mark)
+        self.sandbox.management.log.since(self.audit_mark)
     }
 
     pub fn reports(&self) -> Objects {
@@ -80,6 +83,7 @@ impl Fleet {
     pub async fn workload(&self, name: &str) -> Result<Arc<Cluster>> {
         let plane = self.sandbox.borrow_workload().await?;
         let wire = Wire::to(plane.port).await?;
+        self.planes.lock().await.push(Arc::clone(&plane));
         let cluster =
             Arc::new(Cluster { name: name.to_owned(), namespace: self.namespace.clone(), plane, wire });
         self.borrowed.lock().await.push(Arc::clone(&cluster));
@@ -183,13 +187,7 @@ impl Fleet {
 
     /// Strips a terminating Plugin's finalizer, as a person in a hurry does.
     pub async fn strip(&self, plugin: &str) -> Result<()> {
-        self.excuse(&self.plugins.set_finalizers(plugin, &[]).await?);
-        Ok(())
-    }
-
-    /// Allows this Plugin to go before its HelmRelease.
-    pub fn excuse(&self, plugin: &Value) {
-        self.witness.excuse(plugin);
+        self.plugins.set_finalizers(plugin, &[]).await.map(drop)
     }
 
     pub async fn edit(&self, plugin: &str, spec: Value) -> Result<()> {

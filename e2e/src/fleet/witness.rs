@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures::StreamExt;
 use kube::api::DynamicObject;
 use kube_runtime::watcher::{Config, Event};
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::api::{self, Kind, Objects, condition, eventually, name_of};
+use crate::api::{self, Kind, Objects, eventually, name_of};
 
 #[derive(Clone)]
 struct State {
@@ -23,8 +23,6 @@ struct State {
 
 pub(super) struct Witness {
     history: Arc<Mutex<Vec<State>>>,
-    /// The UIDs of Plugins that the scenario itself let go.
-    excused: Mutex<Vec<Value>>,
     _watches: Vec<AbortOnDropHandle<()>>,
 }
 
@@ -64,11 +62,7 @@ impl Witness {
                 async {}
             }))));
         }
-        Self { history, excused: Mutex::default(), _watches: watches }
-    }
-
-    pub fn excuse(&self, plugin: &Value) {
-        self.excused.lock().unwrap_or_else(PoisonError::into_inner).push(plugin["metadata"]["uid"].clone());
+        Self { history, _watches: watches }
     }
 
     fn history(&self, kind: Kind) -> Vec<State> {
@@ -94,43 +88,5 @@ impl Witness {
         };
         eventually(&format!("a state of {} {name}", kind.1), async || Ok(find().is_some())).await?;
         find().map(|state| state.at).context("the state is lost")
-    }
-
-    /// Checks what must hold at every moment, once everything has been seen to go.
-    pub async fn check(&self) -> Result<()> {
-        let has_seen_the_end = |kind| {
-            let history = self.history(kind);
-            let uid = |state: &State| state.object["metadata"]["uid"].to_string();
-            let gone: BTreeSet<String> = history.iter().filter(|state| state.gone).map(uid).collect();
-            history.iter().all(|state| gone.contains(&uid(state)))
-        };
-        eventually("the watches to catch up", async || {
-            Ok(has_seen_the_end(api::PLUGIN) && has_seen_the_end(api::RELEASE))
-        })
-        .await?;
-
-        let releases = self.history(api::RELEASE);
-        for State { object: plugin, gone, at, .. } in self.history(api::PLUGIN) {
-            let name = name_of(&plugin);
-            let is_true = |type_| condition(&plugin, type_)["status"] == "True";
-            let waits = [is_true("UninstallPending"), is_true("UninstallFailed")];
-            ensure!(waits != [true, true], "Plugin {name} was pending and failed at once");
-            ensure!(
-                !(waits.contains(&true) && is_true("Ready")),
-                "Plugin {name} was Ready during its removal"
-            );
-
-            let is_excused = self
-                .excused
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .contains(&plugin["metadata"]["uid"]);
-            let release =
-                releases.iter().rfind(|release| release.at < at && name_of(&release.object) == name);
-            let has_release = release
-                .is_some_and(|r| !r.gone && r.object["metadata"]["labels"]["unmoor.dev/plugin"] == name);
-            ensure!(!(gone && has_release && !is_excused), "Plugin {name} went before its HelmRelease");
-        }
-        Ok(())
     }
 }

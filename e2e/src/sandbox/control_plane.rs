@@ -9,41 +9,39 @@ use kube::Client;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
+use super::audit::{self, AuditLog};
 use super::pki::Pki;
 use super::process::{self, Group, Process, free_port, http_get, tool};
 use crate::api::{self, Kind, Objects};
-
-/// A request is logged as it arrives, so one that hangs or is cancelled still counts. Only its end shows
-/// whom it impersonated, which the controller does to look for a release's ConfigMap.
-const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [ResponseStarted]
-rules:
-  - level: Metadata
-    users: ['system:serviceaccount:unmoor-system:unmoor']
-    verbs: [get]
-    resources: [{resources: [configmaps]}]
-    omitStages: [RequestReceived]
-  - {level: Metadata, omitStages: [ResponseComplete], users: [reader, fleet, fleet-renewed]}
-  - {level: Metadata, omitStages: [ResponseComplete], userGroups: ['system:serviceaccounts']}
-";
 
 /// What every control plane stands on.
 pub struct Ground {
     pub pki: Pki,
     etcd_port: u16,
-    _etcd: Process,
+    peer_port: u16,
+    etcd: Mutex<Option<Process>>,
     pub group: Group,
 }
 
 impl Ground {
     pub async fn start(directory: PathBuf) -> Result<Arc<Self>> {
         let pki = Pki::write(&directory)?;
-        fs::write(directory.join("audit-policy.yaml"), AUDIT_POLICY)?;
-        let (group, etcd_port) = (Group::new(directory)?, free_port()?);
-        let (clients, peers) =
-            (format!("http://127.0.0.1:{etcd_port}"), format!("http://127.0.0.1:{}", free_port()?));
-        let mut etcd = group.spawn(
+        fs::write(directory.join("audit-policy.yaml"), audit::POLICY)?;
+        let (group, etcd_port, peer_port) = (Group::new(directory)?, free_port()?, free_port()?);
+        let ground = Self { pki, etcd_port, peer_port, etcd: Mutex::default(), group };
+        ground.start_etcd().await?;
+        Ok(Arc::new(ground))
+    }
+
+    /// Stops etcd if it runs, and starts it.
+    pub async fn start_etcd(&self) -> Result<()> {
+        let mut running = self.etcd.lock().await;
+        if let Some(etcd) = running.take() {
+            etcd.terminate().await?;
+        }
+        let [clients, peers] =
+            [self.etcd_port, self.peer_port].map(|port| format!("http://127.0.0.1:{port}"));
+        let mut etcd = self.group.spawn(
             "etcd",
             tool("etcd")?.args([
                 "--data-dir=etcd",
@@ -57,16 +55,18 @@ impl Ground {
                 "--experimental-watch-progress-notify-interval=500ms",
             ]),
         )?;
-        etcd.until_ready(async || http_get(etcd_port, "/health").await.is_ok()).await?;
-        Ok(Arc::new(Self { pki, etcd_port, _etcd: etcd, group }))
+        etcd.until_ready(async || http_get(self.etcd_port, "/health").await.is_ok()).await?;
+        *running = Some(etcd);
+        Ok(())
     }
 }
 
 pub struct ControlPlane {
     pub name: String,
     pub port: u16,
-    /// An administrator's client, whose requests are not audited.
+    /// An administrator's client, whose reads are not audited.
     pub client: Client,
+    pub log: AuditLog,
     running: Mutex<Option<[Process; 2]>>,
     ground: Arc<Ground>,
 }
@@ -79,6 +79,7 @@ impl ControlPlane {
             name: name.to_owned(),
             port,
             client,
+            log: AuditLog::at(ground.group.directory.join(format!("{name}-audit.log"))),
             running: Mutex::default(),
             ground: Arc::clone(ground),
         };
@@ -110,10 +111,15 @@ impl ControlPlane {
                 "--client-ca-file=ca.crt",
                 "--token-auth-file=tokens.csv",
                 "--authorization-mode=RBAC",
+                "--enable-priority-and-fairness=false",
+                "--max-requests-inflight=2000",
+                "--max-mutating-requests-inflight=2000",
                 "--service-account-issuer=https://sandbox.invalid",
                 "--service-account-key-file=accounts.pub",
                 "--service-account-signing-key-file=accounts.key",
                 "--service-cluster-ip-range=10.96.0.0/24",
+                // A workload cluster is hardly watched, and its caches would cost more than its requests.
+                &format!("--watch-cache={}", name == "management"),
             ]),
         )?;
         let is_ready = async || {
@@ -166,23 +172,7 @@ impl ControlPlane {
 
     /// Every request that unmoor, a ServiceAccount or, on a workload cluster, Flux has made, oldest first.
     pub fn audit(&self) -> Result<Vec<Value>> {
-        self.audit_since(0)
-    }
-
-    fn audit_log(&self) -> PathBuf {
-        self.ground.group.directory.join(format!("{}-audit.log", self.name))
-    }
-
-    /// Where the audit log ends now.
-    pub fn audit_mark(&self) -> Result<usize> {
-        Ok(fs::read(self.audit_log())?.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1))
-    }
-
-    pub fn audit_since(&self, mark: usize) -> Result<Vec<Value>> {
-        let log = String::from_utf8(fs::read(self.audit_log())?.split_off(mark))?;
-        // The last line may still be being written.
-        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        Ok(whole_lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+        self.log.since(0)
     }
 }
 

@@ -1,10 +1,11 @@
 //! Clusters that stay: probes, credentials, identity and parking.
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, condition, merged};
+use unmoor_e2e::api::{self, Kind, merged};
 use unmoor_e2e::fleet::Fleet;
-use unmoor_e2e::sandbox::{Traffic, Wire};
+use unmoor_e2e::sandbox::{Installer, Traffic, Wire};
 
 use crate::mentions;
 
@@ -16,8 +17,8 @@ crate::scenarios! {
         another_cluster_is_parked_until_its_owner_accepts_it,
         an_ordinary_kubeconfig_works_however_it_was_saved,
         a_kubeconfig_that_is_not_allowed_is_refused_unread,
-        clusters_that_hang_stall_no_other,
-    ]
+        ],
+    alone: [case_24_dead_clusters_are_parked_while_a_healthy_one_is_served]
 }
 
 async fn a_cluster_shows_its_version_nodes_and_plugins(fleet: &Fleet) -> Result<()> {
@@ -164,29 +165,37 @@ async fn a_kubeconfig_that_is_not_allowed_is_refused_unread(fleet: &Fleet) -> Re
     Ok(())
 }
 
-async fn clusters_that_hang_stall_no_other(fleet: &Fleet) -> Result<()> {
-    const HUNG: usize = 20;
-    let cluster = fleet.workload("edge").await?;
+async fn case_24_dead_clusters_are_parked_while_a_healthy_one_is_served(fleet: &Fleet) -> Result<()> {
+    const DEAD: usize = 20;
+    fleet.sandbox.start_flux(Installer::Nothing).await?;
+    let cluster = fleet.cluster("edge", json!({})).await?;
     let void = Wire::to(cluster.plane.port).await?;
-    void.set(Traffic::Swallow);
-    fleet.set_kubeconfig("edge", fleet.kubeconfig(&cluster, "fleet")).await?;
     fleet.set_kubeconfig("void", fleet.sandbox.pki().kubeconfig(void.port, "fleet")).await?;
-    let names: Vec<String> = (0..HUNG).map(|index| format!("hung-{index}")).collect();
-    let spec = json!({ "kubeConfig": { "secretRef": { "name": "void-kubeconfig" } } });
-    futures::future::try_join_all(names.iter().map(|name| fleet.register(name, spec.clone()))).await?;
-    api::eventually("every probe to hang", async || Ok(void.connections() >= HUNG)).await?;
+    let names: Vec<String> = (0..DEAD).map(|index| format!("hung-{index}")).collect();
+    let install = async |name: &String| {
+        fleet.register(name, json!({ "kubeConfig": { "secretRef": { "name": "void-kubeconfig" } } })).await?;
+        fleet.install(name, name, json!({})).await
+    };
+    try_join_all(names.iter().map(install)).await?;
 
-    fleet.register("edge", json!({})).await?;
+    void.set(Traffic::Swallow);
+    try_join_all(names.iter().map(|name| fleet.edit_cluster(name, json!({ "probeInterval": "1s" })))).await?;
     // Deleting a cluster cancels its probe, so its teardown does not wait for that either.
     fleet.clusters.delete("hung-0").await?;
-    tokio::try_join!(fleet.connected("edge"), fleet.clusters.until_gone("hung-0"))?;
-    let clusters = fleet.clusters.list("").await?;
-    let still_hanging = clusters.iter().filter(|cluster| condition(cluster, "Reachable").is_null()).count();
-    assert!(still_hanging > 8, "only {still_hanging} probes still hung, which the workers could have held");
+    fleet.add("dns", "edge", json!({})).await?;
+    tokio::try_join!(fleet.installed("dns"), fleet.clusters.until_gone("hung-0"))?;
+    let is_hanging =
+        |cluster: &&Value| cluster["status"]["observedGeneration"] != cluster["metadata"]["generation"];
+    let hanging = fleet.clusters.list("").await?.iter().filter(is_hanging).count();
+    assert!(hanging > 8, "only {hanging} probes still hung, which the workers could have held");
 
     mentions(
         &fleet.clusters.until_condition("hung-1", "Reachable", false, "ClusterUnreachable").await?,
         &["no answer in time"],
     );
+    try_join_all(names[1..].iter().map(|name| fleet.not_ready(name, "Parked"))).await?;
+    let suspended =
+        fleet.releases.list("").await?.iter().filter(|release| release["spec"]["suspend"] == true).count();
+    assert_eq!(suspended, DEAD - 1);
     Ok(())
 }

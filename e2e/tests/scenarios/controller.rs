@@ -100,7 +100,7 @@ async fn an_uninstall_is_finished_after_a_restart(fleet: &Fleet) -> Result<()> {
 }
 
 async fn twenty_plugins_go_clean_with_flux_stopped(fleet: &Fleet) -> Result<()> {
-    fleet.sandbox.start_flux(true).await?;
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Nothing).await?;
     let cluster = fleet.cluster("edge", json!({ "deletionPolicy": "Destroy" })).await?;
     fleet.install_many("edge", 20).await?;
     mentions(
@@ -120,7 +120,7 @@ async fn twenty_plugins_go_clean_with_flux_stopped(fleet: &Fleet) -> Result<()> 
     assert_eq!(outcomes(&report).iter().filter(|outcome| outcome.ends_with("=Skipped")).count(), 20);
     assert_eq!(cluster.contacts()?, before);
     // A chart source has a finalizer of source-controller's.
-    fleet.sandbox.start_flux(false).await
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await
 }
 
 async fn it_serves_its_endpoints_and_stops_on_sigterm(fleet: &Fleet) -> Result<()> {

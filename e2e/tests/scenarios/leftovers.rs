@@ -116,7 +116,7 @@ async fn a_release_that_flux_forgot_is_incomplete(fleet: &Fleet) -> Result<()> {
         .await?;
     fleet.plugins.delete("dns").await?;
     fleet.failing("dns", "Timeout").await?;
-    fleet.sandbox.start_flux(false).await?;
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await?;
 
     fleet.removed("dns", "Incomplete").await?;
     assert_eq!(residue(&fleet.report("dns", "Residue").await?)[0], "Release/dns=Present");

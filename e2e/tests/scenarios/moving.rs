@@ -66,7 +66,6 @@ async fn case_22_a_move_uninstalls_nothing_and_runs_no_step(fleet: &Fleet) -> Re
     ] {
         let before = fleet.settle(&cluster).await?;
         origins.patch("edge", json!({ "spec": { "paused": true } })).await?;
-        fleet.excuse(&fleet.plugins.get("dns-edge").await?);
         let moved = copy(fleet, &order).await?;
         for (kind, object) in &moved {
             let (objects, name) = (fleet.objects(*kind), name_of(object));

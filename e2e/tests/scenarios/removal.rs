@@ -220,7 +220,7 @@ async fn an_old_failure_is_not_taken_for_a_new_one(fleet: &Fleet) -> Result<()> 
     };
     fleet.plugins.until("dns", "wait for Flux", says_so).await?;
 
-    fleet.sandbox.start_flux(false).await?;
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await?;
     fleet.removed("dns", "Uninstalled").await?;
     assert_eq!(fleet.failures_of("dns"), Vec::<String>::new());
     cluster.lacks("dns").await

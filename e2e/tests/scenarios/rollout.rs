@@ -56,7 +56,7 @@ async fn a_rollout_takes_turns_and_stops_at_a_failure(fleet: &Fleet) -> Result<(
 /// `CLUSTERS` sets its size. Helm is skipped, and all the clusters are one API server.
 async fn a_label_change_in_a_large_fleet_writes_only_that_clusters_objects(fleet: &Fleet) -> Result<()> {
     let size: usize = std::env::var("CLUSTERS").map_or(Ok(12), |size| size.parse())?;
-    fleet.sandbox.start_flux(true).await?;
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Nothing).await?;
     let cluster = fleet.workload("shared").await?;
     fleet.set_kubeconfig("shared", fleet.kubeconfig(&cluster, "fleet")).await?;
     let register = async |number| {

@@ -83,7 +83,7 @@ async fn when_flux_wins_the_race_the_report_says_so(fleet: &Fleet) -> Result<()>
     mentions(&report["status"]["plugins"].to_string(), &["Flux may have uninstalled it"]);
     cluster.lacks("addon-1").await?;
     cluster.has("addon-2").await?;
-    fleet.sandbox.start_flux(false).await
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await
 }
 
 async fn deleting_fluxs_crd_suspends_the_helm_releases(fleet: &Fleet) -> Result<()> {
@@ -94,13 +94,13 @@ async fn deleting_fluxs_crd_suspends_the_helm_releases(fleet: &Fleet) -> Result<
         (fleet.sandbox.management.objects(api::CRD, ""), "helmreleases.helm.toolkit.fluxcd.io");
     crds.delete(name).await?;
     fleet.until_suspended("dns", true).await?;
-    fleet.sandbox.start_flux(false).await?;
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await?;
     crds.until_gone(name).await?;
     mentions(&fleet.not_ready("dns", "RequestFailed").await?, &["cannot create HelmRelease"]);
     cluster.has("dns").await?;
 
     fleet.sandbox.install().await?;
-    fleet.sandbox.start_flux(false).await?;
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await?;
     fleet.installed("dns").await
 }
 

@@ -75,7 +75,6 @@ async fn disengage_leaves_every_addon_to_plain_flux(fleet: &Fleet) -> Result<()>
 
     fleet.sandbox.terminate_controller().await?;
     fleet.clusters.delete("leaving").await?;
-    fleet.plugins.list("").await?.iter().for_each(|plugin| fleet.excuse(plugin));
     fleet.unmoor("disengage").await?.exits(2)?;
     pin("disengage", &fleet.unmoor("disengage --yes").await?);
     fleet.clusters.until_gone("leaving").await?;

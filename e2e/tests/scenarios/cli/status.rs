@@ -156,12 +156,13 @@ async fn status_makes_the_same_requests_for_any_fleet(fleet: &Fleet) -> Result<(
     let size: usize = std::env::var("CLUSTERS").map_or(Ok(3), |size| size.parse())?;
     fleet.sandbox.kill_controller().await?;
     let requests = async || -> Result<Vec<String>> {
-        let mark = fleet.sandbox.management.audit_mark()?;
+        let mark = fleet.sandbox.management.log.mark()?;
         fleet.unmoor("status -A").await?.exits(0)?;
         let mut paths: Vec<String> = fleet
             .sandbox
             .management
-            .audit_since(mark)?
+            .log
+            .since(mark)?
             .iter()
             .filter(|it| it["user"]["username"] == "reader")
             .map(|it| it["requestURI"].to_string())

@@ -166,6 +166,6 @@ async fn why_notices_that_flux_or_the_controller_is_silent(fleet: &Fleet) -> Res
     pin("why-WaitingForFlux", &said);
     fleet.paste(said.command()?).await?;
     fleet.sandbox.start_controller(&[]).await?;
-    fleet.sandbox.start_flux(false).await?;
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await?;
     fleet.removed("patient", "Abandoned").await.map(drop)
 }

@@ -136,7 +136,6 @@ async fn case_07_an_upgrade_and_an_uninstall_leave_every_addon_running(fleet: &F
     for objects in [&fleet.clusters, &fleet.presets, &fleet.plugins, &fleet.releases] {
         assert_eq!(objects.list("").await?.iter().filter(|object| !is_terminating(object)).count(), 1);
     }
-    fleet.excuse(&fleet.plugins.get("dns-edge").await?);
     fleet.paste(fleet.unmoor("disengage --yes").await?.exits(0)?.command()?).await?;
     let crds = sandbox.management.objects(api::CRD, "").list("app.kubernetes.io/part-of=unmoor").await?;
     let release = fleet.releases.get("dns-edge").await?;

@@ -1,0 +1,110 @@
+//! Whatever leads to an uninstall goes back to a person's deletion, or to a settled loss of a match.
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::{Deed, Record, cluster_of, is_moving, label, may_leave_by, time};
+use crate::api::{self, is_terminating, items, text};
+
+pub(super) fn has_a_cause(record: &Record, deed: &Deed) -> Result<()> {
+    let (before, after, name) = (deed.before, &deed.request.answer, deed.name());
+    if before.is_null() {
+        return Ok(());
+    }
+    if deed.request.target.resource == api::RELEASE.2 && label(before, "plugin") == name {
+        let is_armed = |release: &Value| is_terminating(release) && release["spec"]["suspend"] != true;
+        if is_armed(after) && !is_armed(before) {
+            return uninstall_is_wanted(record, deed);
+        }
+        let is_kept = |field: &&str| after["spec"].is_null() || before["spec"][field] == after["spec"][field];
+        let placement = ["releaseName", "targetNamespace", "storageNamespace"];
+        ensure!(placement.iter().all(is_kept), "HelmRelease {name} was moved, which makes Flux uninstall");
+    } else if deed.is("delete", api::PLUGIN) {
+        let is_leaving = |cluster: &Value| cluster.is_null() || is_terminating(cluster);
+        ensure!(
+            record.maybe(api::CLUSTER, cluster_of(before), deed.span, is_leaving)
+                || preset_lets_go(record, deed),
+            "nobody asked for Plugin {name} to be deleted"
+        );
+    } else if deed.is("delete", api::CLUSTER) {
+        let namespace = [api::NAMESPACE.2, "", &record.namespace];
+        ensure!(
+            before["status"]["clusterRef"]["cause"].is_string()
+                || record.management.maybe(namespace, deed.span, is_terminating),
+            "nobody asked for WorkloadCluster {name} to be deleted"
+        );
+    }
+    Ok(())
+}
+
+fn uninstall_is_wanted(record: &Record, deed: &Deed) -> Result<()> {
+    let (name, span) = (deed.name(), deed.span);
+    let is_wanted_gone = |plugin: &Value| {
+        let allows = |cluster: &Value| match cluster {
+            Value::Null => false,
+            _ if !is_terminating(cluster) => cluster["spec"]["suspend"] != true,
+            _ if is_moving(cluster) => false,
+            _ => {
+                plugin["spec"]["target"] == "Management"
+                    || may_leave_by(cluster, "Offboard")
+                    || (may_leave_by(cluster, "Destroy") && plugin["spec"]["onClusterDestroy"] == "Uninstall")
+            }
+        };
+        is_terminating(plugin)
+            && !is_moving(plugin)
+            && plugin["spec"]["deletionPolicy"] != "Retain"
+            && record.maybe(api::CLUSTER, cluster_of(plugin), span, allows)
+    };
+    ensure!(
+        record.maybe(api::PLUGIN, name, span, is_wanted_gone),
+        "nobody asked for {name} to be uninstalled"
+    );
+    let born = time(&deed.before["metadata"]["creationTimestamp"]);
+    let removes_unmoor = |request: &super::Request| {
+        request.target.resource == api::CRD.2
+            && request.target.name.ends_with(".unmoor.dev")
+            && request.succeeded()
+            // The HelmRelease's own time is in whole seconds.
+            && born.is_some_and(|born| born.as_second() < request.received.as_second())
+            && request.answered() < Some(span.from)
+    };
+    ensure!(
+        !record.management.requests.iter().any(removes_unmoor),
+        "{name} was uninstalled while unmoor was being removed"
+    );
+    Ok(())
+}
+
+fn preset_lets_go(record: &Record, deed: &Deed) -> bool {
+    let plugin = deed.before;
+    let lets_go = |preset: &Value| {
+        let is_cleared =
+            |loss: &Value| loss["uid"] == plugin["metadata"]["uid"] && loss["state"] == "Cleared";
+        let is_lost = |cluster: &Value| {
+            preset["metadata"]["namespace"] != *record.namespace
+                || !selects(&preset["spec"]["clusterSelector"], cluster)
+        };
+        (is_terminating(preset) && !is_moving(preset))
+            || (items(&preset["status"]["removal"]["pending"]).iter().any(is_cleared)
+                && record.maybe(api::CLUSTER, cluster_of(plugin), deed.span, is_lost))
+    };
+    record.management.maybe(
+        [api::PRESET.2, label(plugin, "preset-namespace"), label(plugin, "preset")],
+        deed.span,
+        lets_go,
+    )
+}
+
+fn selects(selector: &Value, object: &Value) -> bool {
+    let labels = &object["metadata"]["labels"];
+    let meets = |wanted: &Value| {
+        let value = &labels[text(&wanted["key"])];
+        match text(&wanted["operator"]) {
+            "In" => items(&wanted["values"]).contains(value),
+            "NotIn" => !items(&wanted["values"]).contains(value),
+            operator => value.is_string() == (operator == "Exists"),
+        }
+    };
+    selector["matchLabels"].as_object().into_iter().flatten().all(|(key, value)| labels[key] == *value)
+        && items(&selector["matchExpressions"]).iter().all(meets)
+}

@@ -1,0 +1,78 @@
+//! A Plugin outlives its HelmRelease, and nothing is removed on a read that failed or was never made.
+
+use anyhow::{Result, ensure};
+use serde_json::Value;
+
+use super::history::{Life, Span};
+use super::request::Request;
+use super::{Deed, FINALIZER, Record, cluster_of, label, time};
+use crate::api::{self, condition};
+
+fn lets_a_plugin_go(deed: &Deed) -> bool {
+    deed.is("patch", api::PLUGIN) && deed.removed_finalizers().contains(&FINALIZER)
+}
+
+pub(super) fn outlives_its_release(record: &Record, deed: &Deed) -> Result<()> {
+    let (plugin, name) = (deed.before, deed.name());
+    let created = |object: &Value| time(&object["metadata"]["creationTimestamp"]);
+    // An earlier Plugin of this name may have left one for another release.
+    let is_its_own = |release: &Value| {
+        label(release, "plugin") == name
+            && cluster_of(release) == cluster_of(plugin)
+            && (release["spec"]["releaseName"] == plugin["status"]["releaseName"]
+                || created(release) > created(plugin))
+    };
+    ensure!(
+        !(lets_a_plugin_go(deed) && record.surely(api::RELEASE, name, deed.span, is_its_own)),
+        "Plugin {name} went before its HelmRelease"
+    );
+    let shows =
+        |type_| deed.is("patch", api::PLUGIN) && condition(&deed.request.answer, type_)["status"] == "True";
+    ensure!(
+        ["Ready", "UninstallPending", "UninstallFailed"].into_iter().filter(|type_| shows(type_)).count()
+            <= 1,
+        "Plugin {name} shows two of Ready, UninstallPending and UninstallFailed"
+    );
+    Ok(())
+}
+
+pub(super) fn rests_on_answers(record: &Record, deed: &Deed) -> Result<()> {
+    let request = deed.request;
+    let is_destructive = request.verb == "delete" || !deed.removed_finalizers().is_empty();
+    ensure!(
+        !is_destructive
+            || request.target.namespace.is_empty()
+            || deed.beginning.is_some_and(|read| !is_of_an_earlier_pass(record, deed, read)),
+        "the pass removed something without a live read"
+    );
+    let is_confirmation = |read: &Request| {
+        read.verb == "list"
+            && read.target.resource == api::RELEASE.2
+            && read.user_agent == request.user_agent
+            && !read.uri.contains("resourceVersion=")
+            && (deed.span.from..request.received).contains(&read.received)
+            // The 404 is that of a kind whose CRD has gone.
+            && matches!(read.code(), Some(200 | 404) | None)
+    };
+    ensure!(
+        !lets_a_plugin_go(deed) || record.management.requests.iter().any(is_confirmation),
+        "no list had confirmed that HelmRelease {} is gone",
+        deed.name()
+    );
+    Ok(())
+}
+
+/// A pass that acts on somebody's deletion of its Plugin or cluster has read that object since.
+fn is_of_an_earlier_pass(record: &Record, deed: &Deed, read: &Request) -> bool {
+    let (history, subject) = (&record.management, &read.target);
+    let is_removal = [api::PLUGIN.2, api::CLUSTER.2].contains(&&*subject.resource)
+        && (deed.is("delete", api::RELEASE) || deed.removed_finalizers().contains(&FINALIZER));
+    let is_its_own = |deleted: Span| {
+        history.requests.iter().any(|it| it.received == deleted.from && it.user_agent == read.user_agent)
+    };
+    let came_between = |deleted: Span| {
+        read.answered().is_some_and(|answered| answered < deleted.from) && deleted.to < deed.request.received
+    };
+    let lives = history.named([&subject.resource, &subject.namespace, &subject.name]);
+    is_removal && lives.filter_map(Life::deleted).any(|deleted| came_between(deleted) && !is_its_own(deleted))
+}

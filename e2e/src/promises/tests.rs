@@ -1,0 +1,206 @@
+//! The checker objects to a made-up history that breaks one promise, and to no other.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::history::History;
+use super::request::Request;
+use super::{FINALIZER, Record};
+use crate::api::merged;
+
+const PLUGIN_PASS: &str = "unmoor/0 (Plugin fleet/dns)";
+const CLUSTER_PASS: &str = "unmoor/0 (WorkloadCluster fleet/edge)";
+const DELETED: &str = "2030-01-01T00:00:00Z";
+
+struct Script {
+    record: Record,
+    count: i64,
+}
+
+impl Script {
+    /// A cluster with the Plugin `dns` installed.
+    fn new() -> Self {
+        let mut script = Self { record: Record::of("fleet"), count: 0 };
+        script.record.workloads.push(History::default());
+        let held = json!({ "metadata": { "finalizers": [FINALIZER] }, "apiVersion": "unmoor.dev/v1alpha1" });
+        script.set(
+            "workloadclusters",
+            "edge",
+            merged(held.clone(), json!({ "spec": { "deletionPolicy": "Detach", "teardownTimeout": "1m" } })),
+        );
+        script.set(
+            "plugins",
+            "dns",
+            merged(held, json!({ "spec": { "clusterName": "edge" }, "status": { "releaseName": "dns" } })),
+        );
+        let labels = json!({ "unmoor.dev/plugin": "dns", "unmoor.dev/cluster": "edge" });
+        script.set(
+            "helmreleases",
+            "dns",
+            json!({
+                "metadata": { "labels": labels, "finalizers": ["finalizers.fluxcd.io", "example.org/other"] },
+                "spec": { "releaseName": "dns", "kubeConfig": {} },
+                "status": { "inventory": { "entries": [{ "id": "fleet_dns__ConfigMap" }] } },
+            }),
+        );
+        let made = script.request(
+            "helm",
+            "create",
+            "configmaps",
+            "dns",
+            Value::Null,
+            json!({ "metadata": { "name": "dns", "namespace": "fleet" } }),
+        );
+        script.record.workloads[0].add(made);
+        script
+    }
+
+    fn request(
+        &mut self,
+        agent: &str,
+        verb: &str,
+        resource: &str,
+        name: &str,
+        sent: Value,
+        answer: Value,
+    ) -> Request {
+        self.count += 1;
+        let received = DELETED.parse::<Timestamp>().unwrap() + SignedDuration::from_secs(self.count * 3);
+        let line = json!({
+            "auditID": self.count.to_string(), "stage": "ResponseComplete", "verb": verb, "userAgent": agent,
+            "objectRef": { "resource": resource, "namespace": "fleet", "name": name },
+            "requestReceivedTimestamp": received, "stageTimestamp": received + SignedDuration::from_millis(1),
+            "responseStatus": { "code": 200 }, "requestObject": sent, "responseObject": answer,
+        });
+        Request::parse(&line.to_string()).unwrap()
+    }
+
+    fn read(&mut self, agent: &str, verb: &str, resource: &str, name: &str) {
+        let read = self.request(agent, verb, resource, name, Value::Null, Value::Null);
+        self.record.management.add(read);
+    }
+
+    fn write(&mut self, agent: &str, resource: &str, name: &str, patch: Value, is_guarded: bool) {
+        let old = self
+            .record
+            .management
+            .named([resource, "fleet", name])
+            .next()
+            .map_or(json!({}), |life| life.latest().clone());
+        let mut sent =
+            vec![json!({ "path": "/metadata/finalizers", "value": patch["metadata"]["finalizers"] })];
+        let guard = |field| json!({ "path": format!("/metadata/{field}"), "value": old["metadata"][field] });
+        sent.extend(["uid", "resourceVersion"].map(guard).into_iter().filter(|_| is_guarded));
+        let metadata = json!({ "name": name, "namespace": "fleet", "uid": name, "resourceVersion": self.count.to_string() });
+        let write = self.request(
+            agent,
+            "patch",
+            resource,
+            name,
+            json!(sent),
+            merged(merged(old, patch), json!({ "metadata": metadata })),
+        );
+        self.record.management.add(write);
+    }
+
+    /// A person's edit.
+    fn set(&mut self, resource: &str, name: &str, patch: Value) {
+        self.write("kubectl", resource, name, patch, false);
+    }
+
+    fn in_a_pass(&mut self, resource: &str, patch: Value) {
+        self.read(PLUGIN_PASS, "get", "plugins", "dns");
+        self.read(PLUGIN_PASS, "list", "helmreleases", "");
+        self.write(PLUGIN_PASS, resource, "dns", patch, true);
+    }
+}
+
+fn deleted() -> Value {
+    json!({ "metadata": { "deletionTimestamp": DELETED } })
+}
+
+fn gone() -> Value {
+    json!({ "metadata": { "deletionTimestamp": DELETED, "finalizers": [] } })
+}
+
+fn clock(since: &str) -> Value {
+    json!({ "status": { "teardown": { "mode": "Detach", "since": since } } })
+}
+
+#[test]
+fn each_breach_is_named_by_its_promise() {
+    let stories: [(&str, fn(&mut Script)); 13] = [
+        ("", |it| {
+            it.set("plugins", "dns", deleted());
+            it.in_a_pass("helmreleases", deleted());
+            it.set("helmreleases", "dns", gone());
+            it.in_a_pass("plugins", gone());
+        }),
+        ("Held", |it| it.in_a_pass("plugins", gone())),
+        ("Held", |it| {
+            let mut earlier = it.request(
+                "kubectl",
+                "delete",
+                "customresourcedefinitions",
+                "helmreleases.a",
+                json!({}),
+                json!({}),
+            );
+            earlier.received -= SignedDuration::from_hours(1);
+            it.record.management.add(earlier);
+            it.in_a_pass("plugins", gone());
+            it.set("helmreleases", "dns", gone());
+        }),
+        ("Hands off", |it| {
+            it.write(CLUSTER_PASS, "workloadclusters", "edge", deleted(), true);
+            let probe =
+                it.request(CLUSTER_PASS, "get", "namespaces", "kube-system", Value::Null, Value::Null);
+            it.record.workloads[0].add(probe);
+        }),
+        ("Bounded", |it| {
+            it.set("workloadclusters", "edge", clock(DELETED));
+            it.write(CLUSTER_PASS, "workloadclusters", "edge", clock("2030-01-01T00:00:09Z"), true);
+        }),
+        ("Bounded", |it| {
+            let ready =
+                json!({ "status": { "conditions": [{ "type": "Ready", "reason": "RequestFailed" }] } });
+            it.set("workloadclusters", "edge", merged(merged(deleted(), clock(DELETED)), ready));
+            (0..50).for_each(|_| it.set("helmreleases", "dns", json!({})));
+            it.read(CLUSTER_PASS, "get", "workloadclusters", "edge");
+            it.write(CLUSTER_PASS, "workloadclusters", "edge", gone(), true);
+        }),
+        ("Three-way reads", |it| {
+            it.in_a_pass("plugins", json!({}));
+            it.set("plugins", "dns", deleted());
+            it.set("helmreleases", "dns", gone());
+            it.write(PLUGIN_PASS, "plugins", "dns", gone(), true);
+        }),
+        ("Three-way reads", |it| {
+            it.set("helmreleases", "dns", gone());
+            it.read(PLUGIN_PASS, "get", "plugins", "dns");
+            it.write(PLUGIN_PASS, "plugins", "dns", gone(), true);
+        }),
+        ("Honest", |it| {
+            it.in_a_pass("plugins", json!({ "status": { "ending": { "outcome": "Uninstalled" } } }))
+        }),
+        ("No accidents", |it| it.in_a_pass("helmreleases", deleted())),
+        ("No accidents", |it| {
+            it.set("plugins", "dns", deleted());
+            it.set("workloadclusters", "edge", deleted());
+            it.in_a_pass("helmreleases", deleted());
+        }),
+        ("Surgical", |it| it.write(PLUGIN_PASS, "plugins", "dns", json!({}), false)),
+        ("Surgical", |it| {
+            it.set("helmreleases", "dns", merged(deleted(), json!({ "spec": { "suspend": true } })));
+            it.in_a_pass("helmreleases", gone());
+        }),
+    ];
+    for (promise, story) in stories {
+        let mut script = Script::new();
+        story(&mut script);
+        let said = script.record.check().err().map(|error| error.to_string()).unwrap_or_default();
+        let named: Vec<&str> =
+            said.lines().skip(1).step_by(2).filter_map(|line| line.split(':').next()).collect();
+        assert_eq!(named.join(", "), promise, "{said}");
+    }
+}
