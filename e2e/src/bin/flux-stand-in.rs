@@ -8,7 +8,7 @@ use axum::Router;
 use clap::{Parser, Subcommand};
 use tokio::net::TcpListener;
 use unmoor_e2e::api;
-use unmoor_e2e::stand_in::{release, source};
+use unmoor_e2e::stand_in::{Installer, release, source};
 
 #[derive(Parser)]
 struct Flags {
@@ -20,16 +20,14 @@ struct Flags {
     health_addr: SocketAddr,
     #[arg(long, global = true, default_value = "4")]
     concurrent: usize,
+    #[arg(long, global = true, default_value = "helm")]
+    installer: Installer,
 }
 
 #[derive(Subcommand)]
 enum Half {
     /// Stand in for helm-controller
-    Helm {
-        /// Report releases as installed without running Helm, for large fleets
-        #[arg(long)]
-        skip_helm: bool,
-    },
+    Helm,
     /// Stand in for source-controller
     Source {
         #[arg(long)]
@@ -49,9 +47,10 @@ async fn main() -> Result<()> {
     let health = TcpListener::bind(flags.health_addr).await?;
     tokio::spawn(axum::serve(health, Router::new().fallback(async || "ok")).into_future());
     match flags.half {
-        Half::Helm { skip_helm } => release::run(client, flags.concurrent, skip_helm).await,
+        Half::Helm => release::run(client, flags.concurrent, flags.installer).await,
         Half::Source { storage_path: path, storage_addr: address, .. } => {
-            source::run(client, flags.concurrent, source::Storage { path, address }).await?;
+            source::run(client, flags.concurrent, source::Storage::new(path, address, flags.installer))
+                .await?;
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::Installer;
 use super::process::{self, Group, Process, built, free_port, http_get, isolated, tool};
 
 /// The two halves, and the variables that name a real binary for each.
@@ -31,18 +32,18 @@ pub async fn crds() -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-/// With `skip_helm`, the stand-in takes the place of helm-controller and installs nothing.
+/// Only Helm can be the installer of the real helm-controller. Any other brings the stand-in.
 pub async fn start(
     group: &Group,
     kubeconfig: &Path,
     storage_port: u16,
-    skip_helm: bool,
+    installer: Installer,
 ) -> Result<Vec<Process>> {
     let mut processes = Vec::new();
     for (half, variable) in HALVES {
         let health_port = free_port()?;
-        let skips_helm = skip_helm && half == "helm";
-        let mut command = match real(variable).filter(|_| !skips_helm) {
+
+        let mut command = match real(variable).filter(|_| installer == Installer::Helm || half == "source") {
             Some(path) => {
                 // Its defaults listen on every interface.
                 let mut command = isolated(path);
@@ -52,7 +53,7 @@ pub async fn start(
             }
             None => {
                 let mut command = built("flux-stand-in")?;
-                command.arg(half).args(skips_helm.then_some("--skip-helm"));
+                command.arg(half).arg(format!("--installer={installer:?}").to_lowercase());
                 command
             }
         };

@@ -1,5 +1,6 @@
 //! A management cluster with unmoor and Flux, and workload clusters to lend out. All on loopback.
 
+pub mod audit;
 pub mod chart;
 pub mod charts;
 mod control_plane;
@@ -8,6 +9,7 @@ pub mod crds;
 pub mod flux;
 mod pki;
 pub mod process;
+pub mod proxy;
 mod wire;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +30,7 @@ use self::process::{Process, free_port};
 pub use self::wire::{Traffic, Wire};
 use crate::api;
 use crate::fleet::{origin, tenant};
+pub use crate::stand_in::Installer;
 
 /// unmoor's own namespace.
 pub const HOME: &str = "unmoor-system";
@@ -78,7 +81,7 @@ impl Sandbox {
             json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } });
         sandbox.management.objects(api::NAMESPACE, "").create(HOME, restricted).await?;
         sandbox.install().await?;
-        tokio::try_join!(sandbox.start_flux(false), sandbox.start_controller(&[]))?;
+        tokio::try_join!(sandbox.start_flux(Installer::Helm), sandbox.start_controller(&[]))?;
         Ok(Arc::new(sandbox))
     }
 
@@ -141,12 +144,16 @@ impl Sandbox {
             self.install().await?;
         }
         if is_altered || !self.flux_is_usual.load(Ordering::SeqCst) {
-            self.start_flux(false).await?;
+            self.start_flux(Installer::Helm).await?;
         }
         if is_altered || !self.controller_is_usual.load(Ordering::SeqCst) {
             self.start_controller(&[]).await?;
         }
         Ok(())
+    }
+
+    pub async fn restart_etcd(&self) -> Result<()> {
+        self.ground.start_etcd().await
     }
 
     pub fn directory(&self) -> &Path {
@@ -163,12 +170,17 @@ impl Sandbox {
 
     /// Kills the controller if it runs, and starts it with these further flags.
     pub async fn start_controller(&self, flags: &[&str]) -> Result<()> {
-        self.kill_controller().await?;
-        let listen = Some((self.health_port, self.metrics_port));
-        *self.controller.lock().await =
-            Some(self.launch(Launch { flags, listen, ..Launch::default() }).await?.process);
+        self.replace_controller(Launch { flags, ..Launch::default() }).await?;
         self.controller_is_usual.store(flags.is_empty(), Ordering::SeqCst);
         Ok(())
+    }
+
+    /// Kills the controller if it runs, and starts this one. Returns its process id.
+    pub async fn replace_controller(&self, launch: Launch<'_>) -> Result<u32> {
+        self.kill_controller().await?;
+        let listen = Some((self.health_port, self.metrics_port));
+        let process = self.launch(Launch { listen, ..launch }).await?.process;
+        self.controller.lock().await.insert(process).id()
     }
 
     /// Its Lease goes too, so that the next one need not wait.
@@ -195,12 +207,12 @@ impl Sandbox {
     }
 
     /// Kills Flux if it runs, and starts it.
-    pub async fn start_flux(&self, skip_helm: bool) -> Result<()> {
+    pub async fn start_flux(&self, installer: Installer) -> Result<()> {
         self.stop_flux().await?;
         let kubeconfig = self.management.kubeconfig("flux")?;
         *self.flux.lock().await =
-            flux::start(&self.ground.group, &kubeconfig, self.storage_port, skip_helm).await?;
-        self.flux_is_usual.store(!skip_helm, Ordering::SeqCst);
+            flux::start(&self.ground.group, &kubeconfig, self.storage_port, installer).await?;
+        self.flux_is_usual.store(installer == Installer::Helm, Ordering::SeqCst);
         Ok(())
     }
 

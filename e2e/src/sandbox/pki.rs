@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use base64::Engine;
@@ -9,6 +10,10 @@ use base64::engine::general_purpose::STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 /// One for each actor, so that the audit log tells them apart. unmoor and Flux both reach a workload
 /// cluster as `fleet`, or as `fleet-renewed` after a rotation. `reader` runs the commands that must write nothing.
@@ -55,6 +60,19 @@ impl Pki {
     fn issue(&self, params: CertificateParams) -> Result<(String, String)> {
         let key = KeyPair::generate()?;
         Ok((params.signed_by(&key, &self.authority)?.pem(), key.serialize_pem()))
+    }
+
+    /// For a server of the sandbox's own.
+    pub fn acceptor(&self) -> Result<TlsAcceptor> {
+        let (certificate, key) = self.issue(CertificateParams::new(["127.0.0.1".to_owned()])?)?;
+        let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
+        #[expect(deprecated, reason = "it is the provider that kube brings, and this is loopback")]
+        let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(key.as_bytes())?)?;
+        Ok(Arc::new(config).into())
     }
 
     pub fn token(&self, user: &str) -> String {

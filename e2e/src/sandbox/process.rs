@@ -129,26 +129,28 @@ impl Process {
         .await
     }
 
+    pub fn id(&self) -> Result<u32> {
+        self.child.id().context("it has ended")
+    }
+
     pub async fn kill(mut self) -> Result<()> {
         Ok(self.child.kill().await?)
     }
 
     pub async fn terminate(mut self) -> Result<ExitStatus> {
-        let pid =
-            self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).context("it has ended")?;
+        let pid = Pid::from_raw(self.id()?.try_into()?).context("it has no id")?;
         kill_process(pid, Signal::TERM)?;
         Ok(tokio::time::timeout(crate::api::PATIENCE, self.child.wait()).await??)
     }
 }
 
-/// A plain HTTP client for a loopback port.
+/// A plain HTTP client for a loopback port, which tries each request once.
 pub fn http(port: u16) -> Result<kube::Client> {
-    Ok(kube::Config::new(format!("http://127.0.0.1:{port}").parse()?).try_into()?)
+    let mut config = kube::Config::new(format!("http://127.0.0.1:{port}").parse()?);
+    config.default_retry = false;
+    Ok(config.try_into()?)
 }
 
 pub async fn http_get(port: u16, path: &str) -> Result<String> {
-    let request = http::Request::get(path).body(Vec::new())?;
-    let mut config = kube::Config::new(format!("http://127.0.0.1:{port}").parse()?);
-    config.default_retry = false;
-    Ok(kube::Client::try_from(config)?.request_text(request).await?)
+    Ok(http(port)?.request_text(http::Request::get(path).body(Vec::new())?).await?)
 }

@@ -6,24 +6,42 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::Installer;
+use super::imitation::Imitation;
 use crate::api::{items, text};
 use crate::sandbox::process::{output, tool};
 
 pub struct Helm<'a> {
     spec: &'a Value,
     impersonate: Option<String>,
-    /// `None` when Helm is skipped.
-    home: Option<TempDir>,
+    means: Means,
+}
+
+enum Means {
+    /// Its home directory.
+    Helm(TempDir),
+    Imitation(Box<Imitation>),
+    Nothing,
 }
 
 impl<'a> Helm<'a> {
-    pub fn new(spec: &'a Value, kubeconfig: &[u8], impersonate: Option<String>, skip: bool) -> Result<Self> {
-        let kubeconfig = sanitised(kubeconfig)?;
-        let home = (!skip).then(tempfile::tempdir).transpose()?;
-        if let Some(home) = &home {
-            fs::write(home.path().join("kubeconfig"), kubeconfig.to_string())?;
-        }
-        Ok(Self { spec, impersonate, home })
+    pub async fn new(
+        spec: &'a Value,
+        kubeconfig: &[u8],
+        impersonate: Option<String>,
+        installer: Installer,
+    ) -> Result<Self> {
+        let kubeconfig = sanitised(kubeconfig)?.to_string();
+        let means = match installer {
+            Installer::Helm => {
+                let home = tempfile::tempdir()?;
+                fs::write(home.path().join("kubeconfig"), kubeconfig)?;
+                Means::Helm(home)
+            }
+            Installer::Imitation => Means::Imitation(Box::new(Imitation::new(spec, &kubeconfig).await?)),
+            Installer::Nothing => Means::Nothing,
+        };
+        Ok(Self { spec, impersonate, means })
     }
 
     async fn run(&self, home: &TempDir, args: &[String]) -> Result<String> {
@@ -50,7 +68,11 @@ impl<'a> Helm<'a> {
 
     /// Whether Helm has a deployed release of this name.
     pub async fn is_deployed(&self) -> Result<bool> {
-        let Some(home) = &self.home else { return Ok(true) };
+        let home = match &self.means {
+            Means::Helm(home) => home,
+            Means::Imitation(imitation) => return imitation.is_deployed().await,
+            Means::Nothing => return Ok(true),
+        };
         match self
             .run(home, &["status".into(), text(&self.spec["releaseName"]).into(), "--output=json".into()])
             .await
@@ -63,7 +85,13 @@ impl<'a> Helm<'a> {
 
     /// Installs, upgrades or adopts. Returns the revision, and the inventory's entries.
     pub async fn release(&self, chart: &[u8], values: &Value) -> Result<(Value, Vec<Value>)> {
-        let Some(home) = &self.home else { return Ok((json!(1), Vec::new())) };
+        let home = match &self.means {
+            Means::Helm(home) => home,
+            Means::Imitation(imitation) => {
+                return Ok((json!(1), vec![self.inventory_entry(&imitation.release(values).await?)]));
+            }
+            Means::Nothing => return Ok((json!(1), Vec::new())),
+        };
         anyhow::ensure!(
             self.spec["storageNamespace"] == self.spec["targetNamespace"],
             "the stand-in cannot keep Helm's record outside targetNamespace"
@@ -102,7 +130,11 @@ impl<'a> Helm<'a> {
 
     /// Whether there was a release to uninstall.
     pub async fn uninstall(&self) -> Result<bool> {
-        let Some(home) = &self.home else { return Ok(true) };
+        let home = match &self.means {
+            Means::Helm(home) => home,
+            Means::Imitation(imitation) => return imitation.uninstall().await,
+            Means::Nothing => return Ok(true),
+        };
         match self
             .run(home, &self.command("uninstall", "uninstall", &[("keepHistory", "--keep-history")]))
             .await

@@ -5,6 +5,7 @@
 //! detection and post-renderers.
 
 mod helm;
+mod imitation;
 mod queue;
 pub mod release;
 pub mod source;
@@ -16,6 +17,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use crate::api::{Objects, items, name_of};
+
+/// What puts a release on its cluster. A run of Helm costs more than all else in a removal.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Installer {
+    /// The real helm
+    Helm,
+    /// Plain requests that make one ConfigMap and Helm's record, for thousands of removals
+    Imitation,
+    /// Nothing: releases are only reported as installed, for large fleets
+    Nothing,
+}
 
 const FINALIZER: &str = "finalizers.fluxcd.io";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";

@@ -11,14 +11,14 @@ use sha2::{Digest, Sha256};
 
 use super::helm::Helm;
 use super::queue::{self, Key, Pass};
-use super::{REQUESTED_AT, has_finalizer, now, secret_value, set_condition, set_finalizer};
+use super::{Installer, REQUESTED_AT, has_finalizer, now, secret_value, set_condition, set_finalizer};
 use crate::api::{self, Kind, Objects, condition, is_terminating, items, merged, name_of, text};
 use crate::sandbox::process::http;
 
 const REQUEUE_DEPENDENCY: Duration = Duration::from_secs(2);
 
-pub async fn run(client: Client, workers: usize, skip_helm: bool) {
-    if skip_helm {
+pub async fn run(client: Client, workers: usize, installer: Installer) {
+    if installer == Installer::Nothing {
         eprintln!(
             "Helm is skipped: releases are reported as installed, and no workload cluster is contacted"
         );
@@ -30,7 +30,7 @@ pub async fn run(client: Client, workers: usize, skip_helm: bool) {
     let lister = client.clone();
     let users = charts.then(move |chart| users_of(lister.clone(), chart)).flat_map(stream::iter);
     queue::run(stream::select(own, users).boxed(), workers, move |key| {
-        pass(client.clone(), key, skip_helm).boxed()
+        pass(client.clone(), key, installer).boxed()
     })
     .await;
 }
@@ -41,13 +41,13 @@ async fn users_of(client: Client, (namespace, chart): Key) -> Vec<Key> {
     users.map(|release| (namespace.clone(), name_of(release).to_owned())).collect()
 }
 
-async fn pass(client: Client, (namespace, name): Key, skip_helm: bool) -> Pass {
+async fn pass(client: Client, (namespace, name): Key, installer: Installer) -> Pass {
     let releases = Objects::new(&client, api::RELEASE, &namespace);
     let Some(before) = releases.find(&name).await? else { return Ok(None) };
     if !is_terminating(&before) && !has_finalizer(&before) {
         return set_finalizer(&releases, &before, true).await.map(|()| Some(Duration::ZERO));
     }
-    let mut release = Release { client, namespace, object: before.clone(), skip_helm };
+    let mut release = Release { client, namespace, object: before.clone(), installer };
     let result = match (before["spec"]["suspend"] == true, is_terminating(&before)) {
         (true, _) => Ok(None),
         (false, true) => release.uninstall().await.map(|()| None),
@@ -84,7 +84,7 @@ struct Release {
     client: Client,
     namespace: String,
     object: Value,
-    skip_helm: bool,
+    installer: Installer,
 }
 
 impl Release {
@@ -117,11 +117,17 @@ impl Release {
                 format!("system:serviceaccount:{}:{}", self.namespace, text(&spec["serviceAccountName"]));
             let own = std::fs::read(std::env::var("KUBECONFIG")?)?;
             let skips = is_missing && is_terminating(&self.object);
-            return (!skips).then(|| Helm::new(spec, &own, Some(user), self.skip_helm)).transpose();
+            return if skips {
+                Ok(None)
+            } else {
+                Helm::new(spec, &own, Some(user), self.installer).await.map(Some)
+            };
         }
         let Some(secret) = self.find(api::SECRET, &reference["name"]).await? else { return Ok(None) };
         let kubeconfig = secret_value(&secret, reference["key"].as_str().unwrap_or("value"));
-        Helm::new(spec, &kubeconfig.context("the Secret has no such key")?, None, self.skip_helm).map(Some)
+        Helm::new(spec, &kubeconfig.context("the Secret has no such key")?, None, self.installer)
+            .await
+            .map(Some)
     }
 
     async fn install(&mut self) -> Pass {

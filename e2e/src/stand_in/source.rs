@@ -1,5 +1,7 @@
 //! The stand-in for source-controller: it pulls a HelmChart's archive with `helm`, and serves it.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,15 +16,32 @@ use kube::Client;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
+use tokio::sync::Mutex;
 
 use super::queue::{self, Key, Pass};
-use super::{has_finalizer, now, secret_value, set_condition, set_finalizer};
+use super::{Installer, has_finalizer, now, secret_value, set_condition, set_finalizer};
 use crate::api::{self, Objects, is_terminating, text};
 use crate::sandbox::process::{output, tool};
 
 pub struct Storage {
-    pub path: PathBuf,
-    pub address: SocketAddr,
+    path: PathBuf,
+    address: SocketAddr,
+    /// The artifacts so far, by chart and version. Where Helm installs nothing, it pulls each only once.
+    pulled: Option<Mutex<HashMap<String, Value>>>,
+}
+
+impl Storage {
+    pub fn new(path: PathBuf, address: SocketAddr, installer: Installer) -> Self {
+        Self { path, address, pulled: (installer != Installer::Helm).then(Mutex::default) }
+    }
+
+    async fn artifact(&self, client: &Client, namespace: &str, spec: &Value) -> Result<Value> {
+        let Some(pulled) = &self.pulled else { return pull(client, self, namespace, spec).await };
+        Ok(match pulled.lock().await.entry(spec.to_string()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(slot) => slot.insert(pull(client, self, namespace, spec).await?).clone(),
+        })
+    }
 }
 
 pub async fn run(client: Client, workers: usize, storage: Storage) -> Result<()> {
@@ -46,7 +65,7 @@ async fn pass(client: Client, storage: Arc<Storage>, (namespace, name): Key) -> 
     if is_terminating(&chart) {
         return Ok(None);
     }
-    let pulled = pull(&client, &storage, &namespace, &chart["spec"]).await;
+    let pulled = storage.artifact(&client, &namespace, &chart["spec"]).await;
     match &pulled {
         Ok(artifact) => {
             chart["status"]["artifact"] = artifact.clone();

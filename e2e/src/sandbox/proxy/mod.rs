@@ -1,0 +1,158 @@
+//! An HTTPS proxy in front of an API server, which fails the requests and the watches that it is told to.
+
+mod tap;
+mod weather;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::header;
+use axum::response::Response;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::tap::{Call, Fault, Plan, Tap};
+pub use self::weather::Weather;
+use super::audit::Subject;
+use super::process::free_port;
+use super::{ControlPlane, Pki};
+
+/// What the proxies of one sandbox are to do.
+#[derive(Default)]
+pub struct Switchboard {
+    /// By namespace.
+    taps: Mutex<HashMap<String, Arc<Tap>>>,
+    weather: watch::Sender<(Weather, &'static str)>,
+}
+
+impl Switchboard {
+    /// From now on, this plan applies to the requests that the controller makes for a namespace.
+    pub fn tap(&self, namespace: &str, plan: Plan) -> Arc<Tap> {
+        let tap = Arc::new(Tap::new(plan));
+        self.taps
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(namespace.to_owned(), Arc::clone(&tap));
+        tap
+    }
+
+    /// Strikes the watches of one resource that are open now, or with an empty one all of them.
+    pub fn strike(&self, weather: Weather, resource: &'static str) {
+        self.weather.send_replace((weather, resource));
+    }
+}
+
+pub struct Proxy {
+    pub port: u16,
+    _server: AbortOnDropHandle<io::Result<()>>,
+}
+
+struct Upstream {
+    /// What a [`Call`] names the server.
+    role: &'static str,
+    /// It adds no credentials to those of the request.
+    client: Client,
+    admin: Client,
+    board: Arc<Switchboard>,
+}
+
+impl Proxy {
+    pub async fn to(
+        plane: &ControlPlane,
+        role: &'static str,
+        pki: &Pki,
+        board: &Arc<Switchboard>,
+    ) -> Result<Self> {
+        let file = Kubeconfig::read_from(plane.kubeconfig("admin")?)?;
+        let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        (config.auth_info, config.proxy_url) = Default::default();
+        (config.default_retry, config.disable_compression) = (false, true);
+        let upstream = Upstream {
+            role,
+            client: config.try_into()?,
+            admin: plane.client.clone(),
+            board: Arc::clone(board),
+        };
+        let port = free_port()?;
+        let listener = Tls(TcpListener::bind(("127.0.0.1", port)).await?, pki.acceptor()?);
+        let server = axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(upstream)));
+        Ok(Self { port, _server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) })
+    }
+}
+
+async fn answer(State(upstream): State<Arc<Upstream>>, request: Request) -> Response {
+    let broken = |_| {
+        Response::new(Body::from_stream(futures::stream::iter([Err::<Bytes, _>(io::Error::other("cut"))])))
+    };
+    upstream.relay(request).await.unwrap_or_else(broken)
+}
+
+impl Upstream {
+    /// An error breaks the client's connection.
+    async fn relay(&self, request: Request) -> Result<Response> {
+        let (mut head, body) = request.into_parts();
+        let body = axum::body::to_bytes(body, usize::MAX).await?;
+        for name in [header::HOST, header::ACCEPT_ENCODING] {
+            head.headers.remove(name);
+        }
+        let (method, uri) = (head.method.clone(), head.uri.clone());
+        let subject =
+            head.headers.get(header::USER_AGENT).and_then(|agent| Subject::of(agent.to_str().ok()?));
+        let forward = async {
+            let response = self.client.send(Request::from_parts(head, body.into())).await?;
+            anyhow::Ok(response.map(Body::new))
+        };
+        if uri.query().is_some_and(|query| query.contains("watch=true")) {
+            let (resource, forecast) =
+                (uri.path().rsplit('/').next().unwrap_or_default(), self.board.weather.subscribe());
+            return Ok(forward.await?.map(|events| weather::expose(events, resource.to_owned(), forecast)));
+        }
+        let tapped = subject.and_then(|subject| {
+            // A report has no namespace, but its name begins with one.
+            let namespace = if subject.namespace.is_empty() {
+                subject.name.split('-').next()?
+            } else {
+                &subject.namespace
+            };
+            let tap =
+                self.board.taps.lock().unwrap_or_else(PoisonError::into_inner).get(namespace).cloned()?;
+            Some((tap, Call::describe(self.role, &subject.kind, &method, uri.path(), namespace)))
+        });
+        match tapped {
+            Some((tap, call)) => tap.carry(call, &self.admin, uri.path(), forward).await,
+            None => forward.await,
+        }
+    }
+}
+
+struct Tls(TcpListener, TlsAcceptor);
+
+impl axum::serve::Listener for Tls {
+    type Io = TlsStream<TcpStream>;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
+        loop {
+            let (stream, address) = axum::serve::Listener::accept(&mut self.0).await;
+            _ = stream.set_nodelay(true);
+            if let Ok(stream) = self.1.accept(stream).await {
+                return (stream, address);
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
+}

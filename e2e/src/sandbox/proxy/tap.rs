@@ -1,0 +1,189 @@
+//! The requests that the controller makes for one namespace, and what is done to one of them.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail, ensure};
+use axum::http::{Method, Request, StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use kube::Client;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::api::{items, text};
+
+/// A request, in words that are the same in every namespace.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Call {
+    pub words: String,
+    /// How many of the same words came before it.
+    pub repeat: usize,
+}
+
+impl Call {
+    pub(super) fn describe(server: &str, pass: &str, method: &Method, path: &str, namespace: &str) -> String {
+        let path: Vec<&str> = path
+            .split('/')
+            .map(|part| if part.split('-').next() == Some(namespace) { "*" } else { part })
+            .collect();
+        format!("{method} {} to {server} for a {pass}", path.join("/"))
+    }
+
+    pub fn is_write(&self) -> bool {
+        !self.words.starts_with("GET")
+    }
+
+    /// Whether it changes an object that exists.
+    pub fn is_edit(&self) -> bool {
+        self.is_write() && !self.words.starts_with("POST")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// The API server's own refusal, with this code.
+    Status(u16),
+    /// A 404 that is a proxy's HTML page.
+    Page,
+    Hang,
+    /// The write succeeds, and the connection breaks.
+    LostReply,
+    /// Another controller edits the object just before the write arrives.
+    Edited,
+    /// The object is deleted and made again under its name, just before the write arrives.
+    Replaced,
+}
+
+#[derive(Clone, Debug)]
+pub enum Plan {
+    Pass,
+    Fail(Call, Fault),
+    /// This many writes reach the server. The last is not answered, and nothing else gets through until the thaw.
+    Freeze(usize),
+}
+
+pub struct Tap {
+    plan: Plan,
+    calls: Mutex<Vec<Call>>,
+    has_struck: AtomicBool,
+    /// A write went through although its object had changed.
+    was_blind: AtomicBool,
+    thawed: CancellationToken,
+}
+
+impl Tap {
+    pub(super) fn new(plan: Plan) -> Self {
+        let (calls, has_struck, was_blind, thawed) = Default::default();
+        Self { plan, calls, has_struck, was_blind, thawed }
+    }
+
+    pub fn calls(&self) -> Vec<Call> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn has_struck(&self) -> bool {
+        self.has_struck.load(Ordering::SeqCst)
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            !self.was_blind.load(Ordering::SeqCst),
+            "Surgical: a write took effect on an object that had changed"
+        );
+        Ok(())
+    }
+
+    /// The requests that were held are lost.
+    pub fn thaw(&self) {
+        self.thawed.cancel();
+    }
+
+    pub(super) async fn carry(
+        &self,
+        words: String,
+        admin: &Client,
+        path: &str,
+        forward: impl Future<Output = Result<Response>>,
+    ) -> Result<Response> {
+        let (call, writes_before) = {
+            let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+            let call = Call { repeat: calls.iter().filter(|call| call.words == words).count(), words };
+            let writes_before = calls.iter().filter(|call| call.is_write()).count();
+            calls.push(call.clone());
+            (call, writes_before)
+        };
+        match &self.plan {
+            Plan::Freeze(writes)
+                if !self.thawed.is_cancelled() && writes_before + usize::from(call.is_write()) >= *writes =>
+            {
+                if writes_before < *writes {
+                    _ = forward.await;
+                    self.has_struck.store(true, Ordering::SeqCst);
+                }
+                self.thawed.cancelled().await;
+                bail!("it was held")
+            }
+            Plan::Fail(wanted, fault) if *wanted == call => {
+                if matches!(fault, Fault::Edited | Fault::Replaced) {
+                    // It may have gone by itself, and the write then fails all the same.
+                    _ = meddle(admin, path.trim_end_matches("/status"), *fault == Fault::Replaced).await;
+                }
+                self.has_struck.store(true, Ordering::SeqCst);
+                self.fail(*fault, forward).await
+            }
+            _ => forward.await,
+        }
+    }
+
+    async fn fail(&self, fault: Fault, forward: impl Future<Output = Result<Response>>) -> Result<Response> {
+        match fault {
+            Fault::Status(code) => {
+                let status = StatusCode::from_u16(code)?;
+                let reason = status.canonical_reason().unwrap_or_default().replace(' ', "");
+                let body = json!({ "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": "a planted fault" });
+                let wait = (status == StatusCode::TOO_MANY_REQUESTS).then_some([(header::RETRY_AFTER, "1")]);
+                Ok((status, wait, [(header::CONTENT_TYPE, "application/json")], body.to_string())
+                    .into_response())
+            }
+            Fault::Page => {
+                Ok((StatusCode::NOT_FOUND, Html("<html><h1>404 Not Found</h1></html>")).into_response())
+            }
+            Fault::Hang => std::future::pending().await,
+            Fault::LostReply => forward.await.and_then(|_| bail!("the reply was lost")),
+            Fault::Edited | Fault::Replaced => forward
+                .await
+                .inspect(|response| self.was_blind.store(response.status().is_success(), Ordering::SeqCst)),
+        }
+    }
+}
+
+async fn meddle(admin: &Client, path: &str, replaces: bool) -> Result<()> {
+    let send = async |method: Method, path: &str, body: Value| {
+        let content =
+            if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content);
+        anyhow::Ok(admin.request::<Value>(request.body(body.to_string().into_bytes())?).await?)
+    };
+    let old =
+        send(Method::PATCH, path, json!({ "metadata": { "annotations": { "example.org/seen": "yes" } } }))
+            .await?;
+    if !replaces {
+        return Ok(());
+    }
+    // As in a restore: suspended, so that Flux lets go, and then back from its manifest.
+    let is_release = old["kind"] == "HelmRelease";
+    if is_release {
+        send(Method::PATCH, path, json!({ "spec": { "suspend": true } })).await?;
+    }
+    _ = send(Method::DELETE, path, json!({})).await;
+    if !items(&old["metadata"]["finalizers"]).is_empty() {
+        _ = send(Method::PATCH, path, json!({ "metadata": { "finalizers": null } })).await;
+    }
+    let mut new = crate::api::merged(old.clone(), json!({ "status": null, "metadata": null }));
+    new["metadata"] = ["name", "labels", "annotations"]
+        .into_iter()
+        .map(|field| (field, old["metadata"][field].clone()))
+        .collect();
+    let collection = path.trim_end_matches(text(&old["metadata"]["name"])).trim_end_matches('/');
+    send(Method::POST, collection, new).await.map(drop)
+}

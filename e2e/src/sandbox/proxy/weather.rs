@@ -1,0 +1,65 @@
+//! What can befall a watch.
+
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use futures::StreamExt;
+use futures::channel::mpsc;
+use serde_json::json;
+use tokio::sync::watch::Receiver;
+use tokio::time::{Instant, sleep, sleep_until};
+
+const LAG: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Weather {
+    #[default]
+    Fair,
+    /// Each event comes two seconds late, until the weather is fair.
+    Lag,
+    /// The connection stays open, and nothing more ever comes.
+    Silence,
+    /// The events of two seconds are lost, and the watch ends in 410 Gone.
+    Expiry,
+}
+
+pub(super) fn expose(
+    events: Body,
+    resource: String,
+    mut forecast: Receiver<(Weather, &'static str)>,
+) -> Body {
+    let (client, delayed) = mpsc::unbounded::<(Instant, Bytes)>();
+    tokio::spawn(async move {
+        let (mut events, mut lag) = (events.into_data_stream(), Duration::ZERO);
+        loop {
+            tokio::select! {
+                biased;
+                Ok(()) = forecast.changed() => {}
+                event = events.next() => match event {
+                    Some(Ok(bytes)) if client.unbounded_send((Instant::now() + lag, bytes.clone())).is_ok() => continue,
+                    _ => return,
+                },
+            }
+            let (weather, struck) = *forecast.borrow();
+            match if ["", &resource].contains(&struck) { weather } else { Weather::Fair } {
+                Weather::Fair => lag = Duration::ZERO,
+                Weather::Lag => lag = LAG,
+                Weather::Silence => {
+                    while !client.is_closed() {
+                        sleep(LAG).await;
+                    }
+                    return;
+                }
+                Weather::Expiry => {
+                    let status = json!({ "status": "Failure", "reason": "Expired", "message": "too old resource version", "code": 410 });
+                    let event = format!("{}\n", json!({ "type": "ERROR", "object": status }));
+                    return drop(client.unbounded_send((Instant::now() + LAG, event.into())));
+                }
+            }
+        }
+    });
+    Body::from_stream(delayed.then(async |(due, bytes)| {
+        sleep_until(due).await;
+        Ok::<_, std::convert::Infallible>(bytes)
+    }))
+}

@@ -1,0 +1,217 @@
+//! The removals that are disturbed: how each begins, and the one state that it may end in.
+
+use anyhow::Result;
+use serde_json::json;
+use unmoor_e2e::api::{self, condition, is_terminating, items, name_of, text};
+use unmoor_e2e::promises::Record;
+
+use crate::rig::Site;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flow {
+    Uninstall,
+    /// A hook fails, until the owner disables hooks.
+    FailedUninstall,
+    Detach,
+    Offboard,
+    Destroy,
+    PresetDeleted,
+    MatchLost,
+    Handover,
+}
+
+impl Flow {
+    pub const ALL: [Self; 8] = [
+        Self::Uninstall,
+        Self::FailedUninstall,
+        Self::Detach,
+        Self::Offboard,
+        Self::Destroy,
+        Self::PresetDeleted,
+        Self::MatchLost,
+        Self::Handover,
+    ];
+
+    /// Returns how many Plugins are to be installed.
+    pub async fn set_up(self, site: &mut Site<'_>) -> Result<usize> {
+        let is_teardown = matches!(self, Self::Detach | Self::Offboard | Self::Destroy);
+        site.connect(site.rig.workload_proxy.port).await?;
+        site.register(json!({ "deletionPolicy": if is_teardown { format!("{self:?}") } else { "Offboard".to_owned() } })).await?;
+        match self {
+            Self::PresetDeleted | Self::MatchLost => site.add_preset().await?,
+            _ => {
+                site.add_plugin("dns", json!({ "values": { "failingHook": self == Self::FailedUninstall } }))
+                    .await?
+            }
+        }
+        match self {
+            Self::Detach => {
+                return site
+                    .add_plugin("shop", json!({ "dependsOn": [{ "plugin": "dns" }] }))
+                    .await
+                    .map(|()| 2);
+            }
+            Self::Handover => site.add_plugin("heir", json!({ "releaseName": "dns" })).await?,
+            Self::Destroy => {
+                let maps = site.objects(api::CONFIG_MAP);
+                maps.create("plane", json!({})).await?;
+                maps.create("data", json!({ "metadata": { "finalizers": ["example.org/stuck"] } })).await?;
+            }
+            _ => {}
+        }
+        Ok(1)
+    }
+
+    pub async fn begin(self, site: &Site<'_>) -> Result<()> {
+        match self {
+            Self::Uninstall | Self::FailedUninstall | Self::Handover => {
+                site.objects(api::PLUGIN).delete("dns").await
+            }
+            Self::Detach | Self::Offboard | Self::Destroy => site.objects(api::CLUSTER).delete("edge").await,
+            Self::PresetDeleted => site.objects(api::PRESET).delete("dns").await,
+            Self::MatchLost => {
+                site.objects(api::CLUSTER).label("edge", json!({ "env": null })).await.map(drop)
+            }
+        }
+    }
+
+    /// In the words of [`summary`].
+    pub fn end(self) -> &'static [&'static str] {
+        match self {
+            Self::Uninstall => {
+                &["WorkloadCluster edge: Connected", "dns ended Uninstalled", "dns announced Uninstalled"]
+            }
+            Self::FailedUninstall => &[
+                "WorkloadCluster edge: Connected",
+                "dns showed HelmUninstallFailed",
+                "dns ended Uninstalled",
+                "dns announced Uninstalled",
+            ],
+            Self::Detach => &[
+                "edge announced Clean",
+                "report on edge: Detach Clean dns=Retained shop=Retained",
+                "release dns",
+                "release shop",
+            ],
+            Self::Offboard => &["edge announced Clean", "report on edge: Offboard Clean dns=Uninstalled"],
+            Self::Destroy => &[
+                "edge announced Clean",
+                "report on edge: Destroy Clean dns=Skipped took example.org/stuck",
+                "release dns",
+            ],
+            Self::PresetDeleted => &[
+                "WorkloadCluster edge: Connected",
+                "dns-edge ended Uninstalled",
+                "dns-edge announced Uninstalled",
+            ],
+            Self::MatchLost => &[
+                "WorkloadCluster edge: Connected",
+                "PluginPreset dns: Installed",
+                "dns-edge ended Uninstalled",
+                "dns-edge announced Uninstalled",
+            ],
+            Self::Handover => &[
+                "WorkloadCluster edge: Connected",
+                "Plugin heir: Installed",
+                "HelmRelease heir",
+                "HelmChart",
+                "HelmRepository",
+                "dns ended HandedOver",
+                "dns announced HandedOver",
+                "release dns",
+            ],
+        }
+    }
+}
+
+/// What is there, and what was said of all that has gone.
+pub fn summary(record: &Record) -> Vec<String> {
+    let (history, mut lines) = (&record.management, Vec::new());
+    for kind in
+        [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::CHART, api::REPOSITORY, api::CONFIG_MAP]
+    {
+        lines.extend(history.present(kind).map(|object| {
+            let (name, ready) = (name_of(object), condition(object, "Ready"));
+            let words = match kind {
+                api::CHART | api::REPOSITORY => String::new(),
+                api::RELEASE if object["spec"]["suspend"] == true => format!(" {name}, suspended"),
+                api::RELEASE | api::CONFIG_MAP => format!(" {name}"),
+                _ => format!(" {name}: {}", text(&ready["reason"])),
+            };
+            format!("{}{words}{}", kind.1, if is_terminating(object) { ", terminating" } else { "" })
+        }));
+    }
+    for life in history.lives(api::PLUGIN) {
+        let name = name_of(life.latest());
+        for reason in ["HelmUninstallFailed", "Timeout"] {
+            let has_shown =
+                life.versions.iter().any(|it| condition(&it.object, "UninstallFailed")["reason"] == reason);
+            lines.extend(has_shown.then(|| format!("{name} showed {reason}")));
+        }
+        // A teardown records it in its report, and copies it here only if there is a wait.
+        let is_alone = history.lives(api::REPORT).next().is_none();
+        lines.extend(
+            life.latest()["status"]["ending"]["outcome"]
+                .as_str()
+                .filter(|_| is_alone)
+                .map(|outcome| format!("{name} ended {outcome}")),
+        );
+    }
+    let endings = [
+        "Uninstalled",
+        "Skipped",
+        "Retained",
+        "HandedOver",
+        "NeverInstalled",
+        "Incomplete",
+        "Abandoned",
+        "Unverified",
+        "Clean",
+        "Residue",
+        "Unknown",
+    ];
+    for event in history.present(api::EVENT).filter(|event| endings.contains(&text(&event["reason"]))) {
+        lines.push(format!("{} announced {}", text(&event["regarding"]["name"]), text(&event["reason"])));
+    }
+    lines.extend(history.present(api::REPORT).map(|report| {
+        let status = &report["status"];
+        let taken = items(&status["steps"]).iter().flat_map(|step| items(&step["removedFinalizers"]));
+        let mut words = vec![text(&status["mode"]).to_owned(), text(&status["verdict"]).to_owned()];
+        words.extend(
+            unmoor_e2e::fleet::outcomes(report)
+                .into_iter()
+                .chain(taken.map(|it| format!("took {}", text(it)))),
+        );
+        format!("report on {}: {}", text(&report["spec"]["subject"]["name"]), words.join(" "))
+    }));
+    for workload in &record.workloads {
+        let was_removed = |name: &str| {
+            workload.lives(api::CONFIG_MAP).any(|life| life.ended.is_some() && name_of(life.latest()) == name)
+        };
+        let names = workload.present(api::CONFIG_MAP).map(name_of);
+        lines.extend(names.map(|name| {
+            format!("release {name}{}", if was_removed(name) { ", installed again" } else { "" })
+        }));
+    }
+    lines.sort();
+    lines
+}
+
+/// Nothing is on its way in or out, and each Plugin that says so is installed.
+pub fn is_at_rest(record: &Record) -> bool {
+    let has_arrived = |object: &serde_json::Value| {
+        let release = text(&object["status"]["releaseName"]);
+        match text(&condition(object, "Ready")["reason"]) {
+            _ if is_terminating(object) => false,
+            "Installed" if object["kind"] == api::PLUGIN.1 => record
+                .workloads
+                .iter()
+                .any(|workload| workload.present(api::CONFIG_MAP).any(|map| name_of(map) == release)),
+            reason => ["Connected", "Installed", "Conflict", "ClusterNotFound"].contains(&reason),
+        }
+    };
+    [api::CLUSTER, api::PRESET, api::PLUGIN]
+        .into_iter()
+        .all(|kind| record.management.present(kind).all(has_arrived))
+        && !record.management.present(api::RELEASE).any(is_terminating)
+}

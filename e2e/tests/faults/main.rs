@@ -1,0 +1,82 @@
+//! Removals under faults, on real control planes and under the checker of the promises.
+//!
+//! A seeded share of the cases runs, and with `UNMOOR_SOAK` set all of them. `SEED` picks another share.
+
+mod churn;
+mod flows;
+mod matrix;
+mod rig;
+mod trial;
+mod vitals;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::LocalBoxFuture;
+use libtest_mimic::{Arguments, Trial};
+use tokio::runtime::Runtime;
+use unmoor_e2e::sandbox::proxy::{Fault, Weather};
+
+use self::matrix::Outage;
+use self::rig::Rig;
+
+/// It says what it has tried.
+type Test = for<'a> fn(&'a Rig) -> LocalBoxFuture<'a, Result<String>>;
+
+/// Those that restart the controller come first, while it has few clusters to probe again.
+const TESTS: [(&str, Test); 18] = [
+    ("churn", |rig| Box::pin(churn::run(rig))),
+    ("a_clock_is_off", |rig| Box::pin(matrix::skew_clock(rig))),
+    ("the_controller_dies", |rig| Box::pin(matrix::interrupt(rig, Outage::Controller))),
+    ("the_api_server_restarts", |rig| Box::pin(matrix::interrupt(rig, Outage::ApiServer))),
+    ("etcd_restarts", |rig| Box::pin(matrix::interrupt(rig, Outage::Etcd))),
+    ("a_watch_lags", |rig| Box::pin(matrix::strike_watches(rig, Weather::Lag))),
+    ("a_watch_expires", |rig| Box::pin(matrix::strike_watches(rig, Weather::Expiry))),
+    ("a_watch_goes_silent", |rig| Box::pin(matrix::strike_watches(rig, Weather::Silence))),
+    ("an_object_is_edited", |rig| Box::pin(matrix::fail_requests(rig, Fault::Edited))),
+    ("an_object_is_replaced", |rig| Box::pin(matrix::fail_requests(rig, Fault::Replaced))),
+    ("a_reply_is_lost", |rig| Box::pin(matrix::fail_requests(rig, Fault::LostReply))),
+    ("a_request_gets_a_page", |rig| Box::pin(matrix::fail_requests(rig, Fault::Page))),
+    ("a_request_gets_403", |rig| Box::pin(matrix::fail_requests(rig, Fault::Status(403)))),
+    ("a_request_gets_409", |rig| Box::pin(matrix::fail_requests(rig, Fault::Status(409)))),
+    ("a_request_gets_429", |rig| Box::pin(matrix::fail_requests(rig, Fault::Status(429)))),
+    ("a_request_gets_500", |rig| Box::pin(matrix::fail_requests(rig, Fault::Status(500)))),
+    ("a_request_hangs", |rig| Box::pin(matrix::fail_requests(rig, Fault::Hang))),
+    ("nothing_went_wrong_later", |rig| Box::pin(rig.check_again())),
+];
+
+/// Each of these mostly waits, for longer than a quick run has.
+const SLOW: [&str; 4] =
+    ["the_api_server_restarts", "etcd_restarts", "a_watch_goes_silent", "a_request_hangs"];
+
+fn main() -> Result<ExitCode> {
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads = Some(1);
+    let (wanted, is_whole) =
+        (arguments.filter.take().unwrap_or_default(), std::env::var_os("UNMOOR_SOAK").is_some());
+    let is_wanted = |name: &str| wanted.split(',').any(|part| format!("faults::{name}").contains(part));
+    let tests = TESTS.into_iter().filter(|(name, _)| is_wanted(name) && (is_whole || !SLOW.contains(name)));
+    let tests: Vec<_> = tests.collect();
+
+    let runtime = Arc::new(Runtime::new()?);
+    let is_needed = !arguments.list && !tests.is_empty();
+    let rig = is_needed.then(|| runtime.block_on(Rig::start(is_whole))).transpose()?.map(Arc::new);
+    let trials = tests.into_iter().map(|(name, test)| {
+        let (runtime, rig) = (Arc::clone(&runtime), rig.clone());
+        Trial::test(format!("faults::{name}"), move || {
+            let tried = runtime.block_on(test(rig.as_ref().ok_or("there is no sandbox")?));
+            tried.map(|tried| print!("{tried} ... ")).map_err(|error| format!("{error:#}").into())
+        })
+    });
+    let conclusion = libtest_mimic::run(&arguments, trials.collect());
+
+    let _runtime = runtime.enter();
+    if let Some(Rig { sandbox, .. }) = rig.and_then(Arc::into_inner) {
+        match conclusion.has_failed() {
+            true => println!("The logs are in {}", sandbox.directory().display()),
+            false => sandbox.remove()?,
+        }
+    }
+    Ok(conclusion.exit_code())
+}

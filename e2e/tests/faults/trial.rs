@@ -1,0 +1,103 @@
+//! One run of one flow, in a namespace of its own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use unmoor_e2e::api::{self, PATIENCE, condition, name_of};
+use unmoor_e2e::promises::Record;
+use unmoor_e2e::sandbox::proxy::{Fault, Plan, Tap};
+
+use crate::flows::{Flow, is_at_rest, summary};
+use crate::rig::{Rig, Site};
+
+const POLL: Duration = Duration::from_millis(200);
+
+pub struct Trial<'a> {
+    flow: Flow,
+    plan: Plan,
+    site: Site<'a>,
+    pub tap: Arc<Tap>,
+}
+
+impl<'a> Trial<'a> {
+    /// Returns once everything is installed, and the controller has nothing more to ask.
+    pub async fn prepare(rig: &'a Rig, flow: Flow, plan: Plan) -> Result<Self> {
+        let mut site = rig.site().await?;
+        let tap = rig.board.tap(&site.record.namespace, Plan::Pass);
+        if matches!(plan, Plan::Fail(_, Fault::Replaced)) {
+            // A HelmRelease that is taken away may leave its release, which is looked for this long.
+            site.defaults = json!({ "timeout": "5s" });
+        }
+        let count = flow.set_up(&mut site).await?;
+        let mut trial = Self { flow, plan, site, tap };
+        let is_installed = |record: &Record| {
+            is_at_rest(record)
+                && record.management.present(api::CLUSTER).any(|it| it["status"]["plugins"]["ready"] == count)
+        };
+        trial.until(is_installed).await.with_context(|| format!("while {flow:?} was set up"))?;
+        Ok(trial)
+    }
+
+    pub async fn begin(&mut self) -> Result<()> {
+        self.tap = self.site.rig.board.tap(&self.site.record.namespace, self.plan.clone());
+        self.flow.begin(&self.site).await
+    }
+
+    fn has_ended(&self) -> impl Fn(&Record) -> bool + use<> {
+        let (mut end, tap) = (self.flow.end().to_vec(), Arc::clone(&self.tap));
+        end.sort_unstable();
+        // An object that is made again is a new wish, so the end is whatever follows from it.
+        let is_open = matches!(self.plan, Plan::Fail(_, Fault::Replaced));
+        move |record| if is_open && tap.has_struck() { is_at_rest(record) } else { summary(record) == end }
+    }
+
+    /// Returns once the plan has struck, or the flow has ended without that.
+    pub async fn until_struck(&mut self) -> Result<()> {
+        let (tap, has_ended) = (Arc::clone(&self.tap), self.has_ended());
+        self.until(|record| tap.has_struck() || has_ended(record)).await
+    }
+
+    /// Returns whether the plan struck.
+    pub async fn finish(&mut self) -> Result<bool> {
+        let ended = self.until(self.has_ended()).await.and_then(|()| self.tap.check());
+        let checked = match ended {
+            Ok(()) => self.site.conclude().await,
+            Err(error) => self.site.record.check().and(Err(error)),
+        };
+        let checked = checked.with_context(|| {
+            format!("{:?} in {} with {:?}", self.flow, self.site.record.namespace, self.plan)
+        });
+        // At once, since the whole takes long.
+        checked.inspect_err(|error| eprintln!("{error:#}"))?;
+        Ok(self.tap.has_struck())
+    }
+
+    /// Waits until `holds` is true and the controller is quiet. Meanwhile it plays the owner of a failing Plugin.
+    async fn until(&mut self, holds: impl Fn(&Record) -> bool) -> Result<()> {
+        let (deadline, mut calls) = (Instant::now() + PATIENCE, None);
+        loop {
+            let so_far = Some(self.tap.calls().len());
+            let is_quiet = std::mem::replace(&mut calls, so_far) == so_far;
+            let record = self.site.look()?;
+            if is_quiet && holds(record) {
+                return Ok(());
+            }
+            anyhow::ensure!(Instant::now() < deadline, "it came only to {:?}", summary(record));
+            let failing = record.management.present(api::PLUGIN).find(|plugin| {
+                condition(plugin, "UninstallFailed")["reason"] == "HelmUninstallFailed"
+                    && plugin["spec"]["uninstall"].is_null()
+            });
+            if let Some(name) = failing.map(|plugin| name_of(plugin).to_owned()) {
+                _ = self
+                    .site
+                    .objects(api::PLUGIN)
+                    .patch(&name, json!({ "spec": { "uninstall": { "disableHooks": true } } }))
+                    .await;
+            }
+            sleep(POLL).await;
+        }
+    }
+}
