@@ -7,9 +7,9 @@ use dashmap::DashMap;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, SemaphorePermit};
 use unmoor_core::{Contact, Facts, Freshness, Key, Kind, Memory, Query, Rest, Step};
 
-use crate::{agent, clock};
 use crate::controller::Shared;
 use crate::workload::Revoked;
+use crate::{agent, clock};
 
 /// A pass that keeps losing races gives way, and is retried with backoff.
 const MOST_STEPS: usize = 1000;

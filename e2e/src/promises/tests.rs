@@ -12,6 +12,8 @@ const PLUGIN_PASS: &str = "unmoor/0 (Plugin fleet/dns)";
 const CLUSTER_PASS: &str = "unmoor/0 (WorkloadCluster fleet/edge)";
 const DELETED: &str = "2030-01-01T00:00:00Z";
 
+type Story = fn(&mut Script);
+
 struct Script {
     record: Record,
     count: i64,
@@ -33,6 +35,15 @@ impl Script {
             "dns",
             merged(held, json!({ "spec": { "clusterName": "edge" }, "status": { "releaseName": "dns" } })),
         );
+        let made = script.request(
+            "helm",
+            "create",
+            "configmaps",
+            "dns",
+            Value::Null,
+            json!({ "metadata": { "name": "dns", "namespace": "fleet" } }),
+        );
+        script.record.workloads[0].add(made);
         let labels = json!({ "unmoor.dev/plugin": "dns", "unmoor.dev/cluster": "edge" });
         script.set(
             "helmreleases",
@@ -43,15 +54,6 @@ impl Script {
                 "status": { "inventory": { "entries": [{ "id": "fleet_dns__ConfigMap" }] } },
             }),
         );
-        let made = script.request(
-            "helm",
-            "create",
-            "configmaps",
-            "dns",
-            Value::Null,
-            json!({ "metadata": { "name": "dns", "namespace": "fleet" } }),
-        );
-        script.record.workloads[0].add(made);
         script
     }
 
@@ -129,7 +131,7 @@ fn clock(since: &str) -> Value {
 
 #[test]
 fn each_breach_is_named_by_its_promise() {
-    let stories: [(&str, fn(&mut Script)); 13] = [
+    let stories: [(&str, Story); 13] = [
         ("", |it| {
             it.set("plugins", "dns", deleted());
             it.in_a_pass("helmreleases", deleted());

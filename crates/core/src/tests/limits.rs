@@ -79,9 +79,8 @@ fn templates() {
         is_bounded_at(128, "128 blocks", |blocks| {
             fails(format!("{{% if 1 %}}a{}{{% endif %}}", "{%elif 0%}".repeat(blocks - 2)))
         });
-        println!("MOST {:?}", (1..400).find(|uses| fails("{{ cluster.name }}".repeat(*uses)).is_some()));
-        // Each of these takes three steps, and the thousandth step is one too many.
-        is_bounded_at(332, "1000 steps", |uses| fails("{{ cluster.name }}".repeat(uses)));
+        // Each of these takes three steps, and the template a few of its own.
+        is_bounded_at(329, "1000 steps", |uses| fails("{{ cluster.name }}".repeat(uses)));
 
         let preset_fails = |templates: Vec<String>| {
             let values: Value =

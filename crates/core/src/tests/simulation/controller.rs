@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
 use unmoor_api::keys;
 
 use super::oracle::{Breach, Oracle, Promise, Witness};
@@ -75,9 +74,7 @@ impl Controller {
 
     /// The process dies wherever it is, and another starts.
     pub fn restart(&mut self) {
-        if self.sabotage == Some(Sabotage::ForgetsTheClock) {
-            self.world.edit(Kind::Cluster, CLUSTER, json!({ "status": { "teardown": null } }));
-        }
+        self.sabotage.iter().for_each(|sabotage| sabotage.forget(&mut self.world));
         (self.passes, self.resting, self.memory, self.lagging) = Default::default();
         self.relist();
     }
@@ -291,7 +288,9 @@ impl Controller {
             Ok(_) if fault.is_some() => pass.facts.refused(&write, "no answer in time"),
             Ok(object) => {
                 pass.reads.insert(Query::Get(write.kind(), write.key().clone()));
-                pass.facts.wrote(&write, object)
+                let disguise =
+                    |object| self.sabotage.iter().fold(object, |it, by| by.disguise(pass.subject.0, it));
+                pass.facts.wrote(&write, object.map(disguise))
             }
             Err(Refusal::Forbidden) => pass.facts.refused(&write, "forbidden"),
             Err(Refusal::Conflict) => pass.conflicts.push(write),

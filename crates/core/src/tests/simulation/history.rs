@@ -92,14 +92,15 @@ fn arrangement() -> impl Strategy<Value = Happening> {
         (Kind::Preset, "dns"),
     ];
     prop_oneof![
-            4 => select(&CLUSTER_EDITS[..]).prop_map(|spec| Edit(Kind::Cluster, CLUSTER, spec)),
-            5 => (select(&PLUGINS[..2]), select(&PLUGIN_EDITS[..])).prop_map(|(name, spec)| Edit(Kind::Plugin, name, spec)),
-            4 => select(objects.to_vec()).prop_map(|(kind, name)| Create(kind, name)),
-            2 => select(vec![Hold(Kind::Release, "a"), ClusterIs(None), FluxRuns(false)]),
-    1 => select(vec![ Hold(Kind::Cluster, CLUSTER), Edit(Kind::Release, "a", r#"{"suspend":true}"#),
-                Edit(source, CLUSTER, r#"{"paused":true}"#), Edit(source, CLUSTER, r#"{"paused":false}"#),
-            ]),
-        ]
+        4 => select(&CLUSTER_EDITS[..]).prop_map(|spec| Edit(Kind::Cluster, CLUSTER, spec)),
+        5 => (select(&PLUGINS[..2]), select(&PLUGIN_EDITS[..])).prop_map(|(name, spec)| Edit(Kind::Plugin, name, spec)),
+        4 => select(objects.to_vec()).prop_map(|(kind, name)| Create(kind, name)),
+        2 => select(vec![Hold(Kind::Release, "a"), ClusterIs(None), FluxRuns(false)]),
+        1 => select(vec![
+            Hold(Kind::Cluster, CLUSTER), Edit(Kind::Release, "a", r#"{"suspend":true}"#),
+            Edit(source, CLUSTER, r#"{"paused":true}"#), Edit(source, CLUSTER, r#"{"paused":false}"#),
+        ]),
+    ]
 }
 
 fn removal() -> impl Strategy<Value = Happening> {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::tests::model::{CLUSTER, World};
 use crate::world::object::Meta;
 use crate::{Answer, Facts, Kind, Object, Read, RemoteObject};
 
@@ -17,7 +18,7 @@ pub enum Sabotage {
 }
 
 impl Sabotage {
-    fn disguise(self, pass: Kind, object: Object) -> Object {
+    pub fn disguise(self, pass: Kind, object: Object) -> Object {
         let (pointer, value) = match (self, object.kind()) {
             (Self::HidesTheMark, Kind::Cluster) if pass == Kind::Plugin => {
                 ("/metadata/deletionTimestamp", Value::Null)
@@ -52,6 +53,15 @@ impl Sabotage {
                 Answer::List(kind, scope, Ok(all.into_iter().map(|it| self.disguise(pass, it)).collect()))
             }
             (_, answer) => answer,
+        }
+    }
+
+    /// As if the start of a teardown were kept only in memory.
+    pub fn forget(self, world: &mut World) {
+        if self == Self::ForgetsTheClock && world.at(Kind::Cluster, CLUSTER)["status"]["teardown"].is_object()
+        {
+            let since = crate::conditions::stored(world.now);
+            world.edit(Kind::Cluster, CLUSTER, json!({ "status": { "teardown": { "since": since } } }));
         }
     }
 
