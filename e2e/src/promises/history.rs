@@ -121,7 +121,7 @@ impl History {
             "deletecollection" => {
                 for object in items(&answer["items"]) {
                     let deleted = json!({ "metadata": { "deletionTimestamp": to } });
-                    self.note(request, api::merged(deleted, object.clone()), written, 1);
+                    self.note(&target.resource, true, api::merged(deleted, object.clone()), written, 1);
                 }
             }
             "delete" if answer["kind"] == "Status" => {
@@ -129,23 +129,53 @@ impl History {
                 let lives = self.lives.entry(key).or_default();
                 lives.entry(text(&answer["details"]["uid"]).to_owned()).or_default().ended = Some(written);
             }
-            _ => self.note(request, answer.clone(), written, 0),
+            verb => self.note(&target.resource, verb == "delete", answer.clone(), written, 0),
         }
     }
 
-    fn note(&mut self, request: &Request, object: Value, written: Span, offset: u64) {
+    fn note(&mut self, resource: &str, is_deletion: bool, object: Value, written: Span, offset: u64) {
         let metadata = &object["metadata"];
-        let key =
-            [&*request.target.resource, text(&metadata["namespace"]), name_of(&object)].map(str::to_owned);
+        let key = [resource, text(&metadata["namespace"]), name_of(&object)].map(str::to_owned);
         let life = self.lives.entry(key).or_default().entry(text(&metadata["uid"]).to_owned()).or_default();
-        let is_held =
-            !items(&metadata["finalizers"]).is_empty() || request.target.resource == api::NAMESPACE.2;
-        if !is_held && (is_terminating(&object) || request.verb == "delete") {
+        let is_held = !items(&metadata["finalizers"]).is_empty() || resource == api::NAMESPACE.2;
+        if !is_held && (is_terminating(&object) || is_deletion) {
             life.ended.get_or_insert(written);
         } else {
             life.ended.take_if(|ended| ended.to < written.from);
             let rank = text(&metadata["resourceVersion"]).parse::<u64>().unwrap_or_default() * 2 + offset;
             life.versions.push(Version { object, written, rank });
+        }
+    }
+
+    /// The log does not show what became of a write whose sender was killed. A list that came after the log does.
+    pub fn learn_from_list(&mut self, kind: Kind, listed: &[Value], now: Timestamp) {
+        let doubts = self.doubts.values().filter(|(resource, ..)| resource == kind.2);
+        for (_, name, from) in doubts.cloned().collect::<Vec<_>>() {
+            let live = listed.iter().find(|object| name_of(object) == name);
+            let named = self.lives.iter_mut().filter(|(key, _)| key[0] == kind.2 && key[2] == name);
+            for (_, lives) in named {
+                let births: Vec<Span> =
+                    lives.values().filter_map(|life| Some(life.versions.first()?.written)).collect();
+                let to = births
+                    .iter()
+                    .filter(|birth| birth.from > from)
+                    .map(|birth| birth.to)
+                    .min()
+                    .unwrap_or(now);
+                let is_gone = |uid: &str| live.is_none_or(|live| live["metadata"]["uid"] != uid);
+                for (_, life) in lives.iter_mut().filter(|(uid, _)| is_gone(uid)) {
+                    if life.versions.iter().all(|version| version.written.from <= from) {
+                        life.ended.get_or_insert(Span { from, to });
+                    }
+                }
+            }
+            let is_logged = |live: &&Value| {
+                self.present(kind)
+                    .any(|it| it["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"])
+            };
+            if let Some(live) = live.filter(|live| !is_logged(live)) {
+                self.note(kind.2, false, live.clone(), Span { from, to: now }, 0);
+            }
         }
     }
 

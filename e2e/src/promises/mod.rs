@@ -91,6 +91,23 @@ impl Record {
             .try_for_each(|(history, plane)| history.follow(&plane.log, &self.namespace))
     }
 
+    /// Finds out what the writes did that were cut off.
+    pub async fn settle_doubts(&mut self, management: &ControlPlane) -> Result<()> {
+        for kind in [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::REPORT] {
+            let listed = match kind {
+                api::REPORT => {
+                    management
+                        .objects(kind, "")
+                        .list(&format!("unmoor.dev/namespace={}", self.namespace))
+                        .await?
+                }
+                _ => management.objects(kind, &self.namespace).list("").await?,
+            };
+            self.management.learn_from_list(kind, &listed, jiff::Timestamp::now());
+        }
+        Ok(())
+    }
+
     /// Fails with every breach, each under the name of its promise.
     pub fn check(&self) -> Result<()> {
         let mut breaches = Vec::new();

@@ -158,7 +158,9 @@ impl<'a> Operator<'a> {
         _ = site.objects(api::CLUSTER).patch("edge", json!({ "spec": { "suspend": false } })).await;
         let rests = async || {
             sleep(Duration::from_millis(200)).await;
-            Ok(is_at_rest(site.look()?))
+            site.look()?;
+            site.record.settle_doubts(&site.rig.sandbox.management).await?;
+            Ok(is_at_rest(&site.record))
         };
         let rested = eventually("everything to come to rest", rests).await;
         let checked = site.conclude().await.and(rested).and_then(|()| self.check_releases());
