@@ -78,12 +78,12 @@ def put(path: str, text: bytes) -> None:
         (COPY / path).write_bytes(text)
 
 
-def copy_tree() -> None:
+def copy_tree(optimisation: int) -> None:
     sources = [path for part in ("crates", "e2e") for path in (REPOSITORY / part).rglob("*") if path.is_file()]
     for path in [*sources, REPOSITORY / "Cargo.lock"]:
         put(str(path.relative_to(REPOSITORY)), path.read_bytes())
-    quicker_build = b"\n[profile.soak.package.unmoor-core]\nopt-level = 1\n"
-    put("Cargo.toml", (REPOSITORY / "Cargo.toml").read_bytes() + quicker_build)
+    profile = f"\n[profile.soak.package.unmoor-core]\nopt-level = {optimisation}\n"
+    put("Cargo.toml", (REPOSITORY / "Cargo.toml").read_bytes() + profile.encode())
 
 
 def offsets(source: str, span: dict[str, Any]) -> tuple[int, int]:
@@ -225,7 +225,7 @@ def survivors_of(binary: str, functions: dict[Mutant, int]) -> list[Mutant]:
 
 def try_one_by_one(mutants: list[Mutant]) -> tuple[int, list[Mutant]]:
     """Returns how many were viable, and the survivors."""
-    copy_tree()
+    copy_tree(optimisation=0)
     results = COPY.parent / "mutants.out"
     shutil.rmtree(results, ignore_errors=True)
     chosen = [f"--re=^{re.escape(mutant.name)}$".replace("\\ ", " ") for mutant in mutants]
@@ -236,8 +236,8 @@ def try_one_by_one(mutants: list[Mutant]) -> tuple[int, list[Mutant]]:
         *flags,
         *BUILD,
         *chosen,
+        "--cargo-arg=--lib",
         "--",
-        "--lib",
         "--",
         *(f"--skip={it}" for it in SKIPPED),
         check=False,
@@ -250,7 +250,7 @@ def try_one_by_one(mutants: list[Mutant]) -> tuple[int, list[Mutant]]:
 
 
 def main() -> None:
-    copy_tree()
+    copy_tree(optimisation=1)
     mutants = [it for it in list_mutants() if re.search(sys.argv[1] if sys.argv[1:] else "", it.name)]
     binary, functions = build(mutants)
     survivors, others = survivors_of(binary, functions), [it for it in mutants if not it.body]

@@ -87,3 +87,20 @@ fn a_presets_plugins_are_named_and_marked_exactly_so() {
         r#"{"choices":{"deletionPolicy":"Retain"},"labels":["unmoor.dev/preset","unmoor.dev/preset-namespace"]}"#
     );
 }
+
+#[test]
+fn a_name_that_just_fits_is_kept() {
+    let mut world = World::fleet(0, json!({}));
+    let (plugin, cluster) = ("p".repeat(53), "c".repeat(59));
+    world.add_plugin(&plugin, json!({}));
+    world.add_cluster(&cluster, json!({ "env": "prod" }));
+    world.settle();
+    assert!(
+        world.installed.contains(&plugin) && world.get(Kind::Plugin, &format!("dns-{cluster}")).is_some()
+    );
+}
+
+#[test]
+fn a_removal_keeps_its_trace_across_versions() {
+    assert_eq!(crate::trace_id("uid-5"), "61753b9bff0805c518df4f77f0ac093f");
+}

@@ -51,6 +51,7 @@ fn anything_outside_the_allowlist_is_refused_with_its_cause() {
         ("https://", "https://me:hunter2@", Invalid::NotHttps),
         ("hunter2", "\"hunter2\\n\"", Invalid::Field("token", "printable ASCII, with no newline or space")),
         ("token: hunter2", "client-key-data: aGk=", Invalid::NoCredentials),
+        ("token: hunter2", "username: ''", Invalid::NoCredentials),
         ("current-context: edge", "", Invalid::NoCurrentContext),
         ("current-context: edge", "current-context: other", Invalid::Undefined("context")),
         ("users: [", "users: [{name: admin, user: {tokenFile: /token}}, ", Invalid::Undefined("user")),
@@ -58,4 +59,10 @@ fn anything_outside_the_allowlist_is_refused_with_its_cause() {
     ] {
         assert_eq!(parse(KUBECONFIG.replace(from, to).as_bytes()), Err(expected));
     }
+}
+
+#[test]
+fn a_certificate_with_its_key_will_do() {
+    let text = KUBECONFIG.replace("token: hunter2", "client-certificate-data: YQ==, client-key-data: Yg==");
+    assert_eq!(parse(text.as_bytes()).unwrap().certificate, Some((b"a".into(), b"b".into())));
 }

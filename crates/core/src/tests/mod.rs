@@ -5,15 +5,22 @@ mod fleet;
 mod fuzz;
 mod golden;
 mod kubeconfig;
+mod leftovers;
 mod limits;
+mod manifests;
 mod model;
+mod origins;
+mod permits;
 mod plans;
 mod presets;
+mod shares;
 mod simulation;
+mod stakes;
 mod steps;
 mod stories;
 mod tables;
 mod templates;
+mod writes;
 
 use proptest::test_runner::{Config, RngSeed};
 

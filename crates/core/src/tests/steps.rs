@@ -374,3 +374,11 @@ proptest! {
         prop_assert_eq!(named, widgets(&world));
     }
 }
+
+#[test]
+fn a_secret_may_be_matched_by_its_type_or_metadata() {
+    for path in ["type", "metadata.labels.app"] {
+        let matching = json!({ "match": { "kind": "Secret", "fields": { path: "a" } } });
+        assert_eq!(refusal(file(vec![step("a", matching)]).as_bytes()), None);
+    }
+}

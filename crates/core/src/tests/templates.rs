@@ -45,6 +45,8 @@ fn a_template_that_is_refused_is_named_and_changes_nothing() {
         ("{{ 'a' * 99 }}".into(), "uses *"),
         ("{{ [['a'] | trim] | trim }}".into(), "a list"),
         ("{{ ('a',) | trim }}".into(), "a list"),
+        ("{{ 'a' | default(cluster['a', 'b']) }}".into(), "a list"),
+        ("{{ ('a' | trim(), 'b') }}".into(), "a list"),
         ("{{ {'a': 1} ~ '' }}".into(), "a list"),
     ] {
         let message = rendered(&template).unwrap_err();

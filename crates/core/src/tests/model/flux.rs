@@ -22,6 +22,16 @@ impl World {
         releases.iter().for_each(|release| self.flux(&release.object.key().to_string(), &release.json));
     }
 
+    /// Flux answers the latest request with this failure.
+    pub fn fail_uninstall(&mut self, name: &str, message: &str) {
+        let release = self.at(Kind::Release, name);
+        let status = json!({
+            "conditions": conditions(release, false, "UninstallFailed", message),
+            "lastHandledReconcileAt": release["metadata"]["annotations"][REQUESTED_AT],
+        });
+        self.edit(Kind::Release, name, json!({ "status": status }));
+    }
+
     fn flux(&mut self, name: &str, release: &Value) {
         let (spec, status, metadata) = (&release["spec"], &release["status"], &release["metadata"]);
         let mut held = finalizers(release);

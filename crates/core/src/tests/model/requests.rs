@@ -19,12 +19,23 @@ fn resource((kind, namespaced): (&str, bool)) -> Resource {
 
 impl World {
     pub fn pass(&mut self, kind: Kind, key: &Key) -> Rest {
+        self.pass_with(kind, key, |_, _| false)
+    }
+
+    /// `meddle` sees each request first, and says whether it has answered it.
+    pub fn pass_with(
+        &mut self,
+        kind: Kind,
+        key: &Key,
+        mut meddle: impl FnMut(&Step, &mut Facts) -> bool,
+    ) -> Rest {
         let mut facts = Facts::default();
         facts.memory = self.memory.clone();
         for _ in 0..200 {
             match decide(kind, key, &facts, &self.settings, self.now) {
                 Step::Rest(rest) => return rest,
                 Step::Confirm => facts.start_over(Freshness::Live),
+                step if meddle(&step, &mut facts) => {}
                 step => self.take(step, &mut facts),
             }
         }

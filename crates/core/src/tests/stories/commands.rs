@@ -85,7 +85,9 @@ fn status_puts_trouble_first() {
                 .collect::<Result<Vec<_>, _>>()
         })
         .ask("report gone", |desk| Ok(desk.report(&key(Kind::Cluster, "gone"))?.status.map(|it| it.message)))
-        .ask("report gnoe", |desk| desk.report(&key(Kind::Cluster, "gnoe")));
+        .ask("report gnoe", |desk| desk.report(&key(Kind::Cluster, "gnoe")))
+        .given(|w| w.register("another/calm", json!({})))
+        .ask("status clam, with two that are near", |desk| desk.overview_of(&key(Kind::Cluster, "clam")));
     book.pin("status_puts_trouble_first");
 }
 
@@ -128,7 +130,7 @@ fn check_names_what_is_missing() {
         .given(|w| lease(w, "other/unmoor", "pod"))
         .ask("two homes", |desk| Ok(desk.check()?.remove(2)))
         .given(|w| w.wait(3600))
-        .ask("all have run out", |desk| desk.presence(NAMESPACE));
+        .ask("all have run out", |desk| Ok((desk.presence(NAMESPACE)?, desk.check()?.remove(2))));
     book.pin("check_names_what_is_missing");
 }
 

@@ -79,6 +79,37 @@ fn why_a_plugin_stays() {
         .why(Kind::Plugin, "dns")
         .given(|w| w.wait(60))
         .why(Kind::Plugin, "dns");
+    book.begin("Flux's Lease runs out", running(one(json!({}), json!({ "timeout": "2h" }))))
+        .given(|w| {
+            w.flux_runs = false;
+            lease(w, "flux-system/helm-controller-leader-election", "pod");
+            w.edit(
+                Kind::Discovered,
+                "flux-system/helm-controller-leader-election",
+                json!({ "metadata": { "labels": null }, "spec": { "leaseDurationSeconds": 10 } }),
+            );
+            w.create(Kind::Discovered, "flux-system/other", json!({ "kind": "Lease" }));
+            w.delete(Kind::Plugin, "dns");
+            w.wait(10)
+        })
+        .why(Kind::Plugin, "dns")
+        .given(|w| w.wait(1))
+        .why(Kind::Plugin, "dns");
+    for disable_hooks in [false, true] {
+        let plugin =
+            json!({ "values": { "failingHook": true }, "uninstall": { "disableHooks": disable_hooks } });
+        book.begin(
+            &format!("Flux blames a hook. Disabled: {disable_hooks}"),
+            running(one(json!({}), plugin)),
+        )
+        .given(|w| {
+            w.flux_runs = false;
+            w.delete(Kind::Plugin, "dns");
+            w.settle();
+            w.fail_uninstall("dns", "a hook failed")
+        })
+        .why(Kind::Plugin, "dns");
+    }
     let mut story = book.begin("The Leases cannot be read", one(json!({}), json!({})));
     story.world.unreadable = [Kind::Discovered].into();
     story.world.delete(Kind::Plugin, "dns");

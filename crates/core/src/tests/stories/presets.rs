@@ -60,6 +60,21 @@ fn a_preset_installs() {
         .given(|w| w.set(Kind::Plugin, "dns-c2", json!({ "suspend": true })))
         .set(Kind::Preset, "dns", values(json!({ "broken": true })))
         .set(Kind::Plugin, "dns-c0", json!({ "suspend": true }));
+    let mut slow = World::fleet(2, json!({ "rollout": { "maxUnavailable": 1 } }));
+    slow.flux_runs = false;
+    book.begin("The one in flight stops rendering", slow.clone())
+        .set(Kind::Preset, "dns", values(json!({ "a": 1 })))
+        .then("It does", |w| {
+            w.annotate(Kind::Cluster, "c1", "zone", "b");
+            w.set(
+                Kind::Preset,
+                "dns",
+                json!({ "templatedValues": { "zone": "{{ cluster.annotations.zone }}" } }),
+            )
+        });
+    book.begin("One is suspended", slow)
+        .given(|w| w.set(Kind::Plugin, "dns-c0", json!({ "suspend": true })))
+        .set(Kind::Preset, "dns", values(json!({ "a": 1 })));
     book.pin("a_preset_installs");
 }
 
@@ -112,6 +127,17 @@ fn a_preset_removes() {
                 "dns",
                 json!({ "template": { "spec": { "uninstall": { "disableHooks": true } } } }),
             )
+        });
+    let mut world = World::fleet(1, json!({ "removal": { "maxUnapproved": 0 } }));
+    world.add_cluster("c1", json!({ "env": "prod" }));
+    book.begin("Removals are held", world)
+        .given(|w| w.label("c0", "test"))
+        .after(60)
+        .then("Another match is lost", |w| w.label("c1", "test"))
+        .then("They are approved", |w| {
+            let digest =
+                w.at(Kind::Preset, "dns")["status"]["removal"]["digest"].as_str().unwrap().to_owned();
+            w.annotate(Kind::Preset, "dns", unmoor_api::keys::APPROVE_REMOVAL, &digest)
         });
     book.begin("unmoor is removed", World::fleet(1, json!({}))).then("It is", |w| {
         w.delete(Kind::Crd, "pluginpresets.unmoor.dev");

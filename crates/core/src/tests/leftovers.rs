@@ -1,0 +1,133 @@
+//! What counts as left, and how it is named.
+
+use serde_json::{Value, json};
+use unmoor_api::{Outcome, Verdict};
+
+use super::model::{CLUSTER, World, items, key};
+use super::steps::step;
+use crate::{CargoKind, Contact, Glimpse, Kind, Object, Read, RemoteObject, Sighting, Step, residue};
+
+fn names(world: &World) -> Vec<String> {
+    let residue = world.each(Kind::Report).flat_map(|report| items(&report["status"]["residue"]));
+    residue
+        .map(|item| format!("{} {}", item["kind"].as_str().unwrap(), item["name"].as_str().unwrap()))
+        .collect()
+}
+
+#[test]
+fn what_is_meant_to_stay_is_no_residue() {
+    let sighting = |metadata: Value| Read::Present(serde_json::from_value::<Sighting>(metadata).unwrap());
+    let (kept, plain) = (json!({ "annotations": { "helm.sh/resource-policy": "keep" } }), json!({}));
+    for (status, object, outcome) in [
+        ("uninstalled", &kept, "Uninstalled"),
+        ("deployed", &kept, "Incomplete"),
+        ("uninstalled", &plain, "Incomplete"),
+    ] {
+        let mut world = World::with(json!({}), &[("dns", json!({}))]);
+        let plugin = key(Kind::Plugin, "dns");
+        world.delete(Kind::Plugin, "dns");
+        world.pass(Kind::Plugin, &plugin);
+        world.run_flux();
+        for _ in 0..2 {
+            world.pass_with(Kind::Plugin, &plugin, |step, facts| {
+                let Step::Contact(Contact::Inspect(_, objects)) = step else { return false };
+                for wanted in objects {
+                    let is_record = matches!(wanted, RemoteObject::HelmRecord(_));
+                    let metadata =
+                        if is_record { json!({ "labels": { "status": status } }) } else { object.clone() };
+                    facts.inspected(wanted.clone(), sighting(metadata));
+                }
+                true
+            });
+            world.now += jiff::SignedDuration::from_mins(5);
+        }
+        assert_eq!(world.outcome("dns"), outcome);
+    }
+}
+
+#[test]
+fn an_inventory_names_all_but_its_crds() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    let ids = [
+        "_a_apiextensions.k8s.io_CustomResourceDefinition",
+        "_b_example.org_CustomResourceDefinition",
+        "addons___Pod",
+    ];
+    let entries = ids.map(|id| json!({ "id": id, "v": "v1" }));
+    world.edit(Kind::Release, "dns", json!({ "status": { "inventory": { "entries": entries } } }));
+    world.identity = None;
+    world.delete(Kind::Plugin, "dns");
+    world.settle();
+    world.set(Kind::Plugin, "dns", json!({ "deletionPolicy": "Retain" }));
+    world.settle();
+    assert_eq!(names(&world), ["Release dns", "CustomResourceDefinition b", "Unlisted release addons/dns"]);
+}
+
+#[test]
+fn one_entry_stands_for_those_past_a_limit() {
+    let item = |name: &str| {
+        let item = json!({ "location": "Workload", "kind": "Service", "name": name, "uid": name, "externalID": name, "state": "Present", "reason": "Held", "remedy": "Delete it" });
+        serde_json::from_value(item).unwrap()
+    };
+    let rest = residue::at_most(1, ["a", "b", "c"].map(item).into()).remove(1);
+    assert_eq!((&*rest.name, rest.uid, rest.external_id, rest.count), ("*", None, None, Some(2)));
+    assert_eq!(
+        [rest.reason, rest.remedy],
+        ["2 more, of which the first is b. Held", "Clear them like those that are listed"]
+    );
+}
+
+#[test]
+fn two_steps_name_an_object_once() {
+    let mut world = World::with(json!({ "deletionPolicy": "Destroy" }), &[]);
+    world.add_policy(json!([step("a", json!({})), step("again", json!({ "match": { "name": "a" } }))]));
+    world.create(Kind::Discovered, "a", json!({ "metadata": { "finalizers": ["slow"] } }));
+    world.delete(Kind::Cluster, CLUSTER);
+    [10, 10].into_iter().for_each(|seconds| world.wait(seconds));
+    assert_eq!(names(&world), ["Widget a"]);
+}
+
+#[test]
+fn a_remedy_names_at_most_eight_finalizers() {
+    let target = residue::remedy::Target { group: "", kind: "Widget", key: &key(Kind::Discovered, "a") };
+    assert_eq!(
+        [8, 9].map(|count| target.clear(&vec!["slow".to_owned(); count], false).contains("slow")),
+        [true, false]
+    );
+}
+
+#[test]
+fn an_outcome_counts_as_its_verdict() {
+    let verdicts = [Outcome::Skipped, Outcome::Unverified, Outcome::Abandoned].map(residue::verdict_of);
+    assert_eq!(verdicts, [Verdict::Clean, Verdict::Unknown, Verdict::Residue]);
+}
+
+#[test]
+fn a_drain_keeps_no_annotation_of_its_targets() {
+    let metadata = json!({ "name": "a", "labels": { "a": "bulk" }, "annotations": { "a": "bulk" }, "managedFields": [{ "manager": "bulk" }] });
+    let cargo =
+        CargoKind::Service.decode(&json!({ "metadata": metadata, "spec": { "type": "LoadBalancer" } }));
+    assert!(!format!("{:?}", cargo.unwrap()).contains("bulk"));
+}
+
+#[test]
+fn a_watch_shows_what_flux_did_with_a_deleted_helm_release() {
+    let release = |failures: i32, conditions: &[(&str, &str)]| {
+        let condition = |(type_, reason): &(&str, &str)| json!({ "type": type_, "status": "False", "reason": reason, "message": "boom", "lastTransitionTime": "2030-01-01T00:00:00Z" });
+        let status = json!({ "failures": failures, "conditions": conditions.iter().map(condition).collect::<Value>() });
+        Object::decode(Kind::Release, json!({ "metadata": { "name": "dns" }, "spec": {}, "status": status }))
+    };
+    for (conditions, has_failed, has_uninstalled) in [
+        (&[("Released", "InstallSucceeded")][..], false, false),
+        (&[("Released", "UninstallSucceeded")], false, true),
+        (&[("Ready", "UninstallFailed")], true, false),
+        (&[("Ready", "UninstallFailed"), ("Remediated", "UninstallFailed")], false, false),
+    ] {
+        let glimpse = Glimpse::after(None, Some(&release(0, &[])), &release(1, conditions), true).unwrap();
+        assert_eq!(
+            [glimpse.failure.is_some(), glimpse.uninstalled],
+            [has_failed, has_uninstalled],
+            "{conditions:?}"
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! Who has a stake in a release: heirs, rivals, and a teardown that meets them.
+
+use jiff::SignedDuration;
+use serde_json::json;
+use unmoor_api::keys;
+
+use super::model::{CLUSTER, World, key};
+use crate::Kind;
+
+fn contested(cluster: serde_json::Value) -> World {
+    let mut world = World::with(cluster, &[("dns", json!({}))]);
+    world.add_plugin("heir", json!({ "releaseName": "dns" }));
+    world.settle();
+    world
+}
+
+#[test]
+fn two_plugins_that_go_together_uninstall_their_release() {
+    let mut world = contested(json!({}));
+    ["dns", "heir"].iter().for_each(|name| world.delete(Kind::Plugin, name));
+    world.wait(2);
+    assert_eq!([world.outcome("dns"), world.outcome("heir")], ["Uninstalled", "NeverInstalled"]);
+}
+
+#[test]
+fn the_older_of_two_new_plugins_gets_the_release_unless_it_is_deleted() {
+    for (is_deleted, reason) in [(false, "Conflict"), (true, "Progressing")] {
+        let mut world = World::with(json!({}), &[]);
+        world.add_plugin("old", json!({ "releaseName": "dns" }));
+        world.hold(Kind::Plugin, "old", &["example.org/backup"]);
+        world.now += SignedDuration::from_secs(1);
+        world.add_plugin("new", json!({ "releaseName": "dns" }));
+        is_deleted.then(|| world.delete(Kind::Plugin, "old"));
+        world.pass(Kind::Plugin, &key(Kind::Plugin, "new"));
+        assert_eq!(world.reason(Kind::Plugin, "new", "Ready"), reason);
+    }
+}
+
+#[test]
+fn an_offboard_hands_a_release_to_an_heir_that_cannot_be_deleted() {
+    let mut world = contested(json!({ "deletionPolicy": "Offboard" }));
+    world.annotate(Kind::Plugin, "heir", "unmoor.dev/protect", "true");
+    world.delete(Kind::Cluster, CLUSTER);
+    world.wait(2);
+    assert_eq!((&*world.outcome("dns"), world.installed.len()), ("HandedOver", 1));
+}
+
+#[test]
+fn an_offboard_leaves_what_was_moved_or_deleted_under_another_cluster() {
+    type Happening = fn(&mut World);
+    let happenings: [Happening; 2] = [
+        |w| w.annotate(Kind::Plugin, "dns", keys::DELETE_FOR_MOVE, ""),
+        |w| {
+            w.delete(Kind::Plugin, "dns");
+            w.now += SignedDuration::from_secs(1);
+            w.register(CLUSTER, json!({ "metadata": { "finalizers": [keys::FINALIZER] }, "spec": { "deletionPolicy": "Offboard" } }))
+        },
+    ];
+    for happening in happenings {
+        let mut world = World::with(json!({ "deletionPolicy": "Offboard" }), &[("dns", json!({}))]);
+        happening(&mut world);
+        world.delete(Kind::Cluster, CLUSTER);
+        world.settle();
+        assert_eq!((&*world.outcome("dns"), world.installed.len()), ("Retained", 1));
+    }
+}
+
+#[test]
+fn a_retained_plugin_whose_helm_release_went_unseen_is_clean_only_if_flux_had_installed_nothing() {
+    for (flux_runs, outcome) in [(false, "Retained"), (true, "Unverified")] {
+        let mut world = World::with(json!({}), &[]);
+        world.flux_runs = flux_runs;
+        world.add_plugin("dns", json!({ "deletionPolicy": "Retain" }));
+        world.settle();
+        world.objects.retain(|(kind, _), _| *kind != Kind::Release);
+        world.delete(Kind::Plugin, "dns");
+        world.settle();
+        assert_eq!(world.outcome("dns"), outcome);
+    }
+}
+
+#[test]
+fn a_release_counts_as_never_installed_only_without_any_trace() {
+    for trace in [json!({ "storageNamespace": "addons" }), json!({ "history": [{ "version": 1 }] })] {
+        let mut world = World::with(json!({}), &[]);
+        world.flux_runs = false;
+        world.add_plugin("dns", json!({}));
+        world.settle();
+        world.edit(Kind::Release, "dns", json!({ "status": trace }));
+        world.delete(Kind::Plugin, "dns");
+        world.wait(300);
+        assert_eq!(world.outcome("dns"), "Unverified");
+    }
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    world.edit(Kind::Release, "dns", json!({ "status": null }));
+    world.delete(Kind::Plugin, "dns");
+    world.pass(Kind::Plugin, &key(Kind::Plugin, "dns"));
+    assert_eq!(world.at(Kind::Plugin, "dns")["status"]["uninstall"].get("neverAttempted"), None);
+}
+
+#[test]
+fn an_uninstall_that_goes_well_needs_no_second_probe() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    world.flux_runs = false;
+    world.delete(Kind::Plugin, "dns");
+    world.settle();
+    let probes = |world: &mut World| {
+        world.contacts = 0;
+        world.pass(Kind::Plugin, &key(Kind::Plugin, "dns"));
+        world.contacts
+    };
+    assert_eq!(probes(&mut world), 0);
+    world.set(Kind::Plugin, "dns", json!({ "uninstall": { "disableHooks": true } }));
+    assert_eq!(probes(&mut world), 1);
+}
+
+#[test]
+fn an_uninstall_on_the_management_cluster_has_its_time_after_a_drain() {
+    let local = json!({ "target": "Management", "serviceAccountName": "installer", "values": { "failingHook": true } });
+    let cluster = json!({ "deletionPolicy": "Destroy", "teardownTimeout": "100s", "drain": ["Volumes"] });
+    let mut world = World::with(cluster, &[("local", local)]);
+    world.create(Kind::ServiceAccount, "installer", json!({}));
+    world.add_policy(json!([{ "name": "a", "match": { "kind": "Widget", "name": "a" } }]));
+    world.create(Kind::Discovered, "a", json!({}));
+    world.hold(Kind::Release, "local", &[unmoor_api::flux::FINALIZER, "example.org/backup"]);
+    world.delete(Kind::Cluster, CLUSTER);
+    for (seconds, is_abandoned, is_swept) in
+        [(74, false, false), (1, true, false), (7, true, false), (1, true, true)]
+    {
+        world.wait(seconds);
+        let has_ended = [world.outcome("local") == "Abandoned", world.get(Kind::Discovered, "a").is_none()];
+        assert_eq!(has_ended, [is_abandoned, is_swept], "{}", world.now);
+    }
+}
+
+#[test]
+fn only_a_preset_that_stays_and_matches_is_waited_for() {
+    for (env, is_deleted, is_awaited) in
+        [("prod", false, true), ("test", false, false), ("prod", true, false)]
+    {
+        let mut world = World::fleet(1, json!({}));
+        let heir = json!({
+            "clusterSelector": { "matchLabels": { "env": env } },
+            "template": { "spec": { "releaseName": "dns" } },
+        });
+        // A stranger's Plugin has the name that the heir's would get.
+        world.add_plugin("heir-c0", json!({ "clusterName": "none" }));
+        world.add_preset_as("heir", heir);
+        world.hold(Kind::Preset, "heir", &["example.org/backup"]);
+        is_deleted.then(|| world.delete(Kind::Preset, "heir"));
+        world.delete(Kind::Preset, "dns");
+        world.settle();
+        assert_eq!(world.get(Kind::Plugin, "dns-c0").is_some(), is_awaited, "{env} {is_deleted}");
+    }
+}

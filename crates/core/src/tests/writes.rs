@@ -1,0 +1,92 @@
+//! What a pass makes of the answers to its writes, and what travels with a write.
+
+use jiff::SignedDuration;
+use serde_json::json;
+
+use super::model::{CLUSTER, World, key};
+use super::steps::step;
+use crate::{Facts, Kind, Object, Step, Write};
+
+/// How often a pass over a deleted cluster sends a write of this kind, if each is answered so. And what it says then.
+fn tries(kind: Kind, answer: impl Fn(&Write, &mut Facts, Object)) -> (usize, String) {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    let (unchanged, mut tries) = (Object::decode(kind, world.at(kind, "dns").clone()), 0);
+    world.delete(Kind::Cluster, CLUSTER);
+    let rest = world.pass_with(Kind::Cluster, &key(Kind::Cluster, CLUSTER), |step, facts| match step {
+        Step::Apply(writes) if writes[0].kind() == kind => {
+            tries += 1;
+            answer(&writes[0], facts, unchanged.clone());
+            true
+        }
+        _ => false,
+    });
+    (tries, rest.error().unwrap_or_default().to_owned())
+}
+
+#[test]
+fn a_write_that_never_takes_does_not_hold_its_pass() {
+    for ((tries, said), most, words) in [
+        (tries(Kind::Plugin, |write, facts, _| facts.conflicted(write)), 10, "keeps changing"),
+        (
+            tries(Kind::Plugin, |write, facts, same| facts.wrote(write, Some(same))),
+            10,
+            "does not take effect",
+        ),
+        (tries(Kind::Release, |write, facts, same| facts.wrote(write, Some(same))), 1, "dropped the change"),
+    ] {
+        assert!(tries == most && said.contains(words), "{tries} {said}");
+    }
+}
+
+#[test]
+fn a_step_may_not_write_late_and_the_verdict_is_announced_first() {
+    let mut world = World::with(json!({ "deletionPolicy": "Destroy", "teardownTimeout": "100s" }), &[]);
+    world.add_policy(json!([step("a", json!({}))]));
+    world.create(Kind::Discovered, "a", json!({}));
+    world.delete(Kind::Cluster, CLUSTER);
+    let mut sent = Vec::new();
+    world.pass_with(Kind::Cluster, &key(Kind::Cluster, CLUSTER), |step, _| {
+        if let Step::Apply(writes) = step {
+            sent.extend(writes.clone());
+        }
+        false
+    });
+    let expiries: Vec<_> = sent.iter().filter_map(|write| Some((write.kind(), write.expires()?))).collect();
+    assert!(
+        matches!(expiries[..], [(Kind::Discovered, time)] if world.now < time && time < world.now + SignedDuration::from_mins(3)),
+        "{expiries:?}"
+    );
+    let last = sent.last().unwrap();
+    assert_eq!(
+        (last.farewell().map(|(notice, _)| &*notice.reason), last.notice().is_some()),
+        (Some("Clean"), false)
+    );
+}
+
+#[test]
+fn a_report_that_cannot_be_written_holds_up_no_deletion() {
+    let mut world = World::with(json!({ "deletionPolicy": "Destroy" }), &[]);
+    world.add_policy(json!([step("a", json!({})), step("b", json!({ "suspendFirst": true }))]));
+    world.create(Kind::Discovered, "a", json!({ "metadata": { "finalizers": ["slow"] } }));
+    world.create(Kind::Discovered, "b", json!({}));
+    world.delete(Kind::Cluster, CLUSTER);
+    world.settle();
+    world.unwritable.insert(Kind::Report);
+    world.hold(Kind::Discovered, "a", &[]);
+    world.settle();
+    assert_eq!(world.all(Kind::Discovered).len(), 0);
+}
+
+#[test]
+fn protection_gives_way_to_a_deleted_namespace() {
+    let mut world = World::with(json!({}), &[]);
+    world.annotate(Kind::Cluster, CLUSTER, "unmoor.dev/protect", "true");
+    world.delete(Kind::Namespace, "fleet");
+    world.settle();
+    assert_eq!(world.all(Kind::Cluster).len(), 0);
+}
+
+#[test]
+fn only_a_namespaced_kind_is_written_in_a_namespace() {
+    assert_eq!([Kind::Plugin, Kind::Report].map(|kind| kind.resource().namespaced), [true, false]);
+}
