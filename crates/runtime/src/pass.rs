@@ -20,7 +20,7 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
         return Rest::IDLE;
     }
     let cluster = cache.get(kind, key).and_then(|object| object.cluster());
-    let (mut facts, mut read_at) = (Facts::default(), Instant::now());
+    let (mut facts, mut read_at) = (Facts::beginning(clock::now()), Instant::now());
     let mut turn = turns.take(cluster.as_ref()).await;
     for _ in 0..MOST_STEPS {
         facts.memory = Memory {

@@ -132,7 +132,9 @@ impl Stepper<'_> {
             Err(cause) => {
                 self.record.message = Some(text::tidy(&cause, 400));
                 let since = self.record.failing_since.get_or_insert(stored(self.cx.now)).0;
-                Ok(self.wait(later(since, FAILURE_PATIENCE.min(self.step.timeout.get())), Rest::RETRY))
+                let end = later(since, FAILURE_PATIENCE.min(self.step.timeout.get()));
+                let is_retried = self.cx.facts.is_later_pass_than(since);
+                Ok(self.wait(if is_retried || self.cx.now < end { end } else { self.limit }, Rest::RETRY))
             }
         }
     }

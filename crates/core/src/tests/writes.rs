@@ -90,3 +90,31 @@ fn protection_gives_way_to_a_deleted_namespace() {
 fn only_a_namespaced_kind_is_written_in_a_namespace() {
     assert_eq!([Kind::Plugin, Kind::Report].map(|kind| kind.resource().namespaced), [true, false]);
 }
+
+/// A Destroy whose one step deletes a Widget. The API server takes two seconds over each write.
+fn slow_step(takes_effect: bool) -> World {
+    let mut world = World::with(json!({ "deletionPolicy": "Destroy" }), &[]);
+    world.add_policy(json!([step("a", json!({ "timeout": "1s" }))]));
+    world.create(Kind::Discovered, "a", json!({}));
+    world.delete(Kind::Cluster, CLUSTER);
+    world.write_time = SignedDuration::from_secs(2);
+    match takes_effect {
+        true => world.unanswered.insert(Kind::Discovered),
+        false => world.unwritable.insert(Kind::Discovered),
+    };
+    world.pass(Kind::Cluster, &key(Kind::Cluster, CLUSTER));
+    world
+}
+
+#[test]
+fn a_write_whose_reply_is_lost_is_read_back() {
+    assert_eq!(slow_step(true).told("Clean"), 1);
+}
+
+#[test]
+fn a_step_does_not_give_up_on_one_failure_however_slow_its_pass() {
+    let mut world = slow_step(false);
+    world.unwritable.clear();
+    world.settle();
+    assert_eq!(world.told("Clean"), 1);
+}

@@ -52,12 +52,18 @@ pub struct Facts {
     tries: HashMap<WriteId, u8>,
     refusals: HashMap<WriteId, String>,
     remote: Remote,
+    began: Option<Timestamp>,
     /// What is remembered of the subject's cluster.
     pub memory: Memory,
 }
 
 /// Filling the facts in.
 impl Facts {
+    /// For a pass that begins at this time. Without one, a pass is taken to need no time.
+    pub fn beginning(at: Timestamp) -> Self {
+        Self { began: Some(at), ..Self::default() }
+    }
+
     /// Where the next read must come from.
     pub fn freshness(&self) -> Freshness {
         self.freshness
@@ -154,6 +160,8 @@ impl Facts {
     /// Records a write that failed for another reason than a stale read. It is not tried again in this pass.
     pub fn refused(&mut self, write: &Write, cause: &str) {
         self.refusals.insert(write.id(), format!("cannot {write}: {cause}"));
+        // Only its reply may have been lost.
+        self.start_over(self.freshness);
     }
 
     /// Records the answer to [`Contact::Probe`].
@@ -303,6 +311,11 @@ impl Facts {
         answer
             .clone()
             .map_err(|cause| Interrupt::Stuck(format!("cannot review the controller's access: {cause}")))
+    }
+
+    /// A failure stands for the rest of its pass, so only a later pass shows that it lasts.
+    pub(crate) fn is_later_pass_than(&self, time: Timestamp) -> bool {
+        self.began.is_none_or(|began| time < began)
     }
 
     pub(crate) fn has_refused(&self, write: &Write) -> bool {

@@ -45,7 +45,7 @@ impl Management {
         &self,
         mut question: impl FnMut(&Facts, Timestamp) -> Result<T, Step>,
     ) -> Result<T, String> {
-        let mut facts = Facts::default();
+        let mut facts = Facts::beginning(clock::now());
         facts.start_over(Freshness::Live);
         loop {
             match question(&facts, clock::now()) {

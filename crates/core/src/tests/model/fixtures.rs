@@ -49,6 +49,8 @@ impl World {
             notices,
             settings,
             now: "2030-01-01T00:00:00Z".parse().unwrap(),
+            unanswered: Default::default(),
+            write_time: SignedDuration::ZERO,
             lacks: &[],
             flux_runs: true,
             identity: Some("first"),

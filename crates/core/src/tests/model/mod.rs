@@ -34,6 +34,10 @@ pub struct World {
     pub stale: BTreeMap<Kind, Vec<Value>>,
     /// Writes to these kinds are refused.
     pub unwritable: BTreeSet<Kind>,
+    /// Writes to these kinds take effect, and their replies are lost.
+    pub unanswered: BTreeSet<Kind>,
+    /// How long each batch of writes takes.
+    pub write_time: SignedDuration,
     /// The verbs that the controller is told it lacks.
     pub lacks: &'static [&'static str],
     pub flux_runs: bool,

@@ -29,7 +29,7 @@ impl World {
         key: &Key,
         mut meddle: impl FnMut(&Step, &mut Facts) -> bool,
     ) -> Rest {
-        let mut facts = Facts::default();
+        let mut facts = Facts::beginning(self.now);
         facts.memory = self.memory.clone();
         for _ in 0..200 {
             match decide(kind, key, &facts, &self.settings, self.now) {
@@ -75,12 +75,16 @@ impl World {
             }
             Step::Apply(writes) => {
                 let freshness = facts.freshness();
+                self.now += self.write_time;
                 for write in &writes {
                     assert!(
                         freshness == Freshness::Live || matches!(write.change(), Change::Status(..)),
                         "{write} from a cache"
                     );
                     match self.write(write) {
+                        Ok(_) if self.unanswered.contains(&write.kind()) => {
+                            facts.refused(write, "no answer in time")
+                        }
                         Ok(object) => facts.wrote(write, object),
                         Err(Refusal::Forbidden) => facts.refused(write, "forbidden"),
                         Err(Refusal::Conflict) => {

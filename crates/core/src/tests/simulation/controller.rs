@@ -166,7 +166,8 @@ impl Controller {
                 continue;
             }
             self.resting.remove(&subject);
-            let (facts, queries, writes, conflicts, reads, witness) = Default::default();
+            let (queries, writes, conflicts, reads, witness) = Default::default();
+            let facts = Facts::beginning(self.world.now);
             self.passes.push(Pass { subject, cluster, facts, queries, writes, conflicts, reads, witness });
         }
     }
