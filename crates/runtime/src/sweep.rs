@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
-use unmoor_api::StepRecord;
+use unmoor_api::{StepRecord, Verdict};
 use unmoor_core::{Facts, Key, Kind, Step, Sweep};
 
 use crate::clock;
@@ -91,6 +91,14 @@ impl Sweeper {
         if self.time_to_read() > LAST_READ * 2
             && self.ask(|facts, now| sweep.conclude(facts, now)).await.is_ok()
         {
+            // One failed read is no verdict. A second try that is cut short leaves the first one's.
+            if sweep.status().verdict == Verdict::Unknown {
+                _ = timeout(
+                    self.time_to_read().min(LAST_READ),
+                    self.management.ask(|facts, now| sweep.conclude(facts, now)),
+                )
+                .await;
+            }
             return;
         }
         let patience = self.time_to_read().min(LAST_READ);

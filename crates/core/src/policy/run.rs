@@ -97,6 +97,26 @@ impl<'a> Run<'a> {
         Ok(State::Done)
     }
 
+    /// When to try again, if the last look at a step that left nothing has failed. One failure is no verdict.
+    pub fn look_again(
+        &self,
+        cx: &Context,
+        records: &mut [StepRecord],
+        deadline: Timestamp,
+    ) -> Flow<Option<Rest>> {
+        let mut ends = Vec::new();
+        for (PlannedStep { step, .. }, record) in self.plan.steps.iter().zip(&mut *records) {
+            if !record.left_something && self.read(cx, step)?.objects.is_err() {
+                ends.push(patience_ends(cx, step, record).min(deadline));
+            }
+        }
+        let end = ends.into_iter().max().filter(|end| cx.now < *end);
+        if end.is_none() {
+            records.iter_mut().for_each(|record| record.failing_since = None);
+        }
+        Ok(end.map(|end| Rest::RETRY.or(Rest::until(end))))
+    }
+
     /// Ends every step that has not ended, without running it.
     pub fn call_off(&self, cx: &Context, records: &mut Vec<StepRecord>, why: &str) {
         let not_begun = self.plan.steps.iter().skip(records.len());
@@ -111,6 +131,13 @@ impl<'a> Run<'a> {
     pub(super) fn is_too_young(&self, object: &Object) -> bool {
         object.created_at().is_none_or(|created| created > self.started)
     }
+}
+
+/// Notes that a request of the step fails, and returns until when it is tried.
+fn patience_ends(cx: &Context, step: &Step, record: &mut StepRecord) -> Timestamp {
+    let since = record.failing_since.get_or_insert(stored(cx.now)).0;
+    let end = later(since, FAILURE_PATIENCE.min(step.timeout.get()));
+    if cx.now < end || cx.facts.is_later_pass_than(since) { end } else { Timestamp::MAX }
 }
 
 struct Stepper<'a> {
@@ -131,10 +158,8 @@ impl Stepper<'_> {
             }
             Err(cause) => {
                 self.record.message = Some(text::tidy(&cause, 400));
-                let since = self.record.failing_since.get_or_insert(stored(self.cx.now)).0;
-                let end = later(since, FAILURE_PATIENCE.min(self.step.timeout.get()));
-                let is_retried = self.cx.facts.is_later_pass_than(since);
-                Ok(self.wait(if is_retried || self.cx.now < end { end } else { self.limit }, Rest::RETRY))
+                let end = patience_ends(self.cx, self.step, self.record);
+                Ok(self.wait(end, Rest::RETRY))
             }
         }
     }

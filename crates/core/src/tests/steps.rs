@@ -382,3 +382,21 @@ fn a_secret_may_be_matched_by_its_type_or_metadata() {
         assert_eq!(refusal(file(vec![step("a", matching)]).as_bytes()), None);
     }
 }
+
+#[test]
+fn a_last_look_that_fails_is_tried_again_before_the_verdict() {
+    for (is_mended, event) in [(true, "Clean"), (false, "Unknown")] {
+        let mut world = destroyed(vec![step("a", json!({}))], &[]);
+        world.add_plugin("held", json!({}));
+        world.hold(Kind::Plugin, "held", &[SLOW]);
+        world.wait(60);
+        world.unreadable.insert(Kind::Discovered);
+        world.hold(Kind::Plugin, "held", &[]);
+        world.wait(4);
+        assert_eq!(verdict(&world), "Running");
+        world.unreadable.retain(|_| !is_mended);
+        world.wait(1);
+        assert_eq!(world.told(event), 1);
+        assert_eq!(world.all(Kind::Report)[0]["status"]["steps"][0].get("failingSince"), None);
+    }
+}

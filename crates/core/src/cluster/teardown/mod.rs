@@ -220,7 +220,13 @@ impl<'a> Teardown<'a> {
             residue::management::reread(cx, &cluster, residue::management::everything(&cluster))?;
         if self.ledger.seal.is_some() {
             let Ledger { spec, status, .. } = &mut self.ledger;
-            report::replace_leftovers(status, report::leftovers(cx, spec, status, false)?);
+            let leftovers = report::leftovers(cx, spec, status, false)?;
+            if let Some(rest) = Run::of(spec).look_again(cx, &mut status.steps, self.departure.deadline)? {
+                self.rest = self.rest.clone().or(rest);
+                self.note_progress();
+                return Ok(());
+            }
+            report::replace_leftovers(status, leftovers);
         } else if self.departure.mode == Mode::Destroy {
             let reason = format!(
                 "They did not run: {}",
