@@ -67,8 +67,12 @@ class Mutant:
 
 
 def run(*command: str, check: bool = True) -> str:
-    env = os.environ | ENVIRONMENT
-    return subprocess.run(command, cwd=COPY, env=env, stdout=PIPE, text=True, check=check).stdout
+    """Cargo's complaint about the mutants that do not compile is left out."""
+    done = subprocess.run(command, cwd=COPY, env=os.environ | ENVIRONMENT, capture_output=True, text=True)
+    sys.stderr.writelines(line for line in done.stderr.splitlines(keepends=True) if "previous error" not in line)
+    if check:
+        done.check_returncode()
+    return done.stdout
 
 
 def put(path: str, text: bytes) -> None:
