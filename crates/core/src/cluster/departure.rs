@@ -21,6 +21,8 @@ pub(crate) struct Departure<'a> {
     pub paused: bool,
     /// When this mode began.
     pub since: Timestamp,
+    /// The clock is yet to be stored. If that fails, it turns out to have been running.
+    pub is_starting: bool,
     pub deadline: Timestamp,
     /// When uninstalls are abandoned. A teardown that has no such time does not end at its deadline.
     pub give_up: Option<Timestamp>,
@@ -58,12 +60,13 @@ impl<'a> Departure<'a> {
 
         let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
         let clock = clock.filter(|clock| clock.mode == mode);
-        let since = match (clock, cluster.deleted_at()) {
-            (Some(clock), _) => clock.since.0,
+        let start = match (clock, cluster.deleted_at()) {
+            (Some(clock), _) => Some(clock.since.0),
             // A clock that cannot be saved must not start again on each pass.
-            (None, Some(deleted)) if cx.facts.has_refused(&Write::status(cluster, &())) => deleted,
-            (None, _) => stored(cx.now).0,
+            (None, Some(deleted)) if cx.facts.has_refused(&Write::status(cluster, &())) => Some(deleted),
+            (None, _) => None,
         };
+        let since = start.unwrap_or(stored(cx.now).0);
         let timeout = cluster.spec.teardown_timeout.get();
         let is_bounded = namespace_is_terminating || (!paused && mode != Mode::Offboard);
         let secret = || catch(cx.facts.object(Kind::Secret, &contact::secret_key(cluster)));
@@ -74,6 +77,7 @@ impl<'a> Departure<'a> {
             link,
             paused,
             since,
+            is_starting: start.is_none(),
             deadline: later(since, timeout),
             give_up: is_bounded.then(|| later(since, timeout / 2)),
             was_held: !namespace_is_terminating && clock.is_some_and(|clock| clock.held),

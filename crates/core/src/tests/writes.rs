@@ -118,3 +118,12 @@ fn a_step_does_not_give_up_on_one_failure_however_slow_its_pass() {
     world.settle();
     assert_eq!(world.told("Clean"), 1);
 }
+
+#[test]
+fn a_blocked_report_stays_as_it_is_while_the_clock_cannot_be_stored() {
+    let mut world = World::with(json!({ "deletionPolicy": "Offboard" }), &[("dns", json!({}))]);
+    world.delete(Kind::Cluster, CLUSTER);
+    (world.unwritable, world.unreadable) = ([Kind::Cluster].into(), [Kind::Plugin].into());
+    world.wait(400);
+    assert_eq!(world.all(Kind::Report)[0]["status"]["verdict"], "Blocked");
+}

@@ -97,6 +97,11 @@ impl<'a> Ledger<'a> {
         self.status.finished.is_some()
     }
 
+    pub fn stored_mode(&self) -> Option<Mode> {
+        let Storage::Stored(report) = &self.storage else { return None };
+        report.status.as_ref()?.mode
+    }
+
     pub fn has_news(&self) -> bool {
         self.has_news
     }

@@ -45,7 +45,9 @@ impl Teardown<'_> {
     }
 
     pub(super) fn note_progress(&mut self) {
-        if self.has_whole_picture() || self.ledger.name().is_none() {
+        // Otherwise a clock that cannot be stored would turn Blocked into Running and back, on each pass.
+        let is_early = self.departure.is_starting && self.ledger.stored_mode() == Some(self.departure.mode);
+        if (self.has_whole_picture() && !is_early) || self.ledger.name().is_none() {
             (self.ledger.status.verdict, self.ledger.status.message) = self.progress();
         }
     }
