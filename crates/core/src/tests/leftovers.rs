@@ -66,7 +66,7 @@ fn an_inventory_names_all_but_its_crds() {
 #[test]
 fn one_entry_stands_for_those_past_a_limit() {
     let item = |name: &str| {
-        let item = json!({ "location": "Workload", "kind": "Service", "name": name, "uid": name, "externalID": name, "state": "Present", "reason": "Held", "remedy": "Delete it" });
+        let item = json!({ "location": "Workload", "kind": "Service", "name": name, "uid": name, "externalId": name, "state": "Present", "reason": "Held", "remedy": "Delete it" });
         serde_json::from_value(item).unwrap()
     };
     let rest = residue::at_most(1, ["a", "b", "c"].map(item).into()).remove(1);
