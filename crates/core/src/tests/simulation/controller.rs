@@ -44,6 +44,8 @@ pub struct Controller {
     pub lagging: BTreeSet<Kind>,
     /// It strikes after this many more requests.
     pub fault: Option<(usize, Fault)>,
+    /// When a request last failed whose retry would succeed.
+    last_failure: Option<Timestamp>,
     sabotage: Option<Sabotage>,
     cache: BTreeMap<Subject, Object>,
     memory: Memory,
@@ -66,8 +68,19 @@ fn concerns(query: &Query, object: &Object) -> bool {
 impl Controller {
     pub fn start(world: World, sabotage: Option<Sabotage>) -> Self {
         let (oracle, lagging, cache, memory, queue, resting, passes) = Default::default();
-        let mut controller =
-            Self { world, oracle, lagging, fault: None, sabotage, cache, memory, queue, resting, passes };
+        let mut controller = Self {
+            world,
+            oracle,
+            lagging,
+            fault: None,
+            last_failure: None,
+            sabotage,
+            cache,
+            memory,
+            queue,
+            resting,
+            passes,
+        };
         controller.restart();
         controller
     }
@@ -213,10 +226,21 @@ impl Controller {
         self.notice();
     }
 
+    /// Every fault ends.
+    pub fn mend(&mut self) {
+        (self.world.unreadable, self.world.unwritable, self.lagging, self.fault) = Default::default();
+        self.last_failure = Some(self.world.now);
+    }
+
+    /// Whether every retry that could succeed has been due.
+    pub fn is_calm(&self) -> bool {
+        self.last_failure.is_none_or(|failed| failed + RETRY <= self.world.now)
+    }
+
     fn strikes(&mut self) -> Option<Fault> {
         let (countdown, fault) = self.fault.take()?;
         self.fault = countdown.checked_sub(1).map(|countdown| (countdown, fault));
-        self.fault.is_none().then_some(fault)
+        self.fault.is_none().then_some(fault).inspect(|_| self.last_failure = Some(self.world.now))
     }
 
     fn start_over(&self, pass: &mut Pass, freshness: Freshness) {

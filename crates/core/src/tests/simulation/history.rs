@@ -240,18 +240,15 @@ pub fn happen(controller: &mut Controller, happening: &Happening) -> Result<(), 
         Happening::Lag(kind) => _ = controller.lagging.insert(kind),
         Happening::Fail(after, fault) => controller.fault = Some((after, fault)),
         Happening::Relist => controller.relist(),
-        Happening::Mended => {
-            (world.unreadable, world.unwritable, controller.lagging, controller.fault) = Default::default()
-        }
+        Happening::Mended => controller.mend(),
         Happening::Restart => controller.restart(),
         Happening::Requests(count, choice) => {
             (0..count).try_for_each(|_| controller.request(choice).map(drop))?
         }
         Happening::FluxPass => world.run_flux(),
         Happening::Run => {
-            let is_calm = controller.fault.is_none();
             controller.run()?;
-            rest::check(controller, is_calm)?;
+            rest::check(controller)?;
         }
         Happening::Seconds(seconds) => world.now += SignedDuration::from_secs(seconds),
         Happening::Wait(seconds) => [Happening::Run, Happening::Seconds(seconds), Happening::Run]

@@ -19,8 +19,8 @@ fn is_paused(world: &World) -> bool {
             && world.at(origin("cluster-api"), CLUSTER)["spec"]["paused"] == true)
 }
 
-/// `is_calm` means that no single request has just failed, whose retry is not due yet.
-pub fn check(controller: &mut Controller, is_calm: bool) -> Result<(), Breach> {
+pub fn check(controller: &mut Controller) -> Result<(), Breach> {
+    let is_calm = controller.is_calm();
     let Controller { world, oracle, lagging, .. } = controller;
     let cluster = world.at(Kind::Cluster, CLUSTER);
     let works = |kind| {
