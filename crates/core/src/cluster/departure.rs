@@ -77,7 +77,7 @@ impl<'a> Departure<'a> {
             link,
             paused,
             since,
-            is_starting: start.is_none(),
+            is_starting: start.is_none() && !paused,
             deadline: later(since, timeout),
             give_up: is_bounded.then(|| later(since, timeout / 2)),
             was_held: !namespace_is_terminating && clock.is_some_and(|clock| clock.held),
