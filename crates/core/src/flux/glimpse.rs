@@ -27,6 +27,10 @@ pub(crate) struct Failure {
 }
 
 impl Glimpse {
+    pub(crate) fn shows_no_uninstall(&self) -> bool {
+        self.complete && !self.uninstalled && self.failure.is_none()
+    }
+
     /// Folds in one watch event. `None` means that the HelmRelease is not being deleted.
     pub fn after(so_far: Option<Self>, before: Option<&Object>, event: &Object, gone: bool) -> Option<Self> {
         let release: &HelmRelease = event.typed().ok().filter(|_| gone || event.is_terminating())?;

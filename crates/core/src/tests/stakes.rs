@@ -5,7 +5,7 @@ use serde_json::json;
 use unmoor_api::keys;
 
 use super::model::{CLUSTER, World, key};
-use crate::Kind;
+use crate::{Glimpse, Kind};
 
 fn contested(cluster: serde_json::Value) -> World {
     let mut world = World::with(cluster, &[("dns", json!({}))]);
@@ -152,4 +152,30 @@ fn only_a_preset_that_stays_and_matches_is_waited_for() {
         world.settle();
         assert_eq!(world.get(Kind::Plugin, "dns-c0").is_some(), is_awaited, "{env} {is_deleted}");
     }
+}
+
+#[test]
+fn a_release_whose_helm_release_has_gone_is_handed_over_only_if_flux_was_seen_to_leave_it() {
+    for (complete, uninstalled, is_handed_over) in
+        [(true, false, true), (true, true, false), (false, false, false)]
+    {
+        let mut world = contested(json!({}));
+        world.objects.retain(|(kind, _), _| *kind != Kind::Release);
+        world.memory.glimpses.insert("dns".into(), Glimpse { failure: None, uninstalled, complete });
+        world.delete(Kind::Plugin, "dns");
+        world.wait(2);
+        assert_eq!(world.outcome("dns") == "HandedOver", is_handed_over);
+    }
+}
+
+#[test]
+fn a_suspended_helm_release_that_another_deletes_is_not_uninstalled_before_its_dependents() {
+    let mut world = World::with(
+        json!({}),
+        &[("dns", json!({})), ("shop", json!({ "dependsOn": [{ "plugin": "dns" }] }))],
+    );
+    world.set(Kind::Release, "dns", json!({ "suspend": true }));
+    [Kind::Release, Kind::Plugin].into_iter().for_each(|kind| world.delete(kind, "dns"));
+    world.settle();
+    assert!(world.installed.contains("dns"));
 }

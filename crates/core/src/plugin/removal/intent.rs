@@ -5,6 +5,7 @@ use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin, Target, Workloa
 use crate::cluster::departure::Departure;
 use crate::cluster::standing::{self, Standing};
 use crate::contact::Approachable;
+use crate::flux::glimpse::Glimpse;
 use crate::roster::Roster;
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
@@ -84,7 +85,12 @@ impl<'a> Intent<'a> {
     pub fn hand_over(cx: &Context<'a>, roster: &Roster<'a>, plugin: &Plugin) -> Flow<Option<Self>> {
         let has_begun = match roster.release_of(plugin)? {
             Some(release) => release.is_terminating(),
-            None => plugin.status.as_ref().is_some_and(|status| status.uninstall.is_some()),
+            // Someone else may have deleted it, and Flux then uninstalls.
+            None => plugin.status.as_ref().is_some_and(|status| {
+                let was_spared =
+                    cx.facts.memory.glimpses.get(plugin.name()).is_some_and(Glimpse::shows_no_uninstall);
+                status.uninstall.is_some() || (status.chart_version.is_some() && !was_spared)
+            }),
         };
         Ok(if has_begun { None } else { roster.heir(cx, plugin)?.map(Self::HandOver) })
     }

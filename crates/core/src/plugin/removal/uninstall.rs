@@ -74,6 +74,10 @@ impl Removal<'_, '_> {
         if !release.is_held_by(flux::FINALIZER) {
             return Ok(self.wait_for(release, "uninstall"));
         }
+        // Someone else deleted it. Lifting its suspension would begin the uninstall out of turn.
+        if let Some(wait) = self.dependents(|_| true).filter(|_| release::is_suspended(release)) {
+            return Ok(wait);
+        }
         let token = self.nudge_token(target);
         let edit = render::arm(release, self.plugin, target.cluster);
         let glimpsed = self.glimpse().and_then(|glimpse| glimpse.failure.as_ref());

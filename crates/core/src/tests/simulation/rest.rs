@@ -83,7 +83,11 @@ pub fn check_the_end(controller: &mut Controller) -> Result<(), Breach> {
     for name in ["a", "b"] {
         let spec = &controller.world.at(Kind::Plugin, name)["spec"];
         mends.extend(spec["dependsOn"].is_array().then_some(Edit(Kind::Plugin, name, r#"{"dependsOn":[]}"#)));
-        mends.extend(spec["values"].is_object().then_some(Edit(
+        // A Plugin that was made again has not its HelmRelease's values.
+        let has_values = [spec, &controller.world.at(Kind::Release, name)["spec"]]
+            .iter()
+            .any(|it| it["values"].is_object());
+        mends.extend(has_values.then_some(Edit(
             Kind::Plugin,
             name,
             r#"{"uninstall":{"disableHooks":true}}"#,
