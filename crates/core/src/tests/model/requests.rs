@@ -111,7 +111,7 @@ impl World {
 
     pub fn answer(&self, query: Query, freshness: Freshness) -> Answer {
         answer_from(query, freshness, |kind, freshness| self.seen(kind, freshness)).unwrap_or_else(|query| {
-            match query {
+            match *query {
                 Query::Discover(kind) => {
                     let served = SERVED.into_iter().find(|(name, _)| *name == kind.kind).map(resource);
                     Answer::Discover(kind, served.map_or(Read::Absent, Read::Present))
@@ -222,7 +222,7 @@ pub fn answer_from(
     query: Query,
     freshness: Freshness,
     seen: impl Fn(Kind, Freshness) -> Result<Vec<Object>, String>,
-) -> Result<Answer, Query> {
+) -> Result<Answer, Box<Query>> {
     let within = |kind, scope: &Scope, freshness| {
         Ok(seen(kind, freshness)?.into_iter().filter(|object| scope.covers(object)).collect())
     };
@@ -239,6 +239,6 @@ pub fn answer_from(
         Query::Recall(kind, scope) => {
             Answer::Recall(kind, scope.clone(), within(kind, &scope, Freshness::Cached))
         }
-        other => return Err(other),
+        other => return Err(Box::new(other)),
     })
 }

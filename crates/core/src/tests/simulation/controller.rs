@@ -286,7 +286,7 @@ impl Controller {
             let answer = match (query, self.strikes()) {
                 (Query::Select(selection), Some(_)) => Answer::Select(selection, Err(failure())),
                 (query, Some(_)) => answer_from(query, Freshness::Live, |_, _| Err(failure()))
-                    .unwrap_or_else(|query| self.world.answer(query, Freshness::Live)),
+                    .unwrap_or_else(|query| self.world.answer(*query, Freshness::Live)),
                 (query, None) => self.world.answer(query, Freshness::Live),
             };
             pass.witness.saw(&answer);
