@@ -233,6 +233,8 @@ def try_one_by_one(mutants: list[Mutant]) -> tuple[int, list[Mutant]]:
     results = COPY.parent / "mutants.out"
     shutil.rmtree(results, ignore_errors=True)
     chosen = [f"--re=^{re.escape(mutant.name)}$".replace("\\ ", " ") for mutant in mutants]
+    # cargo-mutants deletes the fields of structs whatever `--re` says.
+    chosen += [f"--file={file}" for file in {mutant.file for mutant in mutants}]
     flags = ["--in-place", "--baseline=skip", "--timeout=300", "--cap-lints=false", f"--output={COPY.parent}"]
     run(
         "cargo",
