@@ -7,7 +7,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
 export RUST_LIB_BACKTRACE := 0
 
-.PHONY: demo sandbox test soak soak-faults soak-simulation soak-fuzz soak-mutants lint generate tools static image test-packages
+.PHONY: demo sandbox bench test soak soak-faults soak-simulation soak-fuzz soak-mutants lint generate tools static image test-packages
 
 # Tells unmoor's story on real control planes, and checks each step.
 demo: $(TOOLS)
@@ -18,6 +18,11 @@ demo: $(TOOLS)
 sandbox: $(TOOLS)
 	$(BUILD)
 	@$(TARGET)/debug/sandbox up
+
+# Times the release binary beside a bare client and a shell hook. CLUSTERS=1000 is the full size.
+bench: $(TOOLS)
+	cargo build --locked --release --workspace --bins
+	@$(TARGET)/release/bench --output $(TARGET)/bench
 
 # Runs every test, or those whose names contain ONLY.
 test: $(TOOLS)
@@ -44,7 +49,7 @@ soak-mutants: $(TOOLS)
 lint: $(TOOLS)
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	.tools/bin/shellcheck .ci/run config/image/assemble.sh e2e/packages.sh
+	.tools/bin/shellcheck .ci/run config/image/assemble.sh e2e/packages.sh e2e/src/bin/bench/hook.sh
 	.tools/bin/ruff check --quiet --no-cache e2e && .tools/bin/ruff format --check --quiet --no-cache e2e
 	.tools/bin/mypy --strict --cache-dir $(TARGET)/mypy e2e/mutants.py
 	.tools/bin/actionlint .github/workflows/ci.yml

@@ -15,7 +15,7 @@ use super::HOME;
 pub const POLICY: &str = include_str!("audit-policy.yaml");
 
 pub struct AuditLog {
-    path: PathBuf,
+    pub path: PathBuf,
     index: Mutex<Index>,
 }
 

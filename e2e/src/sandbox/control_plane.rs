@@ -9,7 +9,7 @@ use kube::Client;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::audit::{self, AuditLog};
+use super::audit::AuditLog;
 use super::pki::Pki;
 use super::process::{self, Group, Process, free_port, http_get, tool};
 use crate::api::{self, Kind, Objects};
@@ -24,9 +24,9 @@ pub struct Ground {
 }
 
 impl Ground {
-    pub async fn start(directory: PathBuf) -> Result<Arc<Self>> {
+    pub async fn start(directory: PathBuf, audit_policy: &str) -> Result<Arc<Self>> {
         let pki = Pki::write(&directory)?;
-        fs::write(directory.join("audit-policy.yaml"), audit::POLICY)?;
+        fs::write(directory.join("audit-policy.yaml"), audit_policy)?;
         let (group, etcd_port, peer_port) = (Group::new(directory)?, free_port()?, free_port()?);
         let ground = Self { pki, etcd_port, peer_port, etcd: Mutex::default(), group };
         ground.start_etcd().await?;
@@ -137,7 +137,7 @@ impl ControlPlane {
                     "--secure-port=0",
                     "--leader-elect=false",
                     "--controllers=clusterrole-aggregation,garbagecollector,namespace,pvc-protection,serviceaccount,serviceaccount-token",
- "--service-account-private-key-file=accounts.key",
+                    "--service-account-private-key-file=accounts.key",
                     "--kube-api-qps=200",
                 ]),
         )?;

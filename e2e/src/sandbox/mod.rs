@@ -58,8 +58,13 @@ pub struct Sandbox {
 impl Sandbox {
     /// Its directory, with every log, stays unless [`Sandbox::remove`] is called.
     pub async fn start() -> Result<Arc<Self>> {
-        let ground =
-            Ground::start(tempfile::Builder::new().prefix("unmoor-sandbox-").tempdir()?.keep()).await?;
+        Self::start_auditing(audit::POLICY).await
+    }
+
+    /// The same, with another audit policy than the one that the checker of the promises needs.
+    pub async fn start_auditing(policy: &str) -> Result<Arc<Self>> {
+        let directory = tempfile::Builder::new().prefix("unmoor-sandbox-").tempdir()?.keep();
+        let ground = Ground::start(directory, policy).await?;
         let (management, charts) =
             tokio::try_join!(ControlPlane::new(&ground, "management"), Charts::serve(&ground.group))?;
         let sandbox = Self {

@@ -11,6 +11,9 @@ use super::imitation::Imitation;
 use crate::api::{items, text};
 use crate::sandbox::process::{output, tool};
 
+/// The length of an inventory where nothing is installed, so that a HelmRelease has its usual size.
+const IMAGINED_OBJECTS: usize = 10;
+
 pub struct Helm<'a> {
     spec: &'a Value,
     impersonate: Option<String>,
@@ -90,7 +93,15 @@ impl<'a> Helm<'a> {
             Means::Imitation(imitation) => {
                 return Ok((json!(1), vec![self.inventory_entry(&imitation.release(values).await?)]));
             }
-            Means::Nothing => return Ok((json!(1), Vec::new())),
+            Means::Nothing => {
+                let imagined = |number| {
+                    let name = format!("{}-{number}", text(&self.spec["releaseName"]));
+                    self.inventory_entry(
+                        &json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name } }),
+                    )
+                };
+                return Ok((json!(1), (0..IMAGINED_OBJECTS).map(imagined).collect()));
+            }
         };
         anyhow::ensure!(
             self.spec["storageNamespace"] == self.spec["targetNamespace"],

@@ -1,0 +1,188 @@
+//! Clusters and Plugins in bulk, in one namespace.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+use unmoor_e2e::api::{self, Kind, Objects, condition, items};
+
+use crate::stage::Stage;
+
+pub const CONNECTIONS: usize = 32;
+/// The label that tells the groups of one namespace apart.
+const GROUP: &str = "bench";
+/// How long a wait lasts before it is a failure.
+const PATIENCE: Duration = Duration::from_mins(30);
+
+/// Some clusters that have the same addons.
+pub struct Fleet<'a> {
+    pub stage: &'a Stage,
+    pub namespace: String,
+    pub group: &'static str,
+    pub clusters: Vec<String>,
+    pub addons: usize,
+}
+
+/// Does the work for each item, over the usual number of connections.
+pub async fn for_each<T, F: Future<Output = Result<()>>>(
+    all: impl IntoIterator<Item = T>,
+    work: impl FnMut(T) -> F,
+) -> Result<()> {
+    stream::iter(all).map(work).buffer_unordered(CONNECTIONS).try_collect().await
+}
+
+pub fn collection(kind: Kind, namespace: &str) -> String {
+    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+    format!("/apis/{}{scope}/{}", kind.0, kind.2)
+}
+
+async fn poll(what: &str, pause: Duration, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds().await? {
+        ensure!(Instant::now() < deadline, "gave up waiting for {what}");
+        tokio::time::sleep(pause).await;
+    }
+    Ok(())
+}
+
+impl<'a> Fleet<'a> {
+    /// In a new namespace. Nothing else is created yet.
+    pub async fn new(stage: &'a Stage, clusters: usize, addons: usize) -> Result<Self> {
+        let namespace = format!("fleet-{}", stage.namespaces.replace(stage.namespaces.get() + 1));
+        stage.sandbox.management.objects(api::NAMESPACE, "").create(&namespace, json!({})).await?;
+        Ok(Self { stage, namespace, group: "", clusters: Vec::new(), addons }
+            .beside("edge", clusters, addons))
+    }
+
+    /// Another group in the same namespace.
+    pub fn beside(&self, group: &'static str, clusters: usize, addons: usize) -> Self {
+        let clusters = (0..clusters).map(|number| format!("{group}-{number}")).collect();
+        Self { stage: self.stage, namespace: self.namespace.clone(), group, clusters, addons }
+    }
+
+    pub fn objects(&self, kind: Kind) -> Objects {
+        self.stage.sandbox.management.objects(kind, &self.namespace)
+    }
+
+    /// Each Plugin's cluster and addon.
+    fn members(&self) -> impl Iterator<Item = (&str, String)> {
+        let of = |number| self.clusters.iter().map(move |cluster| (&**cluster, format!("addon-{number}")));
+        (0..self.addons).flat_map(of)
+    }
+
+    pub fn plugins(&self) -> Vec<String> {
+        self.members().map(|(cluster, addon)| format!("{addon}-{cluster}")).collect()
+    }
+
+    /// Registers the clusters, each with its own Secret that leads to this port, and waits until they are Ready.
+    pub async fn register(&self, port: u16) -> Result<()> {
+        let kubeconfig = self.stage.sandbox.pki().kubeconfig(port, "fleet").to_string();
+        for_each(&self.clusters, async |name| {
+            self.objects(api::SECRET).apply(name, json!({ "stringData": { "value": kubeconfig } })).await?;
+            let spec =
+                json!({ "kubeConfig": { "secretRef": { "name": name } }, "deletionPolicy": "Destroy" });
+            let cluster = json!({ "metadata": { "labels": { GROUP: self.group } }, "spec": spec });
+            self.objects(api::CLUSTER).create(name, cluster).await.map(drop)
+        })
+        .await?;
+        self.until_clusters("be Ready", |cluster| condition(cluster, "Ready")["status"] == "True").await
+    }
+
+    /// Creates one Plugin, with values of an ordinary size, and returns its name.
+    pub async fn add(&self, cluster: &str, addon: &str) -> Result<String> {
+        let values = json!({
+            "clusterName": cluster,
+            "replicaCount": 2,
+            "image": { "repository": format!("registry.example.org/platform/{addon}"), "tag": "1.0.0" },
+            "resources": { "requests": { "cpu": "100m", "memory": "128Mi" }, "limits": { "memory": "256Mi" } },
+            "tolerations": [{ "key": "CriticalAddonsOnly", "operator": "Exists" }],
+        });
+        let chart =
+            json!({ "repository": self.stage.sandbox.charts.public(), "name": "addon", "version": "1.0.0" });
+        let spec = json!({ "clusterName": cluster, "chart": chart, "releaseName": addon, "targetNamespace": addon, "values": values });
+        let name = format!("{addon}-{cluster}");
+        self.objects(api::PLUGIN).create(&name, json!({ "spec": spec })).await?;
+        Ok(name)
+    }
+
+    pub async fn add_plugins(&self) -> Result<()> {
+        for_each(self.members(), async |(cluster, addon)| self.add(cluster, &addon).await.map(drop)).await
+    }
+
+    pub async fn until_installed(&self) -> Result<()> {
+        let is_done = |counts: &Value| counts["ready"] == counts["total"] && counts["ready"] == self.addons;
+        self.until_clusters("have their Plugins", |cluster| is_done(&cluster["status"]["plugins"])).await
+    }
+
+    pub async fn install(&self, port: u16) -> Result<()> {
+        self.register(port).await?;
+        self.add_plugins().await?;
+        self.until_installed().await
+    }
+
+    pub async fn delete_clusters(&self) -> Result<()> {
+        for_each(&self.clusters, async |name| self.objects(api::CLUSTER).delete(name).await).await
+    }
+
+    async fn list(&self, path: String) -> Result<Vec<Value>> {
+        let request = http::Request::get(path).body(Vec::new())?;
+        Ok(items(&self.stage.sandbox.management.client.request::<Value>(request).await?["items"]).to_vec())
+    }
+
+    async fn own_clusters(&self) -> Result<Vec<Value>> {
+        let path = collection(api::CLUSTER, &self.namespace);
+        self.list(format!("{path}?labelSelector={GROUP}%3D{}&resourceVersion=0", self.group)).await
+    }
+
+    async fn until_clusters(&self, what: &str, wanted: impl Fn(&Value) -> bool) -> Result<()> {
+        let pause = Duration::from_millis(50 + 2 * self.clusters.len() as u64);
+        poll(&format!("the clusters to {what}"), pause, async || {
+            Ok(self.own_clusters().await?.iter().filter(|cluster| wanted(cluster)).count()
+                == self.clusters.len())
+        })
+        .await
+    }
+
+    pub async fn until_clusters_are_gone(&self) -> Result<()> {
+        poll("the clusters to go", Duration::from_millis(200), async || {
+            Ok(self.own_clusters().await?.is_empty())
+        })
+        .await
+    }
+
+    /// Waits until the namespace has no cluster, Plugin or HelmRelease.
+    pub async fn until_empty(&self) -> Result<()> {
+        let pause = Duration::from_millis(50 + self.clusters.len() as u64 / 2);
+        for kind in [api::CLUSTER, api::PLUGIN, api::RELEASE] {
+            let path = format!("{}?limit=1", collection(kind, &self.namespace));
+            poll(&format!("the {} to go", kind.2), pause, async || {
+                Ok(self.list(path.clone()).await?.is_empty())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Speed counts only if each cluster's report is Clean, and has all of its Plugins. The reports then go.
+    pub async fn check_reports(&self) -> Result<()> {
+        let reports = self.stage.sandbox.management.objects(api::REPORT, "");
+        let mut found = reports.list(&format!("unmoor.dev/namespace={}", self.namespace)).await?;
+        found.retain(|report| self.clusters.iter().any(|cluster| report["spec"]["clusterName"] == **cluster));
+        ensure!(
+            found.len() == self.clusters.len(),
+            "{} clusters left {} reports",
+            self.clusters.len(),
+            found.len()
+        );
+        for_each(&found, async |report| {
+            let status = &report["status"];
+            ensure!(
+                status["verdict"] == "Clean" && items(&status["plugins"]).len() == self.addons,
+                "{report}"
+            );
+            reports.delete(api::name_of(report)).await
+        })
+        .await
+    }
+}

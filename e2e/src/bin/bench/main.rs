@@ -1,0 +1,86 @@
+//! The benchmark: unmoor beside a bare client and a shell hook, on a real API server. See `docs/performance.md`.
+
+mod dead_cluster;
+mod figures;
+mod fleet;
+mod meters;
+mod plot;
+mod rest;
+mod rivals;
+mod round;
+mod sightings;
+mod stage;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use self::figures::Figures;
+use self::stage::Stage;
+
+const CAVEAT: &str =
+    "Flux is a stand-in that skips Helm, and all WorkloadClusters share one workload API server.";
+
+#[derive(Parser)]
+struct Flags {
+    /// The size of the fleet. Each cluster has ten Plugins
+    #[arg(long, env = "CLUSTERS", default_value = "100")]
+    clusters: NonZeroUsize,
+    /// Three by default, and one from 1,000 clusters on
+    #[arg(long, env = "ROUNDS")]
+    rounds: Option<NonZeroUsize>,
+    /// Measure only these
+    #[arg(long, env = "ONLY", value_delimiter = ',')]
+    only: Vec<Part>,
+    /// Where the JSON and the plot go
+    #[arg(long)]
+    output: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    DeadCluster,
+    Restart,
+    Latency,
+    Teardown,
+    Floor,
+    Secrets,
+}
+
+impl Flags {
+    fn is_full_size(&self) -> bool {
+        self.clusters.get() >= 1000
+    }
+
+    fn wants(&self, part: Part) -> bool {
+        self.only.is_empty() || self.only.contains(&part)
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let flags = Flags::parse();
+    let rounds = flags.rounds.map_or(if flags.is_full_size() { 1 } else { 3 }, NonZeroUsize::get);
+    println!("{CAVEAT}");
+    let (stage, figures) = (Stage::start().await?, Figures::default());
+    println!("The logs are in {} until the run has ended.", stage.sandbox.directory().display());
+    for number in 0..rounds {
+        println!("\nRound {} of {rounds}, on {} clusters", number + 1, flags.clusters);
+        round::run(&stage, &flags, number, &figures).await?;
+    }
+    if flags.wants(Part::Secrets) {
+        rest::among_secrets(&stage, &figures).await?;
+    }
+    stage.remove()?;
+
+    println!("\n{figures}\n{CAVEAT}");
+    std::fs::create_dir_all(&flags.output)?;
+    let path = flags.output.join(flags.clusters.to_string());
+    let json = figures.to_json(flags.clusters.get(), rounds, &meters::hardware()?);
+    std::fs::write(path.with_extension("json"), format!("{json:#}\n"))?;
+    std::fs::write(path.with_extension("svg"), plot::draw(&figures, flags.clusters.get()))?;
+    println!("Wrote {0}.json and {0}.svg", path.display());
+    Ok(())
+}

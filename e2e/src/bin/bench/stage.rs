@@ -1,0 +1,48 @@
+//! The sandbox as the benchmark uses it.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use anyhow::Result;
+use kube::Client;
+use unmoor_e2e::api;
+use unmoor_e2e::sandbox::{ControlPlane, Installer, Launch, Sandbox};
+
+use crate::meters::Mark;
+
+/// Who the floor and the hook are in the audit log.
+pub const RIVAL: &str = "operator";
+
+pub struct Stage {
+    pub sandbox: Arc<Sandbox>,
+    pub workload: Arc<ControlPlane>,
+    pub rival: Client,
+    /// The id of the controller's process.
+    pub controller: Cell<u32>,
+    pub namespaces: Cell<usize>,
+}
+
+impl Stage {
+    pub async fn start() -> Result<Self> {
+        let sandbox = Sandbox::start_auditing(include_str!("audit-policy.yaml")).await?;
+        let (workload, ()) =
+            tokio::try_join!(sandbox.borrow_workload(), sandbox.start_flux(Installer::Nothing))?;
+        let rival = api::connect(&sandbox.management.kubeconfig(RIVAL)?).await?;
+        Ok(Self { sandbox, workload, rival, controller: Cell::new(0), namespaces: Cell::new(0) })
+    }
+
+    /// Returns once a new controller is ready.
+    pub async fn restart_controller(&self) -> Result<()> {
+        self.controller.set(self.sandbox.replace_controller(Launch::default()).await?);
+        Ok(())
+    }
+
+    pub fn mark(&self) -> Result<Mark> {
+        Mark::at_end_of(self.sandbox.management.log.path.clone())
+    }
+
+    pub fn remove(self) -> Result<()> {
+        drop(self.workload);
+        self.sandbox.remove()
+    }
+}
