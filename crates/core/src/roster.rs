@@ -23,6 +23,12 @@ impl<'a> Roster<'a> {
         Self::from(|kind| cx.facts.list(kind, &Scope::Cluster(cluster.clone())))
     }
 
+    /// Without the HelmReleases, for questions about order and succession.
+    pub fn around(cx: &Context<'a>, plugin: &Plugin) -> Flow<Self> {
+        let plugins = cx.facts.list(Kind::Plugin, &Scope::Cluster(crate::plugin::cluster_key(plugin)))?;
+        Ok(Self { plugins, releases: Vec::new() })
+    }
+
     /// As the watches last showed it, which justifies no removal.
     pub fn recall(cx: &Context<'a>, cluster: &Key) -> Flow<Self> {
         Self::from(|kind| cx.facts.recall(kind, &Scope::Cluster(cluster.clone())))

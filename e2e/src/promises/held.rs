@@ -45,21 +45,37 @@ pub(super) fn rests_on_answers(record: &Record, deed: &Deed) -> Result<()> {
             || deed.beginning.is_some_and(|read| !is_of_an_earlier_pass(record, deed, read)),
         "the pass removed something without a live read"
     );
-    let is_confirmation = |read: &Request| {
-        read.verb == "list"
-            && read.target.resource == api::RELEASE.2
-            && read.user_agent == request.user_agent
-            && !read.uri.contains("resourceVersion=")
-            && (deed.span.from..request.received).contains(&read.received)
-            // The 404 is that of a kind whose CRD has gone.
-            && matches!(read.code(), Some(200 | 404) | None)
-    };
     ensure!(
-        !lets_a_plugin_go(deed) || record.management.requests.iter().any(is_confirmation),
-        "no list had confirmed that HelmRelease {} is gone",
+        !lets_a_plugin_go(deed) || has_read_its_release(record, deed),
+        "no live read had confirmed that HelmRelease {} is gone",
         deed.name()
     );
     Ok(())
+}
+
+fn has_read_its_release(record: &Record, deed: &Deed) -> bool {
+    let is_answered = |read: &&Request| {
+        read.target.resource == api::RELEASE.2
+            && read.user_agent == deed.request.user_agent
+            && (deed.span.from..deed.request.received).contains(&read.received)
+            // A list's 404 is that of a kind whose CRD has gone.
+            && matches!(read.code(), Some(200 | 404) | None)
+    };
+    let reads: Vec<&Request> = record.management.requests.iter().filter(is_answered).collect();
+    let is_latest = |read: &Request| !read.uri.contains("resourceVersion=");
+    // A list of one name learns the revision that the next may not be older than.
+    let is_of_one_name = |read: &Request| read.uri.contains("metadata.name");
+    let follows_one = |read: &Request| {
+        read.uri.contains("NotOlderThan")
+            && reads
+                .iter()
+                .any(|first| is_latest(first) && is_of_one_name(first) && first.received < read.received)
+    };
+    reads.iter().any(|read| match &*read.verb {
+        "get" => read.target.name == deed.name() && is_latest(read),
+        "list" => !is_of_one_name(read) && (is_latest(read) || follows_one(read)),
+        _ => false,
+    })
 }
 
 /// A pass that acts on somebody's deletion of its Plugin or cluster has read that object since.

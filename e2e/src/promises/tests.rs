@@ -11,6 +11,8 @@ use crate::api::merged;
 const PLUGIN_PASS: &str = "unmoor/0 (Plugin fleet/dns)";
 const CLUSTER_PASS: &str = "unmoor/0 (WorkloadCluster fleet/edge)";
 const DELETED: &str = "2030-01-01T00:00:00Z";
+const ONE_NAME: &str = "?fieldSelector=metadata.name%3D-";
+const NOT_OLDER: &str = "?resourceVersionMatch=NotOlderThan&resourceVersion=7";
 
 type Story = fn(&mut Script);
 
@@ -82,6 +84,18 @@ impl Script {
         self.record.management.add(read);
     }
 
+    /// The Plugin goes after these lists of HelmReleases.
+    fn let_go_after(&mut self, queries: &[&str]) {
+        self.set("helmreleases", "dns", gone());
+        self.read(PLUGIN_PASS, "get", "plugins", "dns");
+        for query in queries {
+            let mut list = self.request(PLUGIN_PASS, "list", "helmreleases", "", Value::Null, Value::Null);
+            list.uri = (*query).to_owned();
+            self.record.management.add(list);
+        }
+        self.write(PLUGIN_PASS, "plugins", "dns", gone(), true);
+    }
+
     fn write(&mut self, agent: &str, resource: &str, name: &str, patch: Value, is_guarded: bool) {
         let old = self
             .record
@@ -131,7 +145,7 @@ fn clock(since: &str) -> Value {
 
 #[test]
 fn each_breach_is_named_by_its_promise() {
-    let stories: [(&str, Story); 13] = [
+    let stories: [(&str, Story); 15] = [
         ("", |it| {
             it.set("plugins", "dns", deleted());
             it.in_a_pass("helmreleases", deleted());
@@ -177,11 +191,9 @@ fn each_breach_is_named_by_its_promise() {
             it.set("helmreleases", "dns", gone());
             it.write(PLUGIN_PASS, "plugins", "dns", gone(), true);
         }),
-        ("Three-way reads", |it| {
-            it.set("helmreleases", "dns", gone());
-            it.read(PLUGIN_PASS, "get", "plugins", "dns");
-            it.write(PLUGIN_PASS, "plugins", "dns", gone(), true);
-        }),
+        ("Three-way reads", |it| it.let_go_after(&[])),
+        ("Three-way reads", |it| it.let_go_after(&[NOT_OLDER, ONE_NAME])),
+        ("", |it| it.let_go_after(&[ONE_NAME, NOT_OLDER])),
         ("Honest", |it| {
             it.in_a_pass("plugins", json!({ "status": { "ending": { "outcome": "Uninstalled" } } }))
         }),

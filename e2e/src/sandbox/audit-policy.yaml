@@ -24,10 +24,10 @@ rules:
   - level: Metadata
     verbs: [delete]
     resources: [{group: apiextensions.k8s.io}]
-  # Whether the list that lets a Plugin go was answered.
+  # Whether the read that lets a Plugin go was answered.
   - level: Metadata
     users: ["system:serviceaccount:unmoor-system:unmoor"]
-    verbs: [list]
+    verbs: [get, list]
     resources: [{group: helm.toolkit.fluxcd.io}]
   # Whether a pass began before its object was deleted.
   - level: Metadata

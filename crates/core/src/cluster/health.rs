@@ -215,7 +215,7 @@ fn park_at(
 }
 
 fn count_plugins(cx: &Context, cluster: &WorkloadCluster) -> Flow<PluginCounts> {
-    let plugins = cx.facts.list(Kind::Plugin, &Scope::Cluster(cluster.key()))?;
+    let plugins = cx.facts.recall(Kind::Plugin, &Scope::Cluster(cluster.key()))?;
     let ready = plugins.iter().filter(|object| plugin::is_ready(object)).count();
     let count = |count: usize| i32::try_from(count).unwrap_or(i32::MAX);
     Ok(PluginCounts { total: count(plugins.len()), ready: count(ready) })

@@ -12,7 +12,7 @@ use crate::flux::release::{self, Hold, SUSPENDED_FOR};
 use crate::flux::render::{self, ReleaseId};
 use crate::flux::source;
 use crate::roster::Roster;
-use crate::world::object::{Kind, Meta, Object};
+use crate::world::object::{Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
 use crate::world::write::{Notice, Write};
 use crate::{cluster, text};
@@ -43,7 +43,7 @@ pub(super) fn decide<'a>(
             return cx.apply(Write::add_finalizer(plugin, keys::FINALIZER));
         }
         let standing = standing.clone().map_err(Interrupt::Stuck)?;
-        let Some(release) = own_release(cx, plugin)? else {
+        let Some(release) = super::own_release(cx, plugin)? else {
             report_lost_race(cx, plugin)?;
             return create(cx, plugin, standing, &Roster::for_install(cx, plugin)?);
         };
@@ -71,13 +71,6 @@ pub(super) fn decide<'a>(
     cx.apply(
         Write::status(plugin, &status).announcing(is_news.then(|| Notice::new(warning, reason, &message))),
     )
-}
-
-fn own_release<'a>(cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<&'a HelmRelease>> {
-    let named = cx.facts.object(Kind::Release, &plugin.key())?;
-    let ours = named.filter(|release| release.cluster() == Some(super::cluster_key(plugin)));
-    let release = ours.map(Object::typed).transpose().map_err(Interrupt::Stuck)?;
-    Ok(release.filter(|release| render::belongs_to(release, plugin)))
 }
 
 /// Says once that someone deleted the HelmRelease, and that Flux was quicker than the suspension.

@@ -5,11 +5,13 @@ pub(crate) mod removal;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use unmoor_api::condition::{self, READY, UNINSTALL_FAILED};
+use unmoor_api::flux::HelmRelease;
 use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
 
 use crate::cluster::standing::Standing;
-use crate::world::object::{Key, Meta, Object};
-use crate::world::step::{Context, Flow, Rest, catch};
+use crate::flux::render;
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
 
 pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     let Some(plugin) = cx.facts.get::<Plugin>(key)? else { return Ok(Rest::IDLE) };
@@ -23,6 +25,14 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
 
 pub(crate) fn cluster_key(plugin: &Plugin) -> Key {
     Key::new(plugin.namespace(), &plugin.spec.cluster_name)
+}
+
+/// `None` means that the Plugin has no HelmRelease.
+fn own_release<'a>(cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<&'a HelmRelease>> {
+    let named = cx.facts.object(Kind::Release, &plugin.key())?;
+    let ours = named.filter(|release| release.cluster() == Some(cluster_key(plugin)));
+    let release = ours.map(Object::typed).transpose().map_err(Interrupt::Stuck)?;
+    Ok(release.filter(|release| render::belongs_to(release, plugin)))
 }
 
 /// A release on the management cluster does not mind a dead workload cluster.

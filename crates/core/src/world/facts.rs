@@ -116,7 +116,7 @@ impl Facts {
         if matches!(write.change(), Change::Delete(_)) {
             self.count_try(write, "it does not take effect");
         }
-        if write.kind == Kind::Report {
+        if write.kind == Kind::Report && self.objects.keys().any(|(kind, _)| *kind == Kind::Release) {
             // Deletions follow a recorded outcome. By now Flux has answered their suspension with a status
             // of its own, and one list is cheaper than a conflict for each.
             self.lists.retain(|(kind, _), _| *kind != Kind::Release);

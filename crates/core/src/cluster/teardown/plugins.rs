@@ -71,10 +71,12 @@ impl<'a> Teardown<'a> {
         let cx = self.cx;
         let intent = match Intent::in_teardown(cx, &self.departure, plugin) {
             _ if self.departure.paused => Intent::Wait(self.departure.cluster),
-            intent @ Intent::Uninstall(_) => Intent::hand_over(cx, roster, plugin)?.unwrap_or(intent),
+            intent @ Intent::Uninstall(_) => {
+                Intent::hand_over(cx, plugin, roster.release_of(plugin)?)?.unwrap_or(intent)
+            }
             intent => intent,
         };
-        let mut removal = Removal::new(cx, roster, plugin);
+        let mut removal = Removal::new(cx, plugin);
         match &removal.ending {
             Some(ending) if self.ledger.record(cx, plugin, ending) => return Ok(()),
             Some(_) => {}
@@ -86,9 +88,11 @@ impl<'a> Teardown<'a> {
         let can_announce = !self.departure.namespace_is_terminating;
         // Its owner waits for an Event, and may not be able to read the report.
         let was_deleted_alone = plugin.deleted_at() < self.departure.cluster.deleted_at();
-        let wait = match catch(removal.advance(intent, goes_first))? {
+        let wait = match catch(
+            roster.release_of(plugin).and_then(|release| removal.advance(release, intent, goes_first)),
+        )? {
             Ok(Progress::Settled(ending)) if self.ledger.record(cx, plugin, &ending) => return Ok(()),
-            Ok(Progress::Settled(ending)) => return removal.settle(ending),
+            Ok(Progress::Settled(ending)) => return removal.settle(roster.release_of(plugin)?, ending),
             Ok(Progress::Gone) => return removal.finish(can_announce && was_deleted_alone),
             Ok(Progress::Waiting(wait)) => wait,
             Err(cause) => removal.stuck(cause),

@@ -4,9 +4,8 @@ use unmoor_api::{Plugin, TeardownReportStatus, keys};
 
 use super::{Intent, Progress, Removal};
 use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating};
-use crate::plugin::cluster_key;
+use crate::plugin::{cluster_key, own_release};
 use crate::report;
-use crate::roster::Roster;
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
 
@@ -19,11 +18,11 @@ pub(in crate::plugin) fn decide<'a>(
     let key = cluster_key(plugin);
     let announce = catch(namespace_is_terminating(cx, &key.namespace))? != Ok(true);
     let attempt = || {
-        let (standing, roster) = (standing.map_err(Interrupt::Stuck)?, Roster::read(cx, &key)?);
-        let mut removal = Removal::new(cx, &roster, plugin);
-        match removal.advance(Intent::alone(cx, &roster, standing, plugin)?, |_| false)? {
+        let (standing, release) = (standing.map_err(Interrupt::Stuck)?, own_release(cx, plugin)?);
+        let mut removal = Removal::new(cx, plugin);
+        match removal.advance(release, Intent::alone(cx, standing, plugin, release)?, |_| false)? {
             Progress::Waiting(wait) => removal.show(wait, false, announce),
-            Progress::Settled(ending) => removal.settle(ending),
+            Progress::Settled(ending) => removal.settle(release, ending),
             Progress::Gone => {
                 report_residue(cx, plugin, standing)?;
                 removal.finish(announce)
@@ -31,8 +30,7 @@ pub(in crate::plugin) fn decide<'a>(
         }
     };
     catch(attempt())?.or_else(|cause| {
-        let nobody = Roster { plugins: Vec::new(), releases: Vec::new() };
-        let removal = Removal::new(cx, &nobody, plugin);
+        let removal = Removal::new(cx, plugin);
         removal.show(removal.stuck(cause), true, announce)
     })
 }

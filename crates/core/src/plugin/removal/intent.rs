@@ -1,5 +1,6 @@
 //! Whether a deleted Plugin's release is to be uninstalled. The first row that matches wins.
 
+use unmoor_api::flux::HelmRelease;
 use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin, Target, WorkloadCluster};
 
 use crate::cluster::departure::Departure;
@@ -45,9 +46,9 @@ pub(crate) enum Leave {
 impl<'a> Intent<'a> {
     pub fn alone(
         cx: &Context<'a>,
-        roster: &Roster<'a>,
         standing: Standing<'a>,
         plugin: &Plugin,
+        release: Option<&HelmRelease>,
     ) -> Flow<Self> {
         Ok(match standing {
             _ if standing::is_moving(plugin) => Self::Leave(Leave::Moving),
@@ -57,7 +58,7 @@ impl<'a> Intent<'a> {
                 Self::Leave(Leave::ClusterAbsent)
             }
             Standing::Paused(cluster) | Standing::Leaving(cluster) => Self::Wait(cluster),
-            _ if let Some(handover) = Self::hand_over(cx, roster, plugin)? => handover,
+            _ if let Some(handover) = Self::hand_over(cx, plugin, release)? => handover,
             _ if plugin.spec.deletion_policy == DeletionPolicy::Retain => Self::Leave(Leave::Retain),
             Standing::Staying(cluster) => Self::Uninstall(cluster),
         })
@@ -82,8 +83,8 @@ impl<'a> Intent<'a> {
     }
 
     /// The handover, if a Plugin waits for the release. An uninstall that has begun cannot become one.
-    pub fn hand_over(cx: &Context<'a>, roster: &Roster<'a>, plugin: &Plugin) -> Flow<Option<Self>> {
-        let has_begun = match roster.release_of(plugin)? {
+    pub fn hand_over(cx: &Context<'a>, plugin: &Plugin, release: Option<&HelmRelease>) -> Flow<Option<Self>> {
+        let has_begun = match release {
             Some(release) => release.is_terminating(),
             // Someone else may have deleted it, and Flux then uninstalls.
             None => plugin.status.as_ref().is_some_and(|status| {
@@ -92,7 +93,7 @@ impl<'a> Intent<'a> {
                 status.uninstall.is_some() || (status.chart_version.is_some() && !was_spared)
             }),
         };
-        Ok(if has_begun { None } else { roster.heir(cx, plugin)?.map(Self::HandOver) })
+        Ok(if has_begun { None } else { Roster::around(cx, plugin)?.heir(cx, plugin)?.map(Self::HandOver) })
     }
 }
 

@@ -37,7 +37,6 @@ pub(crate) enum Progress {
 
 pub(crate) struct Removal<'a, 'r> {
     cx: &'r Context<'a>,
-    roster: &'r Roster<'a>,
     plugin: &'a Plugin,
     /// The ending, if one is stored already.
     pub ending: Option<Ending>,
@@ -46,15 +45,19 @@ pub(crate) struct Removal<'a, 'r> {
 }
 
 impl<'a, 'r> Removal<'a, 'r> {
-    pub fn new(cx: &'r Context<'a>, roster: &'r Roster<'a>, plugin: &'a Plugin) -> Self {
+    pub fn new(cx: &'r Context<'a>, plugin: &'a Plugin) -> Self {
         let PluginStatus { ending, uninstall, .. } = plugin.status.clone().unwrap_or_default();
-        Self { cx, roster, plugin, ending, record: uninstall }
+        Self { cx, plugin, ending, record: uninstall }
     }
 
     /// `goes_first` picks the dependents that even a Plugin that is not uninstalled waits for.
-    pub fn advance(&mut self, intent: Intent, goes_first: impl Fn(&Plugin) -> bool) -> Flow<Progress> {
+    pub fn advance(
+        &mut self,
+        release: Option<&HelmRelease>,
+        intent: Intent,
+        goes_first: impl Fn(&Plugin) -> bool,
+    ) -> Flow<Progress> {
         self.cx.facts.require_live()?;
-        let release = self.roster.release_of(self.plugin)?;
         match (&self.ending, release, intent) {
             (Some(_), None, _) => Ok(Progress::Gone),
             (Some(_), Some(release), _) => self.let_go(release),
@@ -63,7 +66,7 @@ impl<'a, 'r> Removal<'a, 'r> {
                 Ok(settled(Outcome::NeverInstalled, "The Plugin never had a HelmRelease", Vec::new()))
             }
             (None, _, Intent::Leave(why)) => {
-                if let Some(wait) = self.dependents(|dependent| dependent.is_some_and(&goes_first)) {
+                if let Some(wait) = self.dependents(|dependent| dependent.is_some_and(&goes_first))? {
                     return Ok(Progress::Waiting(wait));
                 }
                 self.leave(release, why)
@@ -91,12 +94,12 @@ impl<'a, 'r> Removal<'a, 'r> {
     }
 
     /// The wait for those dependents that `counts` picks. It is given `None` for one that does not decode.
-    fn dependents(&self, counts: impl Fn(Option<&Plugin>) -> bool) -> Option<Wait> {
-        let mut dependents = self.roster.dependents(self.plugin);
+    fn dependents(&self, counts: impl Fn(Option<&Plugin>) -> bool) -> Flow<Option<Wait>> {
+        let mut dependents = Roster::around(self.cx, self.plugin)?.dependents(self.plugin);
         dependents.retain(|dependent| counts(dependent.as_plugin()));
         let names = text::some_of(dependents.iter().map(|dependent| dependent.name()));
         let message = format!("Waiting until the Plugins that depend on this one are gone: {names}");
-        (!dependents.is_empty()).then(|| Wait::pending(PendingReason::WaitingForDependents, message))
+        Ok((!dependents.is_empty()).then(|| Wait::pending(PendingReason::WaitingForDependents, message)))
     }
 
     fn release_id(&self) -> ReleaseId {

@@ -47,7 +47,7 @@ impl Removal<'_, '_> {
 
     fn begin(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Wait> {
         let cx = self.cx;
-        if let Some(wait) = self.dependents(|_| true) {
+        if let Some(wait) = self.dependents(|_| true)? {
             if plugin::is_parked(self.plugin, target.cluster) {
                 release::suspend(cx, release, Hold::Parked)?;
             } else if !self.plugin.spec.suspend && cluster::is_ready(target.cluster) {
@@ -75,7 +75,9 @@ impl Removal<'_, '_> {
             return Ok(self.wait_for(release, "uninstall"));
         }
         // Someone else deleted it. Lifting its suspension would begin the uninstall out of turn.
-        if let Some(wait) = self.dependents(|_| true).filter(|_| release::is_suspended(release)) {
+        if release::is_suspended(release)
+            && let Some(wait) = self.dependents(|_| true)?
+        {
             return Ok(wait);
         }
         let token = self.nudge_token(target);

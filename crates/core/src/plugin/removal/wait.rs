@@ -116,9 +116,8 @@ impl Removal<'_, '_> {
     }
 
     /// Stores the ending in the Plugin's own status.
-    pub fn settle<T>(&mut self, ending: Ending) -> Flow<T> {
-        let has_release = self.roster.release_of(self.plugin)?.is_some();
-        let reason = if has_release { PendingReason::WaitingForFlux } else { PendingReason::Verifying };
+    pub fn settle<T>(&mut self, release: Option<&HelmRelease>, ending: Ending) -> Flow<T> {
+        let reason = if release.is_some() { PendingReason::WaitingForFlux } else { PendingReason::Verifying };
         let wait = Wait::pending(reason, &ending.message);
         self.ending = Some(ending);
         self.cx.apply(Write::status(self.plugin, &self.status(&wait)))

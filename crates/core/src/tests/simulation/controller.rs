@@ -132,7 +132,8 @@ impl Controller {
             self.remember(before.as_ref(), &object, is_gone);
             let readers = self.resting.iter().map(|(subject, (_, reads))| (subject, reads));
             let readers = readers.chain(self.passes.iter().map(|pass| (&pass.subject, &pass.reads)));
-            let woken = readers.filter(|(_, reads)| reads.iter().any(|query| concerns(query, &object)));
+            let is_concerned = |query| before.iter().chain([&object]).any(|state| concerns(query, state));
+            let woken = readers.filter(|(_, reads)| reads.iter().any(is_concerned));
             self.queue.extend(
                 woken.map(|(subject, _)| subject.clone()).chain(RECONCILED.contains(&slot.0).then_some(slot)),
             );

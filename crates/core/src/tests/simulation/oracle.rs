@@ -181,7 +181,7 @@ impl Oracle {
         let is_armed = |release: &Value| is_terminating(release) && release["spec"]["suspend"] != true;
         match (write.kind(), write.change()) {
             (Kind::Plugin, Change::Set(..)) if !taken.is_empty() => {
-                case.has_read(&[Kind::Release], "a Plugin went without a list of HelmReleases")?;
+                case.has_read(&[Kind::Release], "a Plugin went without a read of its HelmRelease")?;
                 require(
                     world.get(Kind::Release, name).is_none(),
                     Promise::Held,

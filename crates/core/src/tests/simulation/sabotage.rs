@@ -38,6 +38,11 @@ impl Sabotage {
                 scope,
                 Ok(all.into_iter().filter(|it| !it.is_terminating()).collect()),
             ),
+            (Self::HidesDeletedReleases, Answer::Get(Kind::Release, key, Read::Present(it)))
+                if it.is_terminating() =>
+            {
+                Answer::Get(Kind::Release, key, Read::Absent)
+            }
             (Self::TakesFailureForEmpty, Answer::List(kind, scope, Err(_))) => {
                 Answer::List(kind, scope, Ok(Vec::new()))
             }
