@@ -21,7 +21,7 @@ sandbox: $(TOOLS)
 
 # Times the release binary beside a bare client and a shell hook. CLUSTERS=1000 is the full size.
 bench: $(TOOLS)
-	cargo build --locked --release --workspace --bins
+	cargo build --locked --release --bin unmoor --bin bench --bin flux-stand-in
 	@$(TARGET)/release/bench --output $(TARGET)/bench
 
 # Runs every test, or those whose names contain ONLY.

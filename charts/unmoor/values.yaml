@@ -19,7 +19,7 @@ shards: []
 discover: []
 # Which of their objects, as in kubectl -l.
 discoverSelector: ""
-# How many objects each controller reconciles at once.
+# How many objects of a kind each controller reconciles at once. Removals and retries each get as many again.
 concurrent: 8
 # How long a Clean report is kept.
 reportTTL: 720h

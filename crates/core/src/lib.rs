@@ -47,6 +47,7 @@ pub use world::cargo::{Cargo, CargoKind, Jettison};
 pub use world::facts::{Facts, Memory};
 pub use world::kind::{Key, Kind};
 pub use world::object::Object;
+pub use world::packed::Packed;
 pub use world::query::{Answer, Freshness, Query, Read, Scope};
 pub use world::resource::{Catalog, GroupKind, Resource, Selection};
 use world::step::Context;

@@ -1,25 +1,17 @@
-//! `unmoor controller`: the watches, one kube-runtime Controller for each kind, and the endpoints.
+//! `unmoor controller`: the watches, the passes and the endpoints.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
-use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
-use futures::{StreamExt, stream};
-use kube::api::DynamicObject;
-use kube_runtime::controller::{Action, Controller};
-use kube_runtime::reflector::ObjectRef;
-use kube_runtime::reflector::store::Writer;
-use kube_runtime::watcher::Event;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 use unmoor_core::{ClusterApi, Key, Kind, RECONCILED, Rest, Settings};
 
 use crate::cache::Cache;
@@ -27,13 +19,15 @@ use crate::lease::Lease;
 use crate::management::Management;
 use crate::management::follow::Following;
 use crate::origins::{self, Origins};
-use crate::pass::{self, Turns};
+use crate::pass::Pass;
+use crate::queue::{Bell, Queue, Subject};
 use crate::retry::{self, Schedule};
 use crate::sharding::Gaps;
 use crate::startup::{self, Error, Signals};
 use crate::telemetry::{self, LogEncoding, Telemetry};
+use crate::turns::Turns;
 use crate::workload::Workloads;
-use crate::{agent, serve, wake, watch};
+use crate::{serve, wake, watch};
 
 /// The longest that an object goes without a pass, in case a wake-up was missed.
 const RESYNC: Duration = Duration::from_mins(10);
@@ -50,7 +44,7 @@ pub struct Options {
     pub metrics_addr: SocketAddr,
     /// Where `/healthz` and `/readyz` are served.
     pub health_addr: SocketAddr,
-    /// How many passes run at once.
+    /// How many passes of each lane run at once.
     pub concurrent: NonZeroU16,
     /// The least severe level that is logged.
     pub log_level: tracing::Level,
@@ -68,22 +62,16 @@ pub struct Options {
 pub(crate) struct Shared {
     pub management: Management,
     pub workloads: Workloads,
-    pub cache: Cache,
+    pub cache: Arc<Cache>,
     pub origins: Origins,
     pub turns: Turns,
     pub settings: Settings,
     pub lease: Lease,
     pub gaps: Gaps,
-    queues: BTreeMap<Kind, Queue>,
+    queue: Queue,
     retries: DashMap<(Kind, Key), (Schedule, Instant)>,
     following: DashMap<(Kind, Key), Following>,
     ready: AtomicBool,
-}
-
-/// The way into one Controller. Its store holds only names: the objects are in the [`Cache`].
-struct Queue {
-    names: Mutex<Writer<DynamicObject>>,
-    wake: UnboundedSender<ObjectRef<DynamicObject>>,
 }
 
 /// Runs until SIGTERM or SIGINT. All state is in the API server, so it stops at once.
@@ -119,24 +107,17 @@ async fn work(
     }
     let discovered: BTreeSet<Kind> = options.settings.discover.iter().copied().map(Kind::Origin).collect();
 
-    let (mut queues, mut controllers) = (BTreeMap::new(), Vec::new());
-    for kind in RECONCILED.into_iter().chain(discovered.iter().copied()) {
-        let (wake, woken) = mpsc::unbounded();
-        let mut names = Writer::new(watch::api_resource(kind.resource()));
-        names.apply_watcher_event(&Event::InitDone);
-        controllers.push((kind, controller(kind, &names, woken)));
-        queues.insert(kind, Queue { names: Mutex::new(names), wake });
-    }
+    let ((queue, requests), cache) = (Queue::new(), Arc::<Cache>::default());
     let shared = Arc::new(Shared {
         lease: Lease::new(&management, &options.settings, options.leader_elect, options.lease_duration),
-        management,
+        management: management.beside(Arc::clone(&cache)),
         workloads: Workloads::default(),
         gaps: Gaps::new(),
-        cache: Cache::default(),
+        cache,
         origins: Origins::new(),
         turns: Turns::new(options.concurrent.get().into()),
         settings: options.settings,
-        queues,
+        queue,
         retries: DashMap::new(),
         following: DashMap::new(),
         ready: AtomicBool::new(false),
@@ -164,52 +145,32 @@ async fn work(
     }
     futures::future::join_all(first_lists).await;
     let (pause, candidate) = (shared.lease.attend().await, Arc::clone(&shared));
+    shared.ready.store(true, Ordering::SeqCst);
     tasks.spawn(async move {
         tokio::join!(
             candidate.lease.keep(pause),
-            candidate.lease.on_each_election(|| wake::on_election(&candidate))
+            candidate.lease.on_each_election(|| wake::everything(&candidate))
         );
     });
-    shared.ready.store(true, Ordering::SeqCst);
-    for (kind, controller) in controllers {
-        let reconcile = move |name, shared| reconcile(kind, name, shared);
-        tasks.spawn(
-            controller
-                .run(reconcile, |_, never, _| match *never {}, Arc::clone(&shared))
-                .for_each(async |_| ()),
-        );
-    }
+    wake::everything(&shared);
+    tasks.spawn(async move {
+        shared.queue.run(requests, |subject, bell| reconcile(Arc::clone(&shared), subject, bell)).await;
+    });
     tracing::info!("ready");
     Err(Error::Internal(format!("a task ended: {:?}", tasks.join_next().await)))
 }
 
-fn controller(
-    kind: Kind,
-    names: &Writer<DynamicObject>,
-    woken: UnboundedReceiver<ObjectRef<DynamicObject>>,
-) -> Controller<DynamicObject> {
-    Controller::for_stream_with(stream::pending(), names.as_reader(), watch::api_resource(kind.resource()))
-        .reconcile_on(woken)
-}
-
-async fn reconcile(kind: Kind, name: Arc<DynamicObject>, shared: Arc<Shared>) -> Result<Action, Infallible> {
-    let key = Key::of(&name.metadata);
-    let pass = async {
-        let (span, started) = (telemetry::reconcile_span(kind, &key, &shared.cache), Instant::now());
-        let rest =
-            agent::on_behalf_of(kind, &key, pass::run(&shared, kind, &key)).instrument(span.clone()).await;
-        telemetry::reconciled(kind, rest.error().is_some(), started.elapsed());
-        if let Some(failure) = rest.error() {
-            span.in_scope(|| tracing::error!("{failure}"));
-        }
-        rest
-    };
-    let rest = shared.lease.while_leading(pass).await.unwrap_or(Rest::IDLE);
-    shared.follow(kind, &key, &rest);
+/// Returns when the object's next pass is due, unless it has gone.
+async fn reconcile(shared: Arc<Shared>, subject: Subject, bell: Arc<Bell>) -> Option<Duration> {
+    let (kind, key) = (subject.0, &subject.1);
+    let pass = Pass { shared: &shared, kind, key, bell: &bell };
+    let rest = shared.lease.while_leading(pass.run()).await.unwrap_or(Rest::IDLE);
+    shared.follow(kind, key, &rest);
     if kind == Kind::Preset {
         tokio::time::sleep(PRESET_PAUSE.min(rest.until.map_or(PRESET_PAUSE, retry::until))).await;
     }
-    Ok(Action::requeue(shared.delay(kind, key, &rest)))
+    let delay = shared.delay(kind, key.clone(), &rest);
+    shared.cache.has(kind, key).then_some(delay)
 }
 
 impl Shared {
@@ -220,25 +181,21 @@ impl Shared {
 
     /// Asks for a pass over an object.
     pub fn wake(&self, kind: Kind, key: &Key) {
-        if let Some(queue) = self.queues.get(&kind) {
-            // It fails only while the process stops.
-            _ = queue.wake.unbounded_send(ObjectRef::from_obj_with(
-                &name_only(kind, key),
-                watch::api_resource(kind.resource()),
-            ));
+        let is_discovered = matches!(kind, Kind::Origin(api) if self.settings.discover.contains(&api));
+        if self.is_ready() && (RECONCILED.contains(&kind) || is_discovered) {
+            self.queue.add(Arc::new((kind, key.clone())), Duration::ZERO);
         }
     }
 
-    /// Tells the Controller that an object exists, or has gone.
-    pub fn track(&self, kind: Kind, key: &Key, gone: bool) {
-        let Some(queue) = self.queues.get(&kind) else { return };
-        let event =
-            if gone { Event::Delete(name_only(kind, key)) } else { Event::Apply(name_only(kind, key)) };
-        queue.names.lock().unwrap_or_else(PoisonError::into_inner).apply_watcher_event(&event);
-        if gone {
-            self.retries.remove(&(kind, key.clone()));
-            self.following.remove(&(kind, key.clone()));
-        }
+    /// Drops what is kept for the passes over an object that has gone.
+    pub fn forget(&self, kind: Kind, key: &Key) {
+        self.retries.remove(&(kind, key.clone()));
+        self.following.remove(&(kind, key.clone()));
+    }
+
+    /// Whether the object's last pass asked for a retry.
+    pub fn is_retrying(&self, kind: Kind, key: &Key) -> bool {
+        self.retries.contains_key(&(kind, key.clone()))
     }
 
     fn follow(self: &Arc<Self>, kind: Kind, key: &Key, rest: &Rest) {
@@ -251,14 +208,14 @@ impl Shared {
                 &changed,
             );
         }
-        if rest.watch.is_empty() || self.cache.get(kind, key).is_none() {
+        if rest.watch.is_empty() || !self.cache.has(kind, key) {
             self.following.remove(&(kind, key.clone()));
         }
     }
 
     fn delay(&self, kind: Kind, key: Key, rest: &Rest) -> Duration {
         let deadline = rest.until.map_or(RESYNC, retry::until).min(RESYNC);
-        if !rest.retry || self.cache.get(kind, &key).is_none() {
+        if !rest.retry || !self.cache.has(kind, &key) {
             self.retries.remove(&(kind, key));
             return deadline;
         }
@@ -271,10 +228,4 @@ impl Shared {
         }
         deadline.min(*due - now)
     }
-}
-
-fn name_only(kind: Kind, key: &Key) -> DynamicObject {
-    let mut object = DynamicObject::new(&key.name, &watch::api_resource(kind.resource()));
-    object.metadata.namespace = (!key.namespace.is_empty()).then(|| key.namespace.clone());
-    object
 }

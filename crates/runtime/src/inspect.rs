@@ -65,7 +65,7 @@ async fn helm_record(server: &Server, release: &Key) -> Read<Sighting> {
     let revision = |record: &Value| record["metadata"]["labels"]["version"].as_str()?.parse::<u64>().ok();
     let mut latest = None;
     let keep_latest = |record| latest = latest.take().into_iter().chain([record]).max_by_key(revision);
-    match server.list(&path, METADATA_LIST, keep_latest).await {
+    match server.list(&path, "", METADATA_LIST, keep_latest).await {
         Ok(()) => latest.as_ref().map_or(Read::Absent, sighting),
         Err(failure) => Read::Unknown(format!("list secrets: {}", failure.discreetly())),
     }

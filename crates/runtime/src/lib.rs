@@ -13,6 +13,7 @@ mod lease;
 mod management;
 mod origins;
 mod pass;
+mod queue;
 mod request;
 mod retry;
 mod serve;
@@ -23,6 +24,7 @@ mod sweep;
 mod telemetry;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod wake;
 mod watch;
 mod workload;

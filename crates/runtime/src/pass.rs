@@ -1,116 +1,159 @@
 //! One pass over one object: ask `core` for the next step, take it, and ask again.
 
-use std::sync::Arc;
 use std::time::Instant;
 
-use dashmap::DashMap;
-use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, SemaphorePermit};
+use tracing::Instrument;
 use unmoor_core::{Contact, Facts, Freshness, Key, Kind, Memory, Query, Rest, Step};
 
 use crate::controller::Shared;
+use crate::queue::Bell;
+use crate::turns::{Lane, Turn};
 use crate::workload::Revoked;
-use crate::{agent, clock};
+use crate::{agent, clock, telemetry};
 
 /// A pass that keeps losing races gives way, and is retried with backoff.
 const MOST_STEPS: usize = 1000;
 
-pub(crate) async fn run(shared: &Shared, kind: Kind, key: &Key) -> Rest {
-    let Shared { cache, management, workloads, turns, settings, .. } = shared;
-    if shared.gaps.has(&key.namespace) {
-        return Rest::IDLE;
+#[derive(Clone, Copy)]
+pub(crate) struct Pass<'a> {
+    pub shared: &'a Shared,
+    pub kind: Kind,
+    pub key: &'a Key,
+    pub bell: &'a Bell,
+}
+
+impl<'a> Pass<'a> {
+    pub async fn run(&self) -> Rest {
+        let (Self { shared, kind, key, .. }, started) = (*self, Instant::now());
+        self.bell.answer();
+        let Some(cluster) = shared.cache.get(kind, key).map(|object| object.cluster()) else {
+            return Rest::IDLE;
+        };
+        let rest = match self.glance(cluster.as_ref()) {
+            Some(rest) => rest,
+            // Thousands may wait here, so the bulk of a pass is made only once it has its turn.
+            None => {
+                let turn = self.take_turn(cluster.as_ref()).await;
+                Box::pin(self.trace(cluster.as_ref(), turn)).await
+            }
+        };
+        telemetry::reconciled(kind, rest.error().is_some(), started.elapsed());
+        rest
     }
-    let cluster = cache.get(kind, key).and_then(|object| object.cluster());
-    let (mut facts, mut read_at) = (Facts::beginning(clock::now()), Instant::now());
-    let mut turn = turns.take(cluster.as_ref()).await;
-    for _ in 0..MOST_STEPS {
-        facts.memory = Memory {
-            probe: cluster.as_ref().and_then(|cluster| workloads.last_probe(cluster)),
-            glimpses: cluster.as_ref().map(|cluster| cache.glimpses(cluster)).unwrap_or_default(),
-            deleted_origin: cluster
-                .as_ref()
-                .and_then(|cluster| Some(cache.deleted_origins.get(cluster)?.clone())),
+
+    /// Most passes find in the caches that there is nothing to do. They need no turn, and have no span.
+    fn glance(&self, cluster: Option<&Key>) -> Option<Rest> {
+        let mut facts = Facts::beginning(clock::now());
+        facts.memory = self.memory(cluster);
+        while facts.freshness() == Freshness::Cached {
+            match self.decide(&facts) {
+                Step::Rest(rest) if rest.error().is_none() => return Some(rest),
+                Step::Observe(queries) => self.shared.cache.observe(queries, &mut facts),
+                _ => break,
+            }
+        }
+        None
+    }
+
+    fn decide(&self, facts: &Facts) -> Step {
+        if facts.freshness() == Freshness::Cached && self.shared.gaps.has(&self.key.namespace) {
+            return Step::Rest(Rest::IDLE);
+        }
+        unmoor_core::decide(self.kind, self.key, facts, &self.shared.settings, clock::now())
+    }
+
+    fn memory(&self, cluster: Option<&Key>) -> Memory {
+        let Shared { cache, workloads, .. } = self.shared;
+        Memory {
+            probe: cluster.and_then(|cluster| workloads.last_probe(cluster)),
+            glimpses: cluster.map(|cluster| cache.glimpses(cluster)).unwrap_or_default(),
+            deleted_origin: cluster.and_then(|cluster| Some(cache.deleted_origins.get(cluster)?.clone())),
             moves: cache.moves.iter().map(|seen| (seen.key().clone(), *seen.value())).collect(),
-        };
-        match unmoor_core::decide(kind, key, &facts, settings, clock::now()) {
-            Step::Rest(rest) => return rest,
-            Step::Confirm => {
-                facts.start_over(Freshness::Live);
-                read_at = Instant::now();
-            }
-            Step::Observe(queries) if facts.freshness() == Freshness::Cached => {
-                cache.observe(queries, &mut facts)
-            }
-            Step::Observe(queries) => {
-                let (recalled, live) =
-                    queries.into_iter().partition(|query| matches!(query, Query::Recall(..)));
-                cache.observe(recalled, &mut facts);
-                management.observe(live, &mut facts).await;
-            }
-            // The namespace has moved to another shard since this pass read it.
-            Step::Apply(_) if shared.serves(&key.namespace) == Some(false) => return Rest::IDLE,
-            Step::Apply(writes) => management.apply(writes, &mut facts).await,
-            Step::Contact(contact) => {
-                // A cluster that hangs must hold neither a worker nor its own teardown.
-                drop(turn);
-                let is_probe = matches!(contact, Contact::Probe(_));
-                let contacted = contact.permit().cluster().clone();
-                let asking = workloads.contact(contact, read_at, cache, &mut facts);
-                if let Err(Revoked) = agent::on_behalf_of(Kind::Cluster, &contacted, asking).await {
-                    return Rest::RETRY;
+        }
+    }
+
+    fn lane(&self) -> Lane {
+        let (kind, object) = (self.kind, self.shared.cache.get(self.kind, self.key));
+        let is_removal = object.is_some_and(|object| object.metadata().deletion_timestamp.is_some());
+        Lane { kind, is_removal, is_retry: self.shared.is_retrying(kind, self.key) }
+    }
+
+    /// An object that is deleted while it waits changes its lane.
+    async fn take_turn(&self, cluster: Option<&Key>) -> Turn<'a> {
+        loop {
+            let lane = self.lane();
+            let has_changed = async {
+                while self.lane() == lane {
+                    self.bell.rings().await;
                 }
-                if let Some(cluster) = cluster.as_ref().filter(|_| is_probe && kind != Kind::Cluster) {
-                    shared.wake(Kind::Cluster, cluster);
-                }
-                turn = turns.take(cluster.as_ref()).await;
-                facts.start_over(Freshness::Cached);
+            };
+            tokio::select! {
+                biased;
+                turn = self.shared.turns.take(lane, cluster) => return turn,
+                () = has_changed => {}
             }
         }
     }
-    Rest::stuck("the objects kept changing during the pass".to_owned())
-}
 
-/// Lets a bounded number of passes run, and only one for each cluster. So no HelmRelease is created
-/// behind a teardown's back, and two Plugins cannot both find a release unclaimed.
-pub(crate) struct Turns {
-    workers: Semaphore,
-    clusters: DashMap<Key, Arc<Mutex<()>>>,
-    /// Each pass that waits for its turn holds a clone.
-    waiting: Arc<()>,
-}
-
-struct Turn<'a> {
-    turns: &'a Turns,
-    cluster: Option<(&'a Key, OwnedMutexGuard<()>)>,
-    _worker: Option<SemaphorePermit<'a>>,
-}
-
-impl Turns {
-    pub fn new(workers: usize) -> Self {
-        Self { workers: Semaphore::new(workers), clusters: DashMap::new(), waiting: Arc::default() }
-    }
-
-    pub fn queue_depth(&self) -> usize {
-        Arc::strong_count(&self.waiting) - 1
-    }
-
-    async fn take<'a>(&'a self, cluster: Option<&'a Key>) -> Turn<'a> {
-        let _waiting = Arc::clone(&self.waiting);
-        let cluster = match cluster {
-            Some(key) => {
-                let lock = Arc::clone(&self.clusters.entry(key.clone()).or_default());
-                Some((key, lock.lock_owned().await))
-            }
-            None => None,
-        };
-        Turn { turns: self, cluster, _worker: self.workers.acquire().await.ok() }
-    }
-}
-
-impl Drop for Turn<'_> {
-    fn drop(&mut self) {
-        if let Some((key, guard)) = self.cluster.take() {
-            drop(guard);
-            self.turns.clusters.remove_if(key, |_, lock| Arc::strong_count(lock) == 1);
+    async fn trace(&self, cluster: Option<&Key>, turn: Turn<'a>) -> Rest {
+        let span = telemetry::reconcile_span(self.kind, self.key, &self.shared.cache);
+        let rest =
+            agent::on_behalf_of(self.kind, self.key, self.work(cluster, turn)).instrument(span.clone()).await;
+        if let Some(failure) = rest.error() {
+            span.in_scope(|| tracing::error!("{failure}"));
         }
+        rest
+    }
+
+    async fn work(&self, cluster: Option<&Key>, mut turn: Turn<'a>) -> Rest {
+        let (shared, Shared { cache, management, workloads, .. }) = (self.shared, self.shared);
+        self.bell.answer();
+        // The object may have been made again for another cluster while the pass waited for this one's turn.
+        match cache.get(self.kind, self.key) {
+            None => return Rest::IDLE,
+            Some(object) if object.cluster().as_ref() != cluster => return Rest::RETRY,
+            Some(_) => {}
+        }
+        let (mut facts, mut read_at) = (Facts::beginning(clock::now()), Instant::now());
+        for _ in 0..MOST_STEPS {
+            facts.memory = self.memory(cluster);
+            match self.decide(&facts) {
+                Step::Rest(rest) => return rest,
+                Step::Confirm => {
+                    facts.start_over(Freshness::Live);
+                    read_at = Instant::now();
+                }
+                Step::Observe(queries) if facts.freshness() == Freshness::Cached => {
+                    cache.observe(queries, &mut facts)
+                }
+                Step::Observe(queries) => {
+                    let (recalled, live) =
+                        queries.into_iter().partition(|query| matches!(query, Query::Recall(..)));
+                    cache.observe(recalled, &mut facts);
+                    management.observe(live, &mut facts).await;
+                }
+                // The namespace has moved to another shard since this pass read it.
+                Step::Apply(_) if shared.serves(&self.key.namespace) == Some(false) => return Rest::IDLE,
+                Step::Apply(writes) => management.apply(writes, &mut facts).await,
+                Step::Contact(contact) => {
+                    // A cluster that hangs must hold neither a worker nor its own teardown.
+                    drop(turn);
+                    facts.start_over(Freshness::Cached);
+                    let is_probe = matches!(contact, Contact::Probe(_));
+                    let contacted = contact.permit().cluster().clone();
+                    let asking = workloads.contact(contact, read_at, cache, &mut facts);
+                    if let Err(Revoked) =
+                        Box::pin(agent::on_behalf_of(Kind::Cluster, &contacted, asking)).await
+                    {
+                        return Rest::RETRY;
+                    }
+                    if let Some(cluster) = cluster.filter(|_| is_probe && self.kind != Kind::Cluster) {
+                        shared.wake(Kind::Cluster, cluster);
+                    }
+                    turn = self.take_turn(cluster).await;
+                }
+            }
+        }
+        Rest::stuck("the objects kept changing during the pass".to_owned())
     }
 }

@@ -16,7 +16,7 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// Ends the query of a list that the server may answer from its own cache.
+/// The version of a list that the server may answer from its own cache.
 pub(crate) const FROM_CACHE: &str = "&resourceVersion=0";
 
 /// A page of a list may be this large, whatever the limit on other answers.
@@ -100,16 +100,22 @@ impl Server {
     }
 
     /// Hands each item of a list to `take`, so that the caller decides how much is kept. `path` must
-    /// have a query already.
-    pub async fn list(&self, path: &str, accept: &str, mut take: impl FnMut(Value)) -> Result<(), Failure> {
+    /// have a query already, and `version` is empty for the latest.
+    pub async fn list(
+        &self,
+        path: &str,
+        version: &str,
+        accept: &str,
+        mut take: impl FnMut(Value),
+    ) -> Result<(), Failure> {
         const MOST_PAGES: usize = 1000;
         let (server, mut next) =
             (Self { answer_limit: self.answer_limit.max(PAGE_LIMIT), ..self.clone() }, String::new());
         for _ in 0..MOST_PAGES {
             // Only a first page may name a version.
-            let path = if next.is_empty() { path } else { path.trim_end_matches(FROM_CACHE) };
+            let version = if next.is_empty() { version } else { "" };
             let mut page =
-                server.get(&format!("{path}&limit=250&continue={}", encode(&next)), accept).await?;
+                server.get(&format!("{path}{version}&limit=250&continue={}", encode(&next)), accept).await?;
             // Without this, any JSON would read as an empty list.
             if !page["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
                 return Err(Failure::Garbled);

@@ -25,7 +25,7 @@ pub struct Flags {
     /// Where to serve /healthz and /readyz; :PORT is every interface
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9440", value_parser = address)]
     health_addr: SocketAddr,
-    /// How many objects to reconcile at once; waiting for a workload cluster does not count
+    /// How many objects of a kind to reconcile at once; removals and retries each get as many again
     #[arg(long, value_name = "N", default_value = "8")]
     concurrent: NonZeroU16,
     /// The least severe level to log

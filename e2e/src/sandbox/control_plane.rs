@@ -51,8 +51,9 @@ impl Ground {
                 &format!("--listen-peer-urls={peers}"),
                 &format!("--initial-advertise-peer-urls={peers}"),
                 &format!("--initial-cluster=default={peers}"),
-                // This etcd cannot report progress on request, so without this a new watch may time out.
-                "--experimental-watch-progress-notify-interval=500ms",
+                // This etcd cannot report progress on request, which the API server asks of a newer one this
+                // often. Without it a new watch may time out.
+                "--experimental-watch-progress-notify-interval=100ms",
             ]),
         )?;
         etcd.until_ready(async || http_get(self.etcd_port, "/health").await.is_ok()).await?;

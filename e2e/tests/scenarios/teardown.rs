@@ -26,6 +26,7 @@ crate::scenarios! {
         a_suspended_cluster_holds_its_teardown,
         nothing_is_created_for_a_marked_cluster,
         a_helm_release_that_went_while_suspended_counts_as_retained,
+        a_crowded_namespace_is_not_read_whole,
     ]
 }
 
@@ -310,5 +311,30 @@ async fn a_helm_release_that_went_while_suspended_counts_as_retained(fleet: &Fle
     fleet.clusters.delete("edge").await?;
     fleet.edit_cluster("edge", json!({ "suspend": false })).await?;
     assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["dns=Retained"]);
+    cluster.has("dns").await
+}
+
+async fn a_crowded_namespace_is_not_read_whole(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({ "deletionPolicy": "Destroy" })).await?;
+    fleet.install("dns", "edge", json!({})).await?;
+    let others = json!({ "spec": { "suspend": true, "interval": "1h", "chartRef": { "kind": "HelmChart", "name": "none" } } });
+    let mut crowd = Vec::new();
+    for name in (0..55).map(|number| format!("other-{number}")) {
+        crowd.push(fleet.releases.create(&name, others.clone()).await?);
+    }
+    // The controller's watch has shown the crowd once it has shown this later HelmRelease.
+    fleet.install("cni", "edge", json!({})).await?;
+    let before = fleet.audit()?.len();
+
+    fleet.clusters.delete("edge").await?;
+    assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["cni=Skipped", "dns=Skipped"]);
+    let by_cluster = format!("{}/helmreleases?labelSelector=unmoor.dev", fleet.namespace);
+    let lists = fleet.audit()?.split_off(before).into_iter().map(|request| request["requestURI"].to_string());
+    let lists: Vec<String> = lists.filter(|uri| uri.contains(&by_cluster)).collect();
+    assert!(lists.iter().any(|uri| uri.contains("NotOlderThan")), "{lists:?}");
+    for other in &crowd {
+        fleet.releases.delete(api::name_of(other)).await?;
+    }
+    fleet.releases.until_none("").await?;
     cluster.has("dns").await
 }

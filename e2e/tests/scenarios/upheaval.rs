@@ -164,8 +164,9 @@ async fn a_failed_list_is_not_an_empty_list(fleet: &Fleet) -> Result<()> {
         fleet.cluster("edge", json!({ "deletionPolicy": "Destroy", "teardownTimeout": "2s" })).await?;
     fleet.install("dns", "edge", json!({})).await?;
     fleet.forbid("list", "helmreleases").await?;
+    fleet.forbid("get", "helmreleases").await?;
     fleet.plugins.delete("dns").await?;
-    mentions(&fleet.pending("dns", "WaitingForFlux").await?, &["cannot list helmreleases", "forbidden"]);
+    mentions(&fleet.pending("dns", "WaitingForFlux").await?, &["cannot get HelmRelease", "forbidden"]);
 
     fleet.clusters.delete("edge").await?;
     fleet.clusters.until_gone("edge").await?;

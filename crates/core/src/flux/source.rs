@@ -8,7 +8,7 @@ use unmoor_api::condition::{self, READY};
 use unmoor_api::flux::{HelmRelease, Source};
 use unmoor_api::{Chart, keys};
 
-use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::object::{Body, Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, Interrupt, Rest};
 use crate::world::write::Write;
@@ -83,35 +83,36 @@ pub(crate) fn decide(cx: &Context, kind: Kind, key: &Key) -> Flow<Rest> {
     if source.is_terminating() {
         return Ok(Rest::IDLE);
     }
-    let scope = Scope::Namespace(key.namespace.clone());
-
-    let wants_it = |object: &Object| match object.as_plugin() {
-        Some(plugin) => plugin.spec.chart.as_ref().is_some_and(|chart| name(kind, chart) == key.name),
-        None => false,
-    };
-    if cx
-        .facts
-        .list(Kind::Plugin, &scope)?
-        .into_iter()
-        .any(|plugin| !plugin.is_terminating() && wants_it(plugin))
-    {
-        return Ok(Rest::IDLE);
-    }
-    for user in [Kind::Release, Kind::Chart] {
-        if cx.facts.list(user, &scope)?.into_iter().any(|user| may_use(user, kind, &key.name)) {
+    let scope = Scope::Using(kind, key.clone());
+    for user in [Kind::Plugin, Kind::Release, Kind::Chart] {
+        if !cx.facts.list(user, &scope)?.is_empty() {
             return Ok(Rest::IDLE);
         }
     }
     cx.apply(Write::delete(kind, source))
 }
 
-fn may_use(user: &Object, kind: Kind, name: &str) -> bool {
-    let names_it = |reference: &Value| reference["kind"] == kind.name() && reference["name"] == name;
-    match (user.typed::<HelmRelease>(), user.typed::<Source>()) {
-        (Ok(release), _) => {
-            names_it(&release.spec["chartRef"]) || names_it(&release.spec["chart"]["spec"]["sourceRef"])
+/// The sources that an object uses. `None` means that it does not decode, and so may use any.
+pub(crate) fn used_by(user: &Object) -> Option<Vec<(Kind, Key)>> {
+    const SOURCES: [Kind; 2] = [Kind::Repository, Kind::Chart];
+    let named = |reference: &Value| {
+        let kind = SOURCES.into_iter().find(|kind| reference["kind"] == kind.name())?;
+        Some((kind, Key::new(user.namespace(), reference["name"].as_str()?)))
+    };
+    Some(match (user.kind(), user.body()) {
+        (_, Body::Plugin(plugin))
+            if !plugin.is_terminating()
+                && let Some(chart) = &plugin.spec.chart =>
+        {
+            SOURCES.map(|kind| (kind, Key::new(user.namespace(), name(kind, chart)))).into()
         }
-        (_, Ok(chart)) => !chart.is_terminating() && names_it(&chart.spec["sourceRef"]),
-        _ => true,
-    }
+        (_, Body::Release(HelmRelease { spec, .. })) => {
+            [&spec["chartRef"], &spec["chart"]["spec"]["sourceRef"]].into_iter().filter_map(named).collect()
+        }
+        (Kind::Chart, Body::Source(chart)) if !chart.is_terminating() => {
+            named(&chart.spec["sourceRef"]).into_iter().collect()
+        }
+        (Kind::Release | Kind::Chart, Body::Garbled(_)) => return None,
+        _ => Vec::new(),
+    })
 }

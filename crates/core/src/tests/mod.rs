@@ -1,5 +1,6 @@
 //! Tests of the decisions, against a model of the API server, Flux and one workload cluster.
 
+mod caches;
 mod departures;
 mod fleet;
 mod fuzz;

@@ -5,6 +5,7 @@ pub(crate) mod facts;
 pub(crate) mod json;
 pub(crate) mod kind;
 pub(crate) mod object;
+pub(crate) mod packed;
 pub(crate) mod query;
 pub(crate) mod resource;
 pub(crate) mod step;

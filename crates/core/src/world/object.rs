@@ -45,8 +45,9 @@ impl Object {
     /// Decodes what the API server sent. An object that does not fit its type is kept as unreadable.
     pub fn decode(kind: Kind, mut json: Value) -> Self {
         fn typed<T: DeserializeOwned>(json: &Value) -> Result<T, String> {
-            // The decoder's own message may quote a value.
-            serde_path_to_error::deserialize(json).map_err(|error| error.path().to_string())
+            // The decoder's own message may quote a value. Tracking the path is slow, so only a failure does.
+            T::deserialize(json)
+                .or_else(|_| serde_path_to_error::deserialize(json).map_err(|error| error.path().to_string()))
         }
         if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.remove("managedFields");
@@ -76,6 +77,10 @@ impl Object {
             );
             Body::Garbled(Garbled { metadata, json, cause })
         });
+        Self::new(kind, body)
+    }
+
+    pub(super) fn new(kind: Kind, body: Body) -> Self {
         Self { kind, body: Arc::new(body) }
     }
 

@@ -5,6 +5,7 @@ use unmoor_api::keys;
 use super::object::{Key, Kind, Meta, Object};
 use super::resource::{Catalog, GroupKind, Resource, Selection};
 use crate::contact::{RemoteObject, Sighting};
+use crate::flux::source;
 
 /// The result of a read. Unknown is never absent.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,8 +35,7 @@ pub enum Query {
     Get(Kind, Key),
     /// Every object of a kind in a scope.
     List(Kind, Scope),
-    /// The same as a watch last showed them, even in a live pass. A server that cannot list from its own
-    /// cache reads the whole namespace for each list, so one for each Plugin of a fleet is quadratic.
+    /// The same as a watch last showed them, even in a live pass. It costs no request.
     Recall(Kind, Scope),
     /// Where a kind is served.
     Discover(GroupKind),
@@ -81,6 +81,8 @@ pub enum Scope {
     Preset(Key, String),
     /// The WorkloadClusters whose clusterRef names this object.
     Referring(Kind, Key),
+    /// The objects that use this chart source. Only whether there is one matters, so a list may stop at the first.
+    Using(Kind, Key),
     /// All objects.
     Everywhere,
 }
@@ -94,7 +96,7 @@ impl Scope {
     /// The namespace that the list is made in, which is empty for all.
     pub fn namespace(&self) -> &str {
         match self {
-            Self::Cluster(key) | Self::Referring(_, key) => &key.namespace,
+            Self::Cluster(key) | Self::Referring(_, key) | Self::Using(_, key) => &key.namespace,
             Self::Namespace(namespace) | Self::Preset(_, namespace) => namespace,
             Self::Management | Self::Everywhere => "",
         }
@@ -114,7 +116,26 @@ impl Scope {
             Self::Referring(kind, key) => {
                 object.origin().is_some_and(|origin| (origin.0, &origin.1) == (*kind, key))
             }
+            Self::Using(kind, key) => source::used_by(object)
+                .map_or(object.namespace() == key.namespace, |used| used.contains(&(*kind, key.clone()))),
             Self::Everywhere => true,
         }
+    }
+
+    /// The most objects that a list needs to have.
+    pub fn limit(&self) -> usize {
+        if matches!(self, Self::Using(..)) { 1 } else { usize::MAX }
+    }
+
+    /// The scopes by which an index finds the object. Its namespace is not among them.
+    pub fn around(object: &Object) -> Vec<Self> {
+        let sources = source::used_by(object).into_iter().flatten().map(|(kind, key)| Self::Using(kind, key));
+        let others = [
+            object.cluster().map(Self::Cluster),
+            object.targets_management().then_some(Self::Management),
+            object.preset().map(|preset| Self::Preset(preset, String::new())),
+            object.origin().map(|(kind, key)| Self::Referring(kind, key)),
+        ];
+        others.into_iter().flatten().chain(sources).collect()
     }
 }

@@ -2,6 +2,7 @@
 
 mod apply;
 pub(crate) mod follow;
+mod list;
 mod locate;
 mod observe;
 
@@ -13,6 +14,7 @@ use jiff::Timestamp;
 use kube::Client;
 use unmoor_core::{Facts, Freshness, Kind, Resource, Rest, Step};
 
+use crate::cache::Cache;
 use crate::clock;
 use crate::request::{MANAGEMENT, Server};
 
@@ -24,6 +26,8 @@ pub(crate) struct Management {
     pub server: Server,
     /// The kinds whose CRDs decide the version, as last located.
     located: Arc<DashMap<Kind, Resource>>,
+    /// It only tells how a list is best made.
+    cache: Option<Arc<Cache>>,
 }
 
 impl Management {
@@ -37,7 +41,12 @@ impl Management {
                 impersonate: None,
             },
             located: Arc::default(),
+            cache: None,
         }
+    }
+
+    pub fn beside(self, cache: Arc<Cache>) -> Self {
+        Self { cache: Some(cache), ..self }
     }
 
     /// Takes steps on live reads until the question has its answer, or has failed.

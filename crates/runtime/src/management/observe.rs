@@ -3,18 +3,14 @@
 use futures::{StreamExt, stream};
 use http::Method;
 use serde_json::json;
-use unmoor_api::keys;
 use unmoor_core::{
-    Answer, Facts, Freshness, Key, Kind, Object, Query, Read, RemoteObject, Resource, Scope, Selection,
-    Sighting,
+    Answer, Facts, Freshness, Key, Kind, Object, Query, Read, RemoteObject, Resource, Selection, Sighting,
 };
 
 use super::{AT_ONCE, Management};
 use crate::discovery::{catalog, discover};
 use crate::inspect::inspect;
-use crate::request::{
-    FROM_CACHE, Failure, JSON, METADATA, METADATA_LIST, Server, collection, encode, member,
-};
+use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Server, collection, encode, member};
 
 impl Management {
     pub async fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
@@ -75,37 +71,8 @@ impl Management {
         }
     }
 
-    async fn list(&self, kind: Kind, scope: &Scope, freshness: Freshness) -> Result<Vec<Object>, String> {
-        let (parameter, selector) = match (scope, kind) {
-            (Scope::Namespace(_) | Scope::Everywhere, _) => ("labelSelector", String::new()),
-            (Scope::Preset(preset, _), _) => (
-                "labelSelector",
-                format!("{}={},{}={}", keys::PRESET, preset.name, keys::PRESET_NAMESPACE, preset.namespace),
-            ),
-            (Scope::Referring(_, origin), _) => {
-                ("fieldSelector", format!("spec.clusterRef.name={}", origin.name))
-            }
-            (Scope::Management, _) => ("fieldSelector", "spec.target=Management".to_owned()),
-            (Scope::Cluster(cluster), Kind::Plugin) => {
-                ("fieldSelector", format!("spec.clusterName={}", cluster.name))
-            }
-            (Scope::Cluster(cluster), _) => ("labelSelector", format!("{}={}", keys::CLUSTER, cluster.name)),
-        };
-        let mut path =
-            format!("{}?{parameter}={}", collection(&kind.resource(), scope.namespace()), encode(&selector));
-        if freshness == Freshness::Cached {
-            path.push_str(FROM_CACHE);
-        }
-        let mut items = Vec::new();
-        match self.server.list(&path, JSON, |json| items.push(Object::decode(kind, json))).await {
-            Ok(()) => Ok(items),
-            Err(failure) if self.is_unserved(kind, &failure).await => Ok(Vec::new()),
-            Err(failure) => Err(failure.to_string()),
-        }
-    }
-
     /// A bare 404 means that there are no such objects only if their CRD is confirmed absent.
-    async fn is_unserved(&self, kind: Kind, failure: &Failure) -> bool {
+    pub(super) async fn is_unserved(&self, kind: Kind, failure: &Failure) -> bool {
         let Some(crd) = kind.crd().filter(|_| failure.code() == Some(404)) else { return false };
         self.forget_version(kind);
         let found = self.server.get(&member(&Kind::Crd.resource(), &crd), METADATA).await;
@@ -134,7 +101,7 @@ impl Management {
                 encode(labels),
                 encode(fields)
             );
-            self.server.list(&path, if *whole { JSON } else { METADATA_LIST }, keep).await?;
+            self.server.list(&path, "", if *whole { JSON } else { METADATA_LIST }, keep).await?;
         }
         Ok(items)
     }

@@ -8,7 +8,7 @@ use opentelemetry_sdk::metrics::{Instrument, InstrumentKind, Stream};
 use unmoor_api::condition::{self, REACHABLE, UNINSTALL_FAILED};
 use unmoor_api::flux::SHARD;
 use unmoor_api::{LossState, ResidueState, Verdict};
-use unmoor_core::{Kind, Object, RECONCILED};
+use unmoor_core::{Kind, Object, RECONCILED, Scope};
 
 use crate::clock;
 use crate::controller::Shared;
@@ -53,7 +53,11 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
         .with_callback(move |gauge| gauge.observe(runtime.metrics().num_alive_tasks() as u64, &[]))
         .build();
     gauge("unmoor_cached_objects", "Objects in this process's caches, by kind.", |shared| {
-        RECONCILED.map(|kind| (vec![("kind", kind.name().to_owned())], shared.cache.all(kind).len())).into()
+        RECONCILED
+            .map(|kind| {
+                (vec![("kind", kind.name().to_owned())], shared.cache.keys(kind, &Scope::Everywhere).len())
+            })
+            .into()
     });
     gauge("unmoor_shard_namespaces", "Namespaces that are labelled for each shard.", shards);
     gauge(
@@ -72,10 +76,9 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
 }
 
 /// Only a leader tells of its objects, so that a sum over all Pods counts each once.
-fn own(shared: &Shared, kind: Kind) -> Vec<Object> {
-    let mut objects = if shared.lease.is_leading() { shared.cache.all(kind) } else { Vec::new() };
-    objects.retain(|object| shared.answers_for(object));
-    objects
+fn own(shared: &Shared, kind: Kind) -> impl Iterator<Item = Object> {
+    let objects = shared.lease.is_leading().then(|| shared.cache.each(kind, &Scope::Everywhere));
+    objects.into_iter().flatten().filter(|object| shared.answers_for(object))
 }
 
 fn shards(shared: &Shared) -> Samples {
@@ -98,11 +101,11 @@ fn reachable(shared: &Shared) -> Samples {
         let labels = vec![("namespace", object.key().namespace), ("cluster", object.key().name)];
         (reachable.status != "Unknown").then(|| (labels, usize::from(reachable.status == "True")))
     };
-    own(shared, Kind::Cluster).into_iter().filter_map(sample).collect()
+    own(shared, Kind::Cluster).filter_map(sample).collect()
 }
 
 fn reports(shared: &Shared) -> Samples {
-    let reports = own(shared, Kind::Report);
+    let reports: Vec<Object> = own(shared, Kind::Report).collect();
     let verdicts = reports.iter().filter_map(|report| Some(report.as_report()?.status.as_ref()?.verdict));
     let sample = |verdict: Verdict| {
         (vec![("verdict", verdict.to_string())], verdicts.clone().filter(|found| *found == verdict).count())
@@ -113,7 +116,7 @@ fn reports(shared: &Shared) -> Samples {
 }
 
 fn residue(shared: &Shared) -> Samples {
-    let reports = own(shared, Kind::Report);
+    let reports: Vec<Object> = own(shared, Kind::Report).collect();
     let items = reports
         .iter()
         .filter_map(|report| report.as_report()?.status.as_ref())
@@ -140,7 +143,7 @@ fn held_removals(shared: &Shared) -> Samples {
             .filter(|loss| loss.state == LossState::Held);
         Some((vec![("namespace", object.key().namespace), ("preset", object.key().name)], held.count()))
     };
-    own(shared, Kind::Preset).into_iter().filter_map(sample).collect()
+    own(shared, Kind::Preset).filter_map(sample).collect()
 }
 
 fn oldest(shared: &Shared) -> Samples {

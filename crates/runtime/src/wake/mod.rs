@@ -23,11 +23,7 @@ pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
         shared.cache.moves.insert(key.namespace.clone(), clock::now());
     }
     match kind {
-        Kind::Secret => secrets_changed(
-            shared,
-            shared.cache.list(Kind::Cluster, &Scope::Namespace(key.namespace)),
-            Some(&key.name),
-        ),
+        Kind::Secret => secrets_changed(shared, &Scope::Namespace(key.namespace), Some(&key.name)),
         Kind::Crd if RECONCILED.iter().any(|kind| kind.crd().as_ref() == Some(&key)) => crds_changed(shared),
         Kind::Crd => {
             shared.origins.crd_changed(Some(&key));
@@ -35,8 +31,9 @@ pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
         }
         _ => {
             if kind == Kind::Release {
-                let (before, has_plugin) =
-                    (shared.cache.get(kind, &key), shared.cache.get(Kind::Plugin, &key).is_some());
+                let is_going = gone || object.metadata().deletion_timestamp.is_some();
+                let before = is_going.then(|| shared.cache.get(kind, &key)).flatten();
+                let has_plugin = shared.cache.has(Kind::Plugin, &key);
                 let fold =
                     |so_far| Glimpse::after(so_far, before.as_ref(), object, gone).filter(|_| has_plugin);
                 shared.cache.update_glimpse(object, fold);
@@ -54,15 +51,17 @@ pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
 /// Drops another shard's object.
 fn discard(shared: &Shared, object: &Object) {
     shared.gaps.note(object);
-    if shared.cache.get(object.kind(), &object.key()).is_some() {
+    if shared.cache.has(object.kind(), &object.key()) {
         store(shared, object, true);
     }
     // These wait for Plugins that may be another shard's.
     if object.kind() == Kind::Plugin && shared.is_ready() {
-        let presets = shared.cache.list(Kind::Preset, &Scope::of(&shared.settings.namespace));
-        let rivals = object.targets_management().then(|| shared.cache.list(Kind::Plugin, &Scope::Management));
-        let heirless = presets.into_iter().filter(|_| object.metadata().generation == Some(1));
-        heirless.chain(rivals.into_iter().flatten()).for_each(|it| shared.wake(it.kind(), &it.key()));
+        if object.metadata().generation == Some(1) {
+            wake_all(shared, Kind::Preset, &Scope::of(&shared.settings.namespace));
+        }
+        if object.targets_management() {
+            wake_all(shared, Kind::Plugin, &Scope::Management);
+        }
     }
     // The namespace may have joined since the object was judged.
     if shared.keeps(object) {
@@ -75,7 +74,7 @@ fn share_changed(shared: &Shared, namespace: &str) {
     let is_home = namespace == shared.settings.namespace;
     let scope = Scope::of(if is_home { "" } else { namespace });
     for kind in shared.gaps.kinds() {
-        for object in shared.cache.list(kind, &scope) {
+        for object in shared.cache.each(kind, &scope) {
             if kind == Kind::Cluster && shared.serves(&object.key().namespace) == Some(false) {
                 shared.workloads.forget(&object.key());
             }
@@ -92,8 +91,7 @@ fn wake_reports(shared: &Shared, namespace: &str) {
     let about_it = |report: &Object| report.cluster().is_some_and(|cluster| cluster.namespace == namespace);
     shared
         .cache
-        .all(Kind::Report)
-        .into_iter()
+        .each(Kind::Report, &Scope::Everywhere)
         .filter(about_it)
         .for_each(|report| shared.wake(Kind::Report, &report.key()));
 }
@@ -101,33 +99,29 @@ fn wake_reports(shared: &Shared, namespace: &str) {
 /// A list replaces the watch's events, so whatever it lacks has gone unseen.
 pub(crate) fn on_relist(shared: &Shared, kind: Kind, listed: &BTreeSet<Key>) {
     match kind {
-        Kind::Secret => secrets_changed(shared, shared.cache.all(Kind::Cluster), None),
+        Kind::Secret => secrets_changed(shared, &Scope::Everywhere, None),
         Kind::Crd => {
             shared.origins.crd_changed(None);
             crds_changed(shared);
         }
         _ => {
-            for missed in shared.cache.all(kind).iter().filter(|object| !listed.contains(&object.key())) {
+            let unlisted =
+                shared.cache.keys(kind, &Scope::Everywhere).into_iter().filter(|key| !listed.contains(key));
+            for missed in unlisted.filter_map(|key| shared.cache.get(kind, &key)) {
                 if kind == Kind::Release {
-                    shared.cache.update_glimpse(missed, |_| None);
+                    shared.cache.update_glimpse(&missed, |_| None);
                 }
-                store(shared, missed, true);
+                store(shared, &missed, true);
             }
             for namespace in shared.gaps.list_ends(kind) {
-                for kind in shared.gaps.kinds() {
-                    shared
-                        .cache
-                        .list(kind, &Scope::of(&namespace))
-                        .iter()
-                        .for_each(|object| shared.wake(kind, &object.key()));
-                }
+                shared.gaps.kinds().for_each(|kind| wake_all(shared, kind, &Scope::of(&namespace)));
             }
         }
     }
 }
 
-fn secrets_changed(shared: &Shared, clusters: Vec<Object>, name: Option<&str>) {
-    for object in clusters {
+fn secrets_changed(shared: &Shared, scope: &Scope, name: Option<&str>) {
+    for object in shared.cache.list(Kind::Cluster, scope) {
         let secret = object.as_cluster().map(|cluster| cluster.spec.kube_config.secret_ref.name.as_str());
         if name.is_none() || name == secret {
             shared.workloads.outdate(&object.key());
@@ -143,8 +137,8 @@ fn crds_changed(shared: &Shared) {
         .for_each(|kind| wake_every(shared, kind));
 }
 
-/// A standby runs no pass, so a new leader has all of them to make.
-pub(crate) fn on_election(shared: &Shared) {
+/// No pass runs before the caches are filled, or on a standby, so then all of them are to make.
+pub(crate) fn everything(shared: &Shared) {
     RECONCILED
         .into_iter()
         .chain(shared.settings.discover.iter().copied().map(Kind::Origin))
@@ -152,13 +146,19 @@ pub(crate) fn on_election(shared: &Shared) {
 }
 
 fn wake_every(shared: &Shared, kind: Kind) {
-    shared.cache.all(kind).iter().for_each(|object| shared.wake(kind, &object.key()));
+    wake_all(shared, kind, &Scope::Everywhere);
+}
+
+fn wake_all(shared: &Shared, kind: Kind, scope: &Scope) {
+    shared.cache.keys(kind, scope).iter().for_each(|key| shared.wake(kind, key));
 }
 
 fn store(shared: &Shared, object: &Object, gone: bool) {
     let (kind, key) = (object.kind(), object.key());
     let old = shared.cache.replace(kind, &key, (!gone).then_some(object));
-    shared.track(kind, &key, gone);
+    if gone {
+        shared.forget(kind, &key);
+    }
     let revision = |object: &Object| (object.metadata().uid.clone(), object.metadata().generation);
     // It came, went, was edited or was marked deleted.
     let is_major = gone || old.as_ref().map(revision) != Some(revision(object));
@@ -190,8 +190,7 @@ fn store(shared: &Shared, object: &Object, gone: bool) {
         _ => {}
     }
     shared.wake(kind, &key);
-    // At start-up every object gets its own pass anyway.
     if shared.is_ready() {
-        related::wake(shared, old.as_ref(), object, is_major);
+        related::wake(shared, old.as_ref(), object, is_major, gone);
     }
 }

@@ -7,13 +7,10 @@ use unmoor_core::{Key, Kind, Object, Scope};
 use super::wake_every;
 use crate::controller::Shared;
 
-pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_major: bool) {
+pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_major: bool, gone: bool) {
     let key = object.key();
-    let wake_all = |kinds: &[Kind], scope: &Scope| {
-        for &kind in kinds {
-            shared.cache.list(kind, scope).iter().for_each(|related| shared.wake(kind, &related.key()));
-        }
-    };
+    let wake_all =
+        |kinds: &[Kind], scope: &Scope| kinds.iter().for_each(|&kind| super::wake_all(shared, kind, scope));
     let in_cluster =
         |kinds: &[Kind]| object.cluster().into_iter().for_each(|c| wake_all(kinds, &Scope::Cluster(c)));
     let in_namespace = |kinds: &[Kind]| wake_all(kinds, &Scope::Namespace(key.namespace.clone()));
@@ -25,6 +22,14 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
     };
     let wake_origins =
         |key: &Key| shared.settings.discover.iter().for_each(|api| shared.wake(Kind::Origin(*api), key));
+    // It may have been their last user.
+    for scope in old.filter(|_| is_major).into_iter().flat_map(Scope::around) {
+        if let Scope::Using(kind, source) = &scope
+            && (gone || !scope.covers(object))
+        {
+            shared.wake(*kind, source);
+        }
+    }
     match object.kind() {
         Kind::Cluster if is_major || old.map(cluster_outline) != Some(cluster_outline(object)) => {
             in_cluster(&[Kind::Plugin, Kind::Report]);
@@ -72,13 +77,10 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
             if is_major || is_terminating {
                 in_cluster(&[Kind::Report]);
             }
-            if is_major && old.is_some() {
-                in_namespace(&[Kind::Chart, Kind::Repository]);
-            }
         }
-        Kind::Chart | Kind::Repository => in_namespace(&[Kind::Plugin, Kind::Repository]),
+        kind @ (Kind::Chart | Kind::Repository) => wake_all(&[Kind::Plugin], &Scope::Using(kind, key)),
         // A teardown writes its report again if that is deleted.
-        Kind::Report if shared.cache.get(Kind::Report, &key).is_none() => {
+        Kind::Report if gone => {
             in_cluster(&[Kind::Cluster]);
             object.cluster().iter().for_each(wake_origins);
         }

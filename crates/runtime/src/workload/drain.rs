@@ -24,7 +24,7 @@ pub(crate) async fn list(server: &Server, kind: CargoKind) -> Result<Vec<Cargo>,
         }
     };
     let path = format!("{}?labelSelector=", collection(&resource(kind), ""));
-    server.list(&path, JSON, keep).await.map_err(|failure| failure.discreetly())?;
+    server.list(&path, "", JSON, keep).await.map_err(|failure| failure.discreetly())?;
     if bytes > MOST_BYTES { Err("there are too many".to_owned()) } else { Ok(items) }
 }
 

@@ -27,11 +27,10 @@ pub(crate) async fn probe(server: &Server) -> Result<Probe, ProbeFailure> {
         identity.ok_or_else(|| ProbeFailure::Unreachable("it is not a Kubernetes API server".to_owned()))?;
 
     let server = Server { deadline: EXTRAS_DEADLINE, ..server.clone() };
-    let (version, nodes) = tokio::join!(
-        server.get("/version", JSON),
-        // A table from the server's cache is a few hundred bytes for each node, not ten thousand.
-        server.get("/api/v1/nodes?resourceVersion=0&includeObject=None", TABLE)
-    );
+    // One after the other, so that each cluster keeps one connection open.
+    let version = server.get("/version", JSON).await;
+    // A table from the server's cache is a few hundred bytes for each node, not ten thousand.
+    let nodes = server.get("/api/v1/nodes?resourceVersion=0&includeObject=None", TABLE).await;
     Ok(Probe {
         identity: identity.to_owned(),
         version: version.ok().and_then(|version| version["gitVersion"].as_str().map(str::to_owned)),

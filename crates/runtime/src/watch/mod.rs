@@ -1,16 +1,19 @@
 //! One watch of the management cluster, kept alive for ever.
 
+mod plain;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use kube::Api;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube_runtime::watcher::{self, Event};
 use serde_json::{Value, json};
 use unmoor_core::{Kind, Object, Resource};
 
+use self::plain::Plain;
 use crate::controller::Shared;
 use crate::retry::Schedule;
 use crate::wake;
@@ -28,18 +31,17 @@ pub(crate) fn api_resource(resource: Resource) -> ApiResource {
     ApiResource { group, version, api_version, kind, plural }
 }
 
-/// Objects arrive as plain JSON, so that one that does not decode cannot fail the whole list.
 fn open(
     shared: &Shared,
     kind: Kind,
     resource: &Resource,
 ) -> BoxStream<'static, Result<Event<Value>, watcher::Error>> {
-    fn plain<K: serde::Serialize>(event: Event<K>) -> Event<Value> {
+    fn plain<K>(event: Event<K>, json: fn(K) -> Value) -> Event<Value> {
         match event {
-            Event::Apply(object) => Event::Apply(json!(object)),
-            Event::Delete(object) => Event::Delete(json!(object)),
+            Event::Apply(object) => Event::Apply(json(object)),
+            Event::Delete(object) => Event::Delete(json(object)),
             Event::Init => Event::Init,
-            Event::InitApply(object) => Event::InitApply(json!(object)),
+            Event::InitApply(object) => Event::InitApply(json(object)),
             Event::InitDone => Event::InitDone,
         }
     }
@@ -49,12 +51,12 @@ fn open(
         watcher::Config::default().timeout(LIFETIME_SECONDS),
     );
     if kind.crd().is_some() {
-        watcher::watcher(Api::<DynamicObject>::all_with(client, &resource), config)
-            .map(|e| e.map(plain))
+        watcher::watcher(Api::<Plain>::all_with(client, &resource), config)
+            .map_ok(|event| plain(event, |object| object.json))
             .boxed()
     } else {
         let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
-        watcher::watcher(api, config).map(|event| event.map(plain)).boxed()
+        watcher::watcher(api, config).map_ok(|event| plain(event, |object| json!(object))).boxed()
     }
 }
 
@@ -65,11 +67,11 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
     loop {
         let patience = if listing.is_some() { PAGE_DEADLINE } else { Duration::MAX };
         let next = tokio::select! {
-        next = tokio::time::timeout(patience, events.next()) => next,
-        () = shared.gaps.needs_a_list(kind), if listing.is_none() => {
-        (events, listing) = (open(shared, kind, resource), Some(BTreeSet::new()));
-        continue;
-        }
+            next = tokio::time::timeout(patience, events.next()) => next,
+            () = shared.gaps.needs_a_list(kind), if listing.is_none() => {
+                (events, listing) = (open(shared, kind, resource), Some(BTreeSet::new()));
+                continue;
+            }
         };
         let event = match next {
             Ok(Some(Ok(event))) => event,

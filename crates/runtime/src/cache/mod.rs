@@ -1,15 +1,19 @@
 //! What the watches have shown.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+mod table;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use dashmap::{DashMap, DashSet};
 use jiff::Timestamp;
 use unmoor_core::{Answer, Facts, Freshness, Glimpse, Key, Kind, Object, Query, Read, Scope};
 
+use self::table::Table;
+
 #[derive(Default)]
 pub(crate) struct Cache {
-    tables: RwLock<Tables>,
+    tables: DashMap<Kind, Table>,
     /// By cluster, then by the HelmRelease's name.
     glimpses: DashMap<Key, BTreeMap<String, Glimpse>>,
     /// By cluster, the origin that was seen to go.
@@ -20,17 +24,7 @@ pub(crate) struct Cache {
     pub listed_origins: DashSet<Kind>,
 }
 
-#[derive(Default)]
-struct Tables {
-    objects: BTreeMap<(Kind, Key), Object>,
-    by_cluster: BTreeSet<(Kind, Key, Key)>,
-}
-
 impl Cache {
-    fn tables(&self) -> RwLockReadGuard<'_, Tables> {
-        self.tables.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
         for query in queries {
             match query {
@@ -55,49 +49,43 @@ impl Cache {
         }
     }
 
-    pub fn get(&self, kind: Kind, key: &Key) -> Option<Object> {
-        self.tables().objects.get(&(kind, key.clone())).cloned()
+    fn read<T: Default>(&self, kind: Kind, look: impl FnOnce(&Table) -> T) -> T {
+        self.tables.get(&kind).map(|table| look(&table)).unwrap_or_default()
     }
 
-    pub fn all(&self, kind: Kind) -> Vec<Object> {
-        self.range(kind, "", |_| true)
+    pub fn get(&self, kind: Kind, key: &Key) -> Option<Object> {
+        self.read(kind, |table| table.get(key))
+    }
+
+    pub fn has(&self, kind: Kind, key: &Key) -> bool {
+        self.read(kind, |table| table.has(key))
+    }
+
+    /// Unlike a list, it decodes nothing.
+    pub fn keys(&self, kind: Kind, scope: &Scope) -> Vec<Arc<Key>> {
+        self.read(kind, |table| table.keys(scope).cloned().collect())
+    }
+
+    /// The objects one by one, so that a walk over a whole fleet takes little room.
+    pub fn each(&self, kind: Kind, scope: &Scope) -> impl Iterator<Item = Object> + use<'_> {
+        self.keys(kind, scope).into_iter().filter_map(move |key| self.get(kind, &key))
     }
 
     pub fn list(&self, kind: Kind, scope: &Scope) -> Vec<Object> {
-        match scope {
-            Scope::Cluster(cluster) => {
-                let tables = self.tables();
-                let members = tables.by_cluster.range((kind, cluster.clone(), Key::default())..);
-                let members = members.take_while(|(of, owner, _)| *of == kind && owner == cluster);
-                members.filter_map(|(_, _, key)| tables.objects.get(&(kind, key.clone())).cloned()).collect()
-            }
-            _ => self.range(kind, scope.namespace(), |object| scope.covers(object)),
-        }
+        self.read(kind, |table| {
+            table.keys(scope).take(scope.limit()).filter_map(|key| table.get(key)).collect()
+        })
     }
 
-    /// An empty namespace is all of them.
-    fn range(&self, kind: Kind, namespace: &str, wanted: impl Fn(&Object) -> bool) -> Vec<Object> {
-        let tables = self.tables();
-        let entries = tables.objects.range((kind, Key::new(namespace, ""))..);
-        let entries = entries
-            .take_while(|((of, key), _)| *of == kind && (namespace.is_empty() || key.namespace == namespace));
-        entries.map(|(_, object)| object).filter(|object| wanted(object)).cloned().collect()
+    /// Whether the scope's namespace has more than `most` objects of the kind outside the scope.
+    pub fn has_others(&self, kind: Kind, scope: &Scope, most: usize) -> bool {
+        let around = Scope::of(if kind.resource().namespaced { scope.namespace() } else { "" });
+        self.read(kind, |table| table.keys(&around).nth(table.keys(scope).count() + most).is_some())
     }
 
     /// Stores or removes an object, and returns the one that it replaces.
     pub fn replace(&self, kind: Kind, key: &Key, new: Option<&Object>) -> Option<Object> {
-        let mut tables = self.tables.write().unwrap_or_else(PoisonError::into_inner);
-        let old = match new {
-            Some(new) => tables.objects.insert((kind, key.clone()), new.clone()),
-            None => tables.objects.remove(&(kind, key.clone())),
-        };
-        if let Some(cluster) = old.as_ref().and_then(Object::cluster) {
-            tables.by_cluster.remove(&(kind, cluster, key.clone()));
-        }
-        if let Some(cluster) = new.and_then(Object::cluster) {
-            tables.by_cluster.insert((kind, cluster, key.clone()));
-        }
-        old
+        self.tables.entry(kind).or_default().replace(key, new)
     }
 
     pub fn glimpses(&self, cluster: &Key) -> BTreeMap<String, Glimpse> {

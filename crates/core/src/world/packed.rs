@@ -1,0 +1,40 @@
+//! An object as a cache keeps it.
+
+use serde_json::{from_slice, to_vec};
+
+use super::object::{Body, Kind, Object};
+
+/// A fleet has thousands of Plugins and HelmReleases, and decoded they take six times the room of their JSON.
+pub struct Packed(Form);
+
+enum Form {
+    Plugin(Box<[u8]>),
+    Release(Box<[u8]>),
+    Whole(Object),
+}
+
+impl Packed {
+    /// An object of another kind, or one that does not decode, is kept as it is.
+    pub fn of(object: &Object) -> Self {
+        let packed = match object.body() {
+            Body::Plugin(plugin) => to_vec(plugin).ok().map(|json| Form::Plugin(json[..].into())),
+            Body::Release(release) => to_vec(release).ok().map(|json| Form::Release(json[..].into())),
+            _ => None,
+        };
+        Self(packed.unwrap_or_else(|| Form::Whole(object.clone())))
+    }
+
+    /// The object that was packed.
+    pub fn open(&self) -> Object {
+        let (kind, json, body) = match &self.0 {
+            Form::Plugin(json) => (Kind::Plugin, json, from_slice(json).map(Body::Plugin)),
+            Form::Release(json) => (Kind::Release, json, from_slice(json).map(Body::Release)),
+            Form::Whole(object) => return object.clone(),
+        };
+        // Should a type not read what it wrote, the object is unreadable, and not absent.
+        body.map_or_else(
+            |_| Object::decode(kind, from_slice(json).unwrap_or_default()),
+            |body| Object::new(kind, body),
+        )
+    }
+}

@@ -1,0 +1,120 @@
+//! Who may make requests now.
+//!
+//! One pass at a time works on each cluster. So no HelmRelease is created behind a teardown's back, and two
+//! Plugins cannot both find a release unclaimed. Each lane has workers of its own, so a removal does not wait
+//! behind a fleet's installs, nor a healthy cluster behind the retries for dead ones.
+
+use std::hash::Hash;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use unmoor_core::{Key, Kind};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Lane {
+    pub kind: Kind,
+    pub is_removal: bool,
+    pub is_retry: bool,
+}
+
+pub(crate) struct Turns {
+    workers: Permits<Lane>,
+    /// Only one pass for each cluster queues for a lane's workers, so that clusters are served in rotation.
+    heads: Permits<(Lane, Key)>,
+    clusters: Permits<Key>,
+    /// Each pass that waits for its turn holds a clone.
+    waiting: Arc<()>,
+}
+
+pub(crate) struct Turn<'a> {
+    _cluster: Option<Permit<'a, Key>>,
+    _worker: Permit<'a, Lane>,
+    _head: Option<Permit<'a, (Lane, Key)>>,
+}
+
+impl Turns {
+    pub fn new(workers: usize) -> Self {
+        Self {
+            workers: Permits::new(workers),
+            heads: Permits::new(1),
+            clusters: Permits::new(1),
+            waiting: Arc::default(),
+        }
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        Arc::strong_count(&self.waiting) - 1
+    }
+
+    pub async fn take(&self, lane: Lane, cluster: Option<&Key>) -> Turn<'_> {
+        let _waiting = Arc::clone(&self.waiting);
+        let Some(cluster) = cluster else {
+            return Turn { _head: None, _worker: self.workers.take(lane).await, _cluster: None };
+        };
+        let _head = Some(self.heads.take((lane, cluster.clone())).await);
+        let _worker = self.workers.take(lane).await;
+        Turn { _head, _worker, _cluster: Some(self.clusters.take(cluster.clone()).await) }
+    }
+}
+
+/// A number of permits for each key, first come first served. A key takes room only while it is wanted.
+struct Permits<K> {
+    each: usize,
+    semaphores: DashMap<K, Arc<Semaphore>>,
+}
+
+struct Permit<'a, K: Eq + Hash> {
+    permits: &'a Permits<K>,
+    key: K,
+    held: Option<OwnedSemaphorePermit>,
+}
+
+impl<K: Clone + Eq + Hash> Permits<K> {
+    fn new(each: usize) -> Self {
+        Self { each, semaphores: DashMap::new() }
+    }
+
+    async fn take(&self, key: K) -> Permit<'_, K> {
+        // It is made before the wait, so that it also tidies up after one that is given up.
+        let mut permit = Permit { permits: self, key, held: None };
+        let new = || Arc::new(Semaphore::new(self.each));
+        let semaphore = Arc::clone(&self.semaphores.entry(permit.key.clone()).or_insert_with(new));
+        permit.held = semaphore.acquire_owned().await.ok();
+        permit
+    }
+}
+
+impl<K: Eq + Hash> Drop for Permit<'_, K> {
+    fn drop(&mut self) {
+        self.held = None;
+        self.permits.semaphores.remove_if(&self.key, |_, semaphore| Arc::strong_count(semaphore) == 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    const INSTALL: Lane = Lane { kind: Kind::Plugin, is_removal: false, is_retry: false };
+    const REMOVAL: Lane = Lane { is_removal: true, ..INSTALL };
+
+    #[tokio::test]
+    async fn a_removal_waits_only_for_the_pass_that_has_its_cluster() {
+        let (turns, busy, backlogged) = (Turns::new(1), Key::new("fleet", "a"), Key::new("fleet", "b"));
+        let running = turns.take(INSTALL, Some(&busy)).await;
+        let mut queued = Box::pin(turns.take(INSTALL, Some(&backlogged)));
+        assert!((&mut queued).now_or_never().is_none());
+
+        assert!(turns.take(REMOVAL, Some(&backlogged)).now_or_never().is_some());
+        assert!(turns.take(REMOVAL, Some(&busy)).now_or_never().is_none());
+        assert_eq!(turns.queue_depth(), 1);
+
+        drop(running);
+        drop(queued.await);
+        assert!(turns.workers.semaphores.is_empty() && turns.heads.semaphores.is_empty());
+        assert!(turns.clusters.semaphores.is_empty());
+    }
+}

@@ -1,0 +1,81 @@
+//! An object of any kind as plain JSON, so that one that does not decode cannot fail a whole list.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use kube::api::{ApiResource, DynamicObject, ObjectMeta};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+/// Unlike a `DynamicObject`, it skips the managed fields unread. They are most of an object.
+#[derive(Clone, Debug)]
+pub(super) struct Plain {
+    /// Only what a watch needs to resume.
+    metadata: ObjectMeta,
+    pub json: Value,
+}
+
+struct Fields(Map<String, Value>);
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(name) = map.next_key::<String>()? {
+            match &*name {
+                "managedFields" => _ = map.next_value::<IgnoredAny>()?,
+                "metadata" => _ = self.0.insert(name, map.next_value::<Self>()?.0.into()),
+                _ => _ = self.0.insert(name, map.next_value()?),
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Map::new()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Plain {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let json = Value::Object(Fields::deserialize(deserializer)?.0);
+        let resource_version = json["metadata"]["resourceVersion"].as_str().map(str::to_owned);
+        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, json })
+    }
+}
+
+impl kube::Resource for Plain {
+    type DynamicType = ApiResource;
+    type Scope = <DynamicObject as kube::Resource>::Scope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        resource.kind.as_str().into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        resource.group.as_str().into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        resource.version.as_str().into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        resource.plural.as_str().into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
