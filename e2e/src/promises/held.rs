@@ -66,10 +66,15 @@ fn has_read_its_release(record: &Record, deed: &Deed) -> bool {
     // A list of one name learns the revision that the next may not be older than.
     let is_of_one_name = |read: &Request| read.uri.contains("metadata.name");
     let follows_one = |read: &Request| {
-        read.uri.contains("NotOlderThan")
-            && reads
-                .iter()
-                .any(|first| is_latest(first) && is_of_one_name(first) && first.received < read.received)
+        let least = read.uri.split_once("NotOlderThan&resourceVersion=").map(|(_, rest)| rest.split('&'));
+        let Some(Ok(least)) = least.and_then(|mut rest| rest.next().map(str::parse::<u64>)) else {
+            return false;
+        };
+        reads.iter().filter(|first| is_latest(first) && is_of_one_name(first)).any(|first| {
+            first.code() == Some(200)
+                && first.received < read.received
+                && least >= record.management.revision_before(api::RELEASE, first.received)
+        })
     };
     reads.iter().any(|read| match &*read.verb {
         "get" => read.target.name == deed.name() && is_latest(read),

@@ -189,6 +189,16 @@ impl History {
         self.all_lives().filter(move |(resource, _)| *resource == kind.2).map(|(_, life)| life)
     }
 
+    /// The highest resourceVersion that the kind's objects surely had by then.
+    pub fn revision_before(&self, kind: Kind, time: Timestamp) -> u64 {
+        let versions = self.lives(kind).flat_map(|life| &life.versions);
+        versions
+            .filter(|version| version.written.to < time)
+            .map(|version| version.rank / 2)
+            .max()
+            .unwrap_or(0)
+    }
+
     /// The objects that the log has not seen go, as they last were.
     pub fn present(&self, kind: Kind) -> impl Iterator<Item = &Value> {
         self.lives(kind).filter(|life| life.ended.is_none()).map(Life::latest)

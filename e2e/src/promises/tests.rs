@@ -12,7 +12,8 @@ const PLUGIN_PASS: &str = "unmoor/0 (Plugin fleet/dns)";
 const CLUSTER_PASS: &str = "unmoor/0 (WorkloadCluster fleet/edge)";
 const DELETED: &str = "2030-01-01T00:00:00Z";
 const ONE_NAME: &str = "?fieldSelector=metadata.name%3D-";
-const NOT_OLDER: &str = "?resourceVersionMatch=NotOlderThan&resourceVersion=7";
+const NOT_OLDER: &str = "?resourceVersionMatch=NotOlderThan&resourceVersion=99";
+const STALE: &str = "?resourceVersionMatch=NotOlderThan&resourceVersion=1";
 
 type Story = fn(&mut Script);
 
@@ -145,7 +146,7 @@ fn clock(since: &str) -> Value {
 
 #[test]
 fn each_breach_is_named_by_its_promise() {
-    let stories: [(&str, Story); 15] = [
+    let stories: [(&str, Story); 16] = [
         ("", |it| {
             it.set("plugins", "dns", deleted());
             it.in_a_pass("helmreleases", deleted());
@@ -193,6 +194,7 @@ fn each_breach_is_named_by_its_promise() {
         }),
         ("Three-way reads", |it| it.let_go_after(&[])),
         ("Three-way reads", |it| it.let_go_after(&[NOT_OLDER, ONE_NAME])),
+        ("Three-way reads", |it| it.let_go_after(&[ONE_NAME, STALE])),
         ("", |it| it.let_go_after(&[ONE_NAME, NOT_OLDER])),
         ("Honest", |it| {
             it.in_a_pass("plugins", json!({ "status": { "ending": { "outcome": "Uninstalled" } } }))

@@ -169,7 +169,7 @@ impl Object {
     }
 
     /// Why it does not decode, if it does not.
-    pub(crate) fn garbled(&self) -> Option<&str> {
+    pub fn garbled(&self) -> Option<&str> {
         if let Body::Garbled(garbled) = self.body() { Some(&garbled.cause) } else { None }
     }
 

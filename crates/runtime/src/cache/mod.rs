@@ -77,10 +77,10 @@ impl Cache {
         })
     }
 
-    /// Whether the scope's namespace has more than `most` objects of the kind outside the scope.
-    pub fn has_others(&self, kind: Kind, scope: &Scope, most: usize) -> bool {
+    /// How many objects of the kind the scope's namespace has outside the scope.
+    pub fn count_others(&self, kind: Kind, scope: &Scope) -> usize {
         let around = Scope::of(if kind.resource().namespaced { scope.namespace() } else { "" });
-        self.read(kind, |table| table.keys(&around).nth(table.keys(scope).count() + most).is_some())
+        self.read(kind, |table| table.keys(&around).count().saturating_sub(table.keys(scope).count()))
     }
 
     /// Stores or removes an object, and returns the one that it replaces.

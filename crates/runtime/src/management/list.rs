@@ -10,8 +10,13 @@ use crate::request::{FROM_CACHE, Failure, JSON, METADATA_LIST, Server, collectio
 
 /// With more objects than this outside a list's scope, reading them all costs more than one more request.
 const CROWD: usize = 50;
-/// How long the server's cache has to catch up.
-const CATCH_UP: Duration = Duration::from_secs(2);
+
+/// How long the server's cache has to catch up: about what the plain list would take. On an old etcd the cache
+/// of a quiet kind may not catch up at all, and then a list takes twice as long as it had to.
+fn patience(others: usize) -> Duration {
+    const MOST_OTHERS: usize = 5000;
+    Duration::from_millis(250 + others.min(MOST_OTHERS) as u64 / 2)
+}
 
 fn selector(kind: Kind, scope: &Scope) -> String {
     let (by, selector) = match (scope, kind) {
@@ -35,18 +40,9 @@ impl Management {
         scope: &Scope,
         freshness: Freshness,
     ) -> Result<Vec<Object>, String> {
-        let is_crowded = || {
-            !matches!(scope, Scope::Using(..))
-                && self.cache.as_ref().is_some_and(|it| it.has_others(kind, scope, CROWD))
-        };
         let version = match freshness {
             Freshness::Cached => FROM_CACHE,
-            Freshness::Live
-                if is_crowded()
-                    && let Some(items) = self.list_as_of_now(kind, scope).await =>
-            {
-                return Ok(items);
-            }
+            Freshness::Live if let Some(items) = self.list_in_a_crowd(kind, scope).await => return Ok(items),
             Freshness::Live => "",
         };
         match list(&self.server, kind, scope, version).await {
@@ -59,8 +55,12 @@ impl Management {
     /// A live list that does not make the server read a whole namespace from etcd, as one on an older etcd does.
     /// That would be quadratic for a fleet. So this learns etcd's current revision from a live list of one
     /// name, and then has the server's cache answer once it has come as far.
-    async fn list_as_of_now(&self, kind: Kind, scope: &Scope) -> Option<Vec<Object>> {
-        let objects = collection(&kind.resource(), scope.namespace());
+    async fn list_in_a_crowd(&self, kind: Kind, scope: &Scope) -> Option<Vec<Object>> {
+        let cache = self.cache.as_ref().filter(|_| !matches!(scope, Scope::Using(..)))?;
+        let others = Some(cache.count_others(kind, scope)).filter(|others| *others > CROWD)?;
+        // Only within a namespace is a name one key of etcd's. The revision is the same in all.
+        let namespace = if scope.namespace().is_empty() { "default" } else { scope.namespace() };
+        let objects = collection(&kind.resource(), namespace);
         let now = self
             .server
             .get(&format!("{objects}?fieldSelector=metadata.name%3D-"), METADATA_LIST)
@@ -68,7 +68,7 @@ impl Management {
             .ok()?;
         let revision = now["metadata"]["resourceVersion"].as_str().filter(|it| !["", "0"].contains(it))?;
         let version = format!("&resourceVersionMatch=NotOlderThan&resourceVersion={}", encode(revision));
-        list(&self.hurried(CATCH_UP).server, kind, scope, &version).await.ok()
+        list(&self.hurried(patience(others)).server, kind, scope, &version).await.ok()
     }
 }
 

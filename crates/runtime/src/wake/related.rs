@@ -30,6 +30,10 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
             shared.wake(*kind, source);
         }
     }
+    // No index knows what it used.
+    if old.is_some_and(|old| old.garbled().is_some()) {
+        in_namespace(&[Kind::Chart, Kind::Repository]);
+    }
     match object.kind() {
         Kind::Cluster if is_major || old.map(cluster_outline) != Some(cluster_outline(object)) => {
             in_cluster(&[Kind::Plugin, Kind::Report]);

@@ -19,7 +19,9 @@ pub fn quantile(samples: &[f64], share: f64) -> f64 {
 
 /// The least, the median and the most.
 fn spread(samples: &[f64]) -> [f64; 3] {
-    [0.0, 0.5, 1.0].map(|share| quantile(samples, share))
+    // Of an even number, the two in the middle count alike.
+    let median = f64::midpoint(quantile(samples, 0.5), quantile(samples, 0.5 + 1e-9));
+    [quantile(samples, 0.0), median, quantile(samples, 1.0)]
 }
 
 impl Figures {
@@ -60,7 +62,7 @@ mod tests {
     fn a_quantile_is_one_of_the_samples() {
         let samples: Vec<f64> = (1..=200).rev().map(f64::from).collect();
         assert_eq!(quantile(&samples, 0.99), 198.0);
-        assert_eq!(spread(&samples), [1.0, 100.0, 200.0]);
+        assert_eq!(spread(&samples), [1.0, 100.5, 200.0]);
         assert_eq!(spread(&[3.0, 1.0, 2.0]), [1.0, 2.0, 3.0]);
     }
 }

@@ -13,7 +13,7 @@ pub const CONNECTIONS: usize = 32;
 /// The label that tells the groups of one namespace apart.
 const GROUP: &str = "bench";
 /// How long a wait lasts before it is a failure.
-const PATIENCE: Duration = Duration::from_mins(30);
+const PATIENCE: Duration = Duration::from_mins(60);
 
 /// Some clusters that have the same addons.
 pub struct Fleet<'a> {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::json;
 use unmoor_e2e::api;
+use unmoor_e2e::sandbox::process::http_get;
 use unmoor_e2e::sandbox::{ACCOUNT, Traffic, Wire};
 
 use crate::figures::{Figures, quantile};
@@ -14,6 +15,7 @@ use crate::meters::{cpu_seconds, peak_mib};
 use crate::sightings::{Fate, Sightings};
 use crate::stage::Stage;
 
+const SCRAPE_INTERVAL: Duration = Duration::from_secs(30);
 const REMOVALS: usize = 100;
 const SWALLOWERS: usize = 200;
 const SECRETS: usize = 5000;
@@ -40,7 +42,10 @@ pub async fn restart(fleet: &Fleet<'_>, idle: Duration, figures: &Figures) -> Re
     figures.add("memory.restart.peak_mib", peak_mib(stage.controller.get())?);
 
     let (mark, before) = (stage.mark()?, cpu_seconds(stage.controller.get())?);
-    tokio::time::sleep(idle).await;
+    for _ in 0..idle.as_secs() / SCRAPE_INTERVAL.as_secs() {
+        let scrape = http_get(stage.sandbox.metrics_port, "/metrics");
+        tokio::join!(scrape, tokio::time::sleep(SCRAPE_INTERVAL)).0?;
+    }
     let (requests, spent) = (mark.requests_since(ACCOUNT)?, cpu_seconds(stage.controller.get())? - before);
     figures.add("settled.seconds", idle.as_secs_f64());
     figures.add("settled.writes", requests.writes() as f64);

@@ -57,7 +57,7 @@ async fn install(fleet: &Fleet<'_>, figures: &Figures) -> Result<()> {
         plugins.until_condition(&name, "Ready", true, "Installed").await?;
         intruders.push(name);
     }
-    let started = Instant::now();
+    let (mark, started) = (fleet.stage.mark()?, Instant::now());
     fleet.add_plugins().await?;
     // The backlog is at its longest now. An uninstall has begun once its HelmRelease is deleted.
     let mut slowest = Duration::ZERO;
@@ -68,6 +68,8 @@ async fn install(fleet: &Fleet<'_>, figures: &Figures) -> Result<()> {
     }
     fleet.until_installed().await?;
     figures.add("install.seconds", started.elapsed().as_secs_f64());
+    let writes = mark.requests_since(ACCOUNT)?.writes();
+    figures.add("install.writes_per_plugin", writes as f64 / fleet.plugins().len() as f64);
     figures.add("install.uninstall_begun.seconds", slowest.as_secs_f64());
     figures.add("memory.install.peak_mib", peak_mib(fleet.stage.controller.get())?);
     Ok(())
