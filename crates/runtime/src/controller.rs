@@ -164,7 +164,7 @@ async fn work(
 async fn reconcile(shared: Arc<Shared>, subject: Subject, bell: Arc<Bell>) -> Option<Duration> {
     let (kind, key) = (subject.0, &subject.1);
     let pass = Pass { shared: &shared, kind, key, bell: &bell };
-    let rest = shared.lease.while_leading(pass.run()).await.unwrap_or(Rest::IDLE);
+    let rest = shared.lease.while_leading(Box::pin(pass.run())).await.unwrap_or(Rest::IDLE);
     shared.follow(kind, key, &rest);
     if kind == Kind::Preset {
         tokio::time::sleep(PRESET_PAUSE.min(rest.until.map_or(PRESET_PAUSE, retry::until))).await;

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::channel::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use futures::{FutureExt, StreamExt};
 use kube_runtime::scheduler::{ScheduleRequest, scheduler};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -81,7 +81,8 @@ impl Queue {
                     }
                     let bell = Arc::clone(under_way.entry(Arc::clone(&subject)).or_default());
                     let pass = pass(Arc::clone(&subject), bell);
-                    passes.spawn(async move { (subject, pass.await) });
+                    // An async block would hold the pass twice, and a fleet's worth of them may wait.
+                    passes.spawn(pass.map(|delay| (subject, delay)));
                     // Most passes end at once. Starting them faster than that would only pile them up.
                     tokio::task::yield_now().await;
                 }

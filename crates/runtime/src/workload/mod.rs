@@ -1,7 +1,8 @@
-//! The workload clusters: one client and one remembered probe for each, and no request without a permit.
+//! The workload clusters: one remembered probe for each, and no request without a permit.
 
 pub(crate) mod client;
 pub(crate) mod drain;
+mod pool;
 pub(crate) mod probe;
 
 use std::time::{Duration, Instant};
@@ -9,8 +10,9 @@ use std::time::{Duration, Instant};
 use dashmap::DashMap;
 use jiff::SignedDuration;
 use tokio_util::sync::CancellationToken;
-use unmoor_core::{Contact, Credentials, Facts, Key, Kind, Permit, ProbeFailure, ProbeRecord, Read};
+use unmoor_core::{Contact, Facts, Key, Kind, Permit, ProbeFailure, ProbeRecord, Read};
 
+use self::pool::Pool;
 use crate::cache::Cache;
 use crate::clock;
 use crate::inspect::inspect;
@@ -23,11 +25,11 @@ const ROUND_DEADLINE: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub(crate) struct Workloads {
     links: DashMap<Key, Link>,
+    pool: Pool,
 }
 
 #[derive(Default)]
 struct Link {
-    client: Option<(Credentials, Server)>,
     in_flight: CancellationToken,
     probe: Option<ProbeRecord>,
     retries: Option<Schedule>,
@@ -60,6 +62,7 @@ impl Workloads {
         if let Some((_, link)) = self.links.remove(cluster) {
             link.in_flight.cancel();
         }
+        self.pool.forget(cluster);
     }
 
     /// Asks the cluster, and adds its answers to `facts`. `read_at` is when the reads behind the permit began.
@@ -131,7 +134,7 @@ impl Workloads {
         let cluster = permit.cluster();
         // The watch updates the cache and then cancels. Looking in the other order misses neither.
         let link = self.links.entry(cluster.clone()).or_default();
-        let (cancelled, known) = (link.in_flight.clone(), link.client.clone());
+        let cancelled = link.in_flight.clone();
         let is_stale = link.outdated.is_some_and(|changed| changed >= read_at);
         drop(link);
         let seen = cache.get(Kind::Cluster, cluster);
@@ -141,14 +144,11 @@ impl Workloads {
         if is_stale || permit.is_void(seen.as_ref().map(|seen| seen.metadata())) {
             return Err(Revoked);
         }
-        let server = match known {
-            Some((credentials, server)) if credentials == *permit.credentials() => Ok(server),
-            _ => client::build(permit.credentials()).inspect(|server| {
-                if let Some(mut link) = self.links.get_mut(cluster) {
-                    link.client = Some((permit.credentials().clone(), server.clone()));
-                }
-            }),
-        };
+        let server = self.pool.client(cluster, permit.credentials());
+        // The cluster may have been forgotten meanwhile.
+        if !self.links.contains_key(cluster) {
+            self.pool.forget(cluster);
+        }
         Ok((server, cancelled))
     }
 }
