@@ -100,7 +100,8 @@ impl<'a> Fleet<'a> {
         });
         let chart =
             json!({ "repository": self.stage.sandbox.charts.public(), "name": "addon", "version": "1.0.0" });
-        let spec = json!({ "clusterName": cluster, "chart": chart, "releaseName": addon, "targetNamespace": addon, "values": values });
+        // Flux's routine passes over a large fleet would fill the stand-in's workers, so none falls due.
+        let spec = json!({ "clusterName": cluster, "chart": chart, "releaseName": addon, "targetNamespace": addon, "values": values, "interval": "24h" });
         let name = format!("{addon}-{cluster}");
         self.objects(api::PLUGIN).create(&name, json!({ "spec": spec })).await?;
         Ok(name)
