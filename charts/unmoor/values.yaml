@@ -42,6 +42,7 @@ deletionProtection:
   # The API server refuses to delete an object of unmoor's that is annotated unmoor.dev/protect: "true".
   enabled: false
 
+# Enough for about 250 clusters with ten Plugins each. docs/performance.md has a guide.
 resources:
   requests:
     cpu: 100m
