@@ -80,8 +80,8 @@ impl<'a> Fleet<'a> {
         let kubeconfig = self.stage.sandbox.pki().kubeconfig(port, "fleet").to_string();
         for_each(&self.clusters, async |name| {
             self.objects(api::SECRET).apply(name, json!({ "stringData": { "value": kubeconfig } })).await?;
-            let spec =
-                json!({ "kubeConfig": { "secretRef": { "name": name } }, "deletionPolicy": "Destroy" });
+            // A large fleet on a small machine takes longer to destroy than the default allows.
+            let spec = json!({ "kubeConfig": { "secretRef": { "name": name } }, "deletionPolicy": "Destroy", "teardownTimeout": "1h" });
             let cluster = json!({ "metadata": { "labels": { GROUP: self.group } }, "spec": spec });
             self.objects(api::CLUSTER).create(name, cluster).await.map(drop)
         })
@@ -111,6 +111,18 @@ impl<'a> Fleet<'a> {
         for_each(self.members(), async |(cluster, addon)| self.add(cluster, &addon).await.map(drop)).await
     }
 
+    /// Waits until each of these Plugins has a condition with this reason.
+    pub async fn until_plugins(&self, names: &[String], type_: &str, reason: &str) -> Result<()> {
+        for name in names {
+            let path = format!("{}/{name}", collection(api::PLUGIN, &self.namespace));
+            poll(&format!("Plugin {name} to be {reason}"), Duration::from_millis(200), async || {
+                Ok(condition(&self.get(path.clone()).await?, type_)["reason"] == reason)
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
     pub async fn until_installed(&self) -> Result<()> {
         let is_done = |counts: &Value| counts["ready"] == counts["total"] && counts["ready"] == self.addons;
         self.until_clusters("have their Plugins", |cluster| is_done(&cluster["status"]["plugins"])).await
@@ -126,9 +138,12 @@ impl<'a> Fleet<'a> {
         for_each(&self.clusters, async |name| self.objects(api::CLUSTER).delete(name).await).await
     }
 
+    async fn get(&self, path: String) -> Result<Value> {
+        Ok(self.stage.sandbox.management.client.request(http::Request::get(path).body(Vec::new())?).await?)
+    }
+
     async fn list(&self, path: String) -> Result<Vec<Value>> {
-        let request = http::Request::get(path).body(Vec::new())?;
-        Ok(items(&self.stage.sandbox.management.client.request::<Value>(request).await?["items"]).to_vec())
+        Ok(items(&self.get(path).await?["items"]).to_vec())
     }
 
     async fn own_clusters(&self) -> Result<Vec<Value>> {

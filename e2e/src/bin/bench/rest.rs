@@ -64,9 +64,7 @@ pub async fn latency(fleet: &Fleet<'_>, figures: &Figures) -> Result<()> {
     wire.set(Traffic::Swallow);
     let (plugins, names) = (fleet.objects(api::PLUGIN), swallowers.plugins());
     for_each(&names, async |name| plugins.delete(name).await).await?;
-    for name in &names {
-        plugins.until_condition(name, "UninstallFailed", true, "ClusterUnreachable").await?;
-    }
+    fleet.until_plugins(&names, "UninstallFailed", "ClusterUnreachable").await?;
     uninstall_one_by_one(fleet, "latency.among_swallowers", figures).await?;
     swallowers.delete_clusters().await?;
     swallowers.until_clusters_are_gone().await?;
@@ -77,9 +75,7 @@ async fn uninstall_one_by_one(fleet: &Fleet<'_>, figure: &str, figures: &Figures
     let (plugins, clusters) = (fleet.objects(api::PLUGIN), fleet.clusters.iter().cycle());
     let addons: Vec<String> = (0..REMOVALS).map(|number| format!("extra-{number}")).collect();
     let names = try_join_all(clusters.zip(&addons).map(|(cluster, addon)| fleet.add(cluster, addon))).await?;
-    for name in &names {
-        plugins.until_condition(name, "Ready", true, "Installed").await?;
-    }
+    fleet.until_plugins(&names, "Ready", "Installed").await?;
     let (releases_seen, plugins_seen) =
         tokio::try_join!(Sightings::of(fleet, api::RELEASE, ""), Sightings::of(fleet, api::PLUGIN, ""))?;
     let (mut last_legs, mut wholes) = (Vec::new(), Vec::new());

@@ -53,10 +53,9 @@ async fn install(fleet: &Fleet<'_>, figures: &Figures) -> Result<()> {
     fleet.register(fleet.stage.workload.port).await?;
     let (plugins, mut intruders) = (fleet.objects(api::PLUGIN), Vec::new());
     for (number, cluster) in fleet.clusters.iter().rev().cycle().take(INTRUDERS).enumerate() {
-        let name = fleet.add(cluster, &format!("early-{number}")).await?;
-        plugins.until_condition(&name, "Ready", true, "Installed").await?;
-        intruders.push(name);
+        intruders.push(fleet.add(cluster, &format!("early-{number}")).await?);
     }
+    fleet.until_plugins(&intruders, "Ready", "Installed").await?;
     let (mark, started) = (fleet.stage.mark()?, Instant::now());
     fleet.add_plugins().await?;
     // The backlog is at its longest now. An uninstall has begun once its HelmRelease is deleted.
