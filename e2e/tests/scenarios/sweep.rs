@@ -247,6 +247,12 @@ async fn the_manuals_hook_renders_and_is_accepted(fleet: &Fleet) -> Result<()> {
     assert_eq!(fleet.objects(CONFIG_MAP).get("harbor-sweep").await?["data"]["policy.yaml"], policy);
     let job = fleet.objects(api::Kind("batch/v1", "Job", "jobs")).get("harbor-sweep").await?;
     assert_eq!(job["metadata"]["annotations"]["helm.sh/hook"], "post-delete");
+    // The image has one file, and no PATH.
+    let program = &job["spec"]["template"]["spec"]["containers"][0]["command"][0];
+    assert!(
+        std::fs::read_to_string(repository().join("Dockerfile"))?
+            .contains(&format!("ENTRYPOINT [{program}]"))
+    );
     Ok(())
 }
 
