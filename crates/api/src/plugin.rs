@@ -45,7 +45,7 @@ pub struct PluginSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chart_ref: Option<helm::ChartRef>,
     /// The name of the Helm release. It defaults to the Plugin's name, shortened with a hash if
-    /// that is over 53 characters; for the target Management it always ends in a hash.
+    /// that is over 53 characters; for the target Management the default always ends in a hash.
     /// A release of this name that already exists is adopted. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), pattern(DNS_NAME))]

@@ -91,8 +91,8 @@ pub struct PluginTemplate {
     /// Labels and annotations for each Plugin.
     #[serde(default, skip_serializing_if = "is_default")]
     pub metadata: TemplateMetadata,
-    /// The spec of a Plugin, without clusterName. releaseName defaults to the preset's name. An edit to
-    /// an immutable field reaches only new Plugins.
+    /// The spec of a Plugin, without clusterName. For the target Workload, releaseName defaults to the
+    /// preset's name. An edit to an immutable field reaches only new Plugins.
     #[schemars(schema_with = "template_spec")]
     pub spec: Map<String, Value>,
 }

@@ -1,7 +1,7 @@
 //! Building the conditions of a status.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use unmoor_api::condition::{self, READY, RECONCILING, STALLED};
 
 use crate::text;
@@ -68,14 +68,4 @@ impl<'a> Conditions<'a> {
 /// Whether Ready's reason is about to become `reason`.
 pub(crate) fn is_news(old: &[Condition], reason: &impl ToString) -> bool {
     condition::find(old, READY).is_none_or(|ready| ready.reason != reason.to_string())
-}
-
-/// A time as the API server will return it, so that a stored status equals the one that was sent.
-pub(crate) fn stored(time: Timestamp) -> MicroTime {
-    MicroTime(Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(time))
-}
-
-/// Adds without overflow.
-pub(crate) fn later(time: Timestamp, by: jiff::SignedDuration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
 }

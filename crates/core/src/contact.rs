@@ -31,6 +31,7 @@ pub struct Permit {
     id: PermitId,
     credentials: Credentials,
     expires: Option<Timestamp>,
+    expected: Option<Probe>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,6 +64,11 @@ impl Permit {
     /// No request may outlast this.
     pub fn expires(&self) -> Option<Timestamp> {
         self.expires
+    }
+
+    /// What the last probe found, if this one is only to confirm it. The same identity is then answer enough.
+    pub fn expected(&self) -> Option<&Probe> {
+        self.expected.as_ref()
     }
 
     /// Whether a later sight of the WorkloadCluster voids the permit. Marking it deleted or editing
@@ -200,16 +206,25 @@ impl Approachable<'_> {
             secret_version: found.metadata.resource_version.clone().unwrap_or_default(),
         };
         Ok(kubeconfig::parse(&bytes.0)
-            .map(|credentials| Permit { cluster: cluster.key(), id, credentials, expires: self.until })
+            .map(|credentials| Permit {
+                cluster: cluster.key(),
+                id,
+                credentials,
+                expires: self.until,
+                expected: None,
+            })
             .map_err(|cause| Trouble::invalid(cluster, cause)))
     }
 
     /// Confirms, live, that the Secret exists and that the cluster answers and is still the same.
     pub fn confirm(self, cx: &Context) -> Flow<Result<Permit, Trouble>> {
-        Ok(match self.permit(cx)? {
-            Ok(permit) => judge(self.cluster, cx.facts.probe(&permit)?).map(|_| permit.clone()),
-            Err(trouble) => Err(trouble),
-        })
+        let mut permit = match self.permit(cx)? {
+            Ok(permit) => permit,
+            Err(trouble) => return Ok(Err(trouble)),
+        };
+        let last = cx.facts.memory.probe.as_ref().filter(|record| record.permit == permit.id);
+        permit.expected = last.and_then(|record| record.result.clone().ok());
+        Ok(judge(self.cluster, cx.facts.probe(&permit)?).map(|_| permit))
     }
 }
 

@@ -11,7 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use http::Uri;
 use serde_json::{Map, Value};
 
-use crate::text;
+use crate::file;
 
 /// All that a client for a workload cluster is built from.
 #[derive(Clone, PartialEq, Eq)]
@@ -115,10 +115,10 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Credentials, Invalid> {
 
 /// The first document, which is the one that Flux reads.
 pub(crate) fn document(bytes: &[u8]) -> Result<Fields, Invalid> {
-    if bytes.len() > text::FILE_LIMIT {
+    if bytes.len() > file::FILE_LIMIT {
         return Err(Invalid::TooLarge);
     }
-    let first = text::decode(bytes).and_then(|text| text::documents(&text).ok()?.into_iter().next());
+    let first = file::decode(bytes).and_then(|text| file::documents(&text).ok()?.into_iter().next());
     match first {
         Some(Value::Object(config)) => Ok(config),
         _ => Err(Invalid::Malformed),
@@ -127,7 +127,7 @@ pub(crate) fn document(bytes: &[u8]) -> Result<Fields, Invalid> {
 
 /// The line at which it stops being YAML.
 pub(crate) fn malformed_at(bytes: &[u8]) -> Option<u64> {
-    let text = text::decode(bytes).filter(|text| text.len() <= text::FILE_LIMIT)?;
+    let text = file::decode(bytes).filter(|text| text.len() <= file::FILE_LIMIT)?;
     Some(serde_saphyr::from_multiple::<Value>(&text).err()?.location()?.line())
 }
 

@@ -11,7 +11,9 @@
 mod cluster;
 mod conditions;
 mod contact;
+mod crd;
 pub mod desk;
+mod file;
 mod flux;
 mod inherit;
 mod kubeconfig;
@@ -24,10 +26,12 @@ mod residue;
 mod roster;
 mod selector;
 mod share;
+mod siblings;
 mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod time;
 mod unreadable;
 mod world;
 
@@ -35,14 +39,17 @@ use jiff::{SignedDuration, Timestamp};
 use unmoor_api::Selector;
 
 pub use contact::{Permit, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting};
+pub use crd::{lists_inventory, served_schema};
+pub use file::FILE_LIMIT;
 pub use flux::glimpse::Glimpse;
 pub use kubeconfig::Credentials;
 pub use origin::ClusterApi;
 pub use policy::sweep::{Preview, Sweep, SweepTarget};
 pub use report::trace_id;
+pub use residue::title as residue_title;
 pub use selector::parse_selector;
 pub use share::Share;
-pub use text::{FILE_LIMIT, is_dns_label, quoted};
+pub use text::{command_start, is_dns_label, quoted};
 pub use world::cargo::{Cargo, CargoKind, Jettison};
 pub use world::facts::{Facts, Memory};
 pub use world::kind::{Key, Kind};
@@ -92,12 +99,10 @@ pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Ti
         Kind::Policy => unreadable::flag(cx, kind, key).and_then(|()| policy::status::decide(cx, key)),
         Kind::Preset => unreadable::flag(cx, kind, key).and_then(|()| preset::decide(cx, key)),
         Kind::Origin(api) => origin::discovery::decide(cx, api, key),
-        Kind::Report => report::decide(cx, key),
+        Kind::Report => report::upkeep::decide(cx, key),
         Kind::Release => flux::orphan::decide(cx, key),
         Kind::Chart | Kind::Repository => flux::source::decide(cx, kind, key),
-        Kind::Secret | Kind::ServiceAccount | Kind::Namespace | Kind::Crd | Kind::Discovered => {
-            Ok(Rest::IDLE)
-        }
+        Kind::Secret | Kind::ServiceAccount | Kind::Namespace | Kind::Crd | Kind::Other => Ok(Rest::IDLE),
     };
     let step = flow.map_or_else(Step::from, Step::Rest);
     // Caches decide when to look; live reads decide whether to act.

@@ -6,9 +6,6 @@ use sha2::{Digest, Sha256};
 /// The longest message in a condition or a report.
 pub(crate) const MESSAGE_LIMIT: usize = 1500;
 
-/// The largest kubeconfig or policy file, in bytes.
-pub const FILE_LIMIT: usize = 1 << 20;
-
 pub(crate) fn digest(value: &Value) -> String {
     let mut sorted = value.clone();
     sorted.sort_all_objects();
@@ -34,25 +31,6 @@ pub(crate) fn check_cluster_name(name: &str) -> Result<(), String> {
             "{name:?} cannot be the name of a cluster; use at most 63 of a-z, 0-9, dashes and dots"
         )),
     }
-}
-
-/// A file's text, as UTF-8 or as the UTF-16 that PowerShell writes.
-pub(crate) fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok()
-    };
-    match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    }
-}
-
-/// The documents of a YAML or JSON text. The error may quote it.
-pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
-    let yaml = |_| serde_saphyr::from_multiple(text).map_err(|error| error.without_snippet().to_string());
-    serde_json::from_str(text).map(|json| vec![json]).or_else(yaml)
 }
 
 /// A valid name of at most `limit` characters that starts like `stem` and ends in `suffix`.
@@ -96,5 +74,23 @@ pub fn quoted(word: &str) -> String {
         word.to_owned()
     } else {
         format!("'{}'", word.replace(char::is_control, "?").replace('\'', r"'\''"))
+    }
+}
+
+/// Where the command begins that a message ends in, if it does.
+pub fn command_start(message: &str) -> Option<usize> {
+    [": kubectl ", ": helm ", ": flux "]
+        .iter()
+        .filter_map(|opening| message.find(opening))
+        .min()
+        .map(|at| at + 1)
+}
+
+/// A message and one more sentence. A command stays at the end, where it can be copied.
+pub(crate) fn and_also(message: &str, sentence: &str) -> String {
+    match (command_start(message), command_start(sentence)) {
+        (Some(_), Some(_)) => message.to_owned(),
+        (Some(_), None) => format!("{}. {message}", sentence.trim_end_matches('.')),
+        (None, _) => format!("{}. {sentence}", message.trim_end_matches('.')),
     }
 }

@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// Probes the cluster as the controller will.
 pub async fn identify(credentials: &Credentials) -> Result<Probe, String> {
     let server = Server { deadline: PATIENCE, ..workload::client::build(credentials)? };
-    workload::probe::probe(&server).await.map_err(|failure| match failure {
+    workload::probe::probe(&server, None).await.map_err(|failure| match failure {
         ProbeFailure::Unreachable(cause) => {
             format!("the cluster does not answer ({cause}); check its server address")
         }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use unmoor_core::{Key, Kind, Read, RemoteObject, Resource, Sighting};
 
 use crate::discovery::discover;
-use crate::request::{METADATA, METADATA_LIST, Server, collection, encode, member};
+use crate::request::{METADATA, METADATA_LIST, Recency, Server, collection, encode, member};
 
 const AT_ONCE: usize = 8;
 
@@ -65,7 +65,7 @@ async fn helm_record(server: &Server, release: &Key) -> Read<Sighting> {
     let revision = |record: &Value| record["metadata"]["labels"]["version"].as_str()?.parse::<u64>().ok();
     let mut latest = None;
     let keep_latest = |record| latest = latest.take().into_iter().chain([record]).max_by_key(revision);
-    match server.list(&path, "", METADATA_LIST, keep_latest).await {
+    match server.list(&path, Recency::Latest, METADATA_LIST, keep_latest).await {
         Ok(()) => latest.as_ref().map_or(Read::Absent, sighting),
         Err(failure) => Read::Unknown(format!("list secrets: {}", failure.discreetly())),
     }

@@ -19,6 +19,7 @@ mod retry;
 mod serve;
 mod session;
 mod sharding;
+mod signals;
 mod startup;
 mod sweep;
 mod telemetry;

@@ -16,9 +16,6 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-/// The version of a list that the server may answer from its own cache.
-pub(crate) const FROM_CACHE: &str = "&resourceVersion=0";
-
 /// A page of a list may be this large, whatever the limit on other answers.
 const PAGE_LIMIT: usize = 16 << 20;
 /// How many times its limit an answer may take once it is decoded.
@@ -82,6 +79,28 @@ impl Failure {
     }
 }
 
+/// How new a list must be.
+#[derive(Clone, Copy)]
+pub(crate) enum Recency<'a> {
+    Latest,
+    /// As new as this resourceVersion, which the server's own cache can wait for.
+    AtLeast(&'a str),
+    /// Whatever the server's own cache has.
+    Any,
+}
+
+impl Recency<'_> {
+    fn query(self) -> String {
+        match self {
+            Self::Latest => String::new(),
+            Self::AtLeast(version) => {
+                format!("&resourceVersionMatch=NotOlderThan&resourceVersion={}", encode(version))
+            }
+            Self::Any => "&resourceVersion=0".to_owned(),
+        }
+    }
+}
+
 /// A client with the limits that apply to each of its requests.
 #[derive(Clone)]
 pub(crate) struct Server {
@@ -100,11 +119,11 @@ impl Server {
     }
 
     /// Hands each item of a list to `take`, so that the caller decides how much is kept. `path` must
-    /// have a query already, and `version` is empty for the latest.
+    /// have a query already.
     pub async fn list(
         &self,
         path: &str,
-        version: &str,
+        recency: Recency<'_>,
         accept: &str,
         mut take: impl FnMut(Value),
     ) -> Result<(), Failure> {
@@ -113,7 +132,7 @@ impl Server {
             (Self { answer_limit: self.answer_limit.max(PAGE_LIMIT), ..self.clone() }, String::new());
         for _ in 0..MOST_PAGES {
             // Only a first page may name a version.
-            let version = if next.is_empty() { version } else { "" };
+            let version = if next.is_empty() { recency.query() } else { String::new() };
             let mut page =
                 server.get(&format!("{path}{version}&limit=250&continue={}", encode(&next)), accept).await?;
             // Without this, any JSON would read as an empty list.

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use tokio::signal::unix::{Signal, SignalKind, signal};
-use unmoor_core::{Kind, RECONCILED};
+use unmoor_core::{Kind, RECONCILED, lists_inventory, served_schema};
 
 use crate::management::Management;
 use crate::request::{JSON, chain, member};
@@ -36,37 +35,6 @@ pub enum Error {
     /// A bug.
     #[error("internal error: {0}")]
     Internal(String),
-}
-
-/// SIGTERM and SIGINT.
-pub(crate) struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
-    has_come: bool,
-}
-
-impl Signals {
-    pub fn catch() -> Result<Self, Error> {
-        let catch = |kind| signal(kind).map_err(|error| Error::Internal(error.to_string()));
-        Ok(Self {
-            terminate: catch(SignalKind::terminate())?,
-            interrupt: catch(SignalKind::interrupt())?,
-            has_come: false,
-        })
-    }
-
-    /// The result of `work`, unless a signal comes first or has come already.
-    pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
-        if !self.has_come {
-            tokio::select! {
-                done = work => return Some(done),
-                _ = self.terminate.recv() => {}
-                _ = self.interrupt.recv() => {}
-            }
-        }
-        self.has_come = true;
-        None
-    }
 }
 
 /// `--kubeconfig`, else `KUBECONFIG`, else in-cluster. Never `~/.kube/config`: this program deletes things.
@@ -105,14 +73,8 @@ pub(crate) async fn check_crds(management: &Management) -> Result<Vec<Kind>, Err
             Err(failure) => return Err(Error::Unreachable(key.name, failure.to_string())),
         };
         is_being_removed |= Kind::OURS.contains(&kind) && crd["metadata"]["deletionTimestamp"].is_string();
-        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-        match versions.find(|version| version["name"] == kind.version() && version["served"] == true) {
-            Some(version) if kind == Kind::Release => {
-                flux_is_old = version
-                    .pointer("/schema/openAPIV3Schema/properties/status/properties/inventory")
-                    .is_none();
-            }
-            Some(_) => {}
+        match served_schema(&crd, kind) {
+            Some(schema) => flux_is_old |= kind == Kind::Release && !lists_inventory(schema),
             None => missing.push(kind),
         }
     }
@@ -124,7 +86,7 @@ pub(crate) async fn check_crds(management: &Management) -> Result<Vec<Kind>, Err
     let problems = [
         names(true).map(|kinds| {
             format!(
-                "unmoor's CRDs are missing ({kinds}); install them with: unmoor crds | kubectl apply -f -"
+                "unmoor's CRDs are missing ({kinds}); install them with: unmoor crds | kubectl apply --server-side -f -"
             )
         }),
         names(false).map(|kinds| {

@@ -15,7 +15,8 @@ use crate::clock;
 use crate::management::Management;
 use crate::management::follow::Following;
 use crate::retry::{self, Schedule};
-use crate::startup::{self, Error, Signals};
+use crate::signals::Signals;
+use crate::startup::{self, Error};
 
 /// After SIGTERM these two must fit in a Pod's ten seconds of grace.
 const LAST_READ: Duration = Duration::from_secs(4);
@@ -26,7 +27,7 @@ pub struct Sweeper {
     management: Management,
     signals: Signals,
     end: Instant,
-    /// The last three of these are kept for late steps, for the last read, and for recording.
+    /// This much is kept back three times: for late steps, for the last read, and for recording.
     reserve: Duration,
 }
 

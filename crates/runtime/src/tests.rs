@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use unmoor_core::CargoKind;
 
-use crate::request::{JSON, Server};
+use crate::request::{JSON, Recency, Server};
 use crate::workload::{client, drain};
 
 const MIB: usize = 1 << 20;
@@ -37,7 +37,7 @@ fn padded(text: String, size: usize) -> String {
 async fn a_workload_cluster_cannot_fill_the_memory() {
     setrlimit(Resource::Data, Rlimit { current: Some(256 << 20), maximum: None }).unwrap();
     let gets = async |body: String| serving(move |_| body.clone()).await.get("/", JSON).await.is_ok();
-    let lists = async |server: Server| server.list("/?", "", JSON, drop).await.is_ok();
+    let lists = async |server: Server| server.list("/?", Recency::Latest, JSON, drop).await.is_ok();
     for past in [0, 1] {
         let is_within = past == 0;
         assert_eq!(gets(padded("{}".into(), 4 * MIB + past)).await, is_within);

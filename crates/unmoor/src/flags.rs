@@ -89,7 +89,7 @@ pub fn name(text: &str) -> Result<String, String> {
     }
 }
 
-pub const OURS: [Kind; 3] = [Kind::Cluster, Kind::Plugin, Kind::Preset];
+pub const OPERABLE: [Kind; 3] = [Kind::Cluster, Kind::Plugin, Kind::Preset];
 
 fn kind(word: &str, allowed: &[Kind]) -> Result<Kind, Failure> {
     let lower = word.to_lowercase();
@@ -208,7 +208,7 @@ impl Doomed {
             }
         };
         let Some(labels) = &self.selector else {
-            let names = Names::parse(&self.objects, &OURS)?;
+            let names = Names::parse(&self.objects, &OPERABLE)?;
             names.0.iter().try_for_each(|(kind, _)| check(*kind).map(drop))?;
             let place = connection.open().await?;
             let found = names.within(&place.namespace);
@@ -217,7 +217,7 @@ impl Doomed {
         let [word] = &self.objects[..] else {
             return Err(Failure::Usage("-l takes one kind, and no name".to_owned()));
         };
-        let kind = check(kind(word, &OURS)?)?;
+        let kind = check(kind(word, &OPERABLE)?)?;
         let place = connection.open().await?;
         let found =
             place.session.ask(|desk| desk.select(kind, place.scope(self.all_namespaces), labels)).await?;

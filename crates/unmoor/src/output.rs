@@ -61,11 +61,11 @@ pub fn documents(objects: &[impl Serialize]) -> Result<(), Failure> {
 
 /// A reader that has had enough, as `head` does, is no failure.
 pub fn print(text: &str) -> Result<(), Failure> {
-    is_read(text).map(drop)
+    print_unless_closed(text).map(drop)
 }
 
 /// Prints, and says whether anyone is still reading.
-pub fn is_read(text: &str) -> Result<bool, Failure> {
+pub fn print_unless_closed(text: &str) -> Result<bool, Failure> {
     match stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(format!("cannot write the result: {error}").into())

@@ -116,9 +116,7 @@ impl Screen {
     /// A paragraph. A command that ends it gets a line of its own.
     pub fn words(&mut self, tone: Tone, first_indent: &str, indent: &str, text: &str) {
         let text = harmless(text);
-        let start =
-            [": kubectl ", ": helm ", ": flux "].iter().filter_map(|opening| text.find(opening)).min();
-        let (prose, command) = text.split_at(start.map_or(text.len(), |start| start + 1));
+        let (prose, command) = text.split_at(unmoor_core::command_start(&text).unwrap_or(text.len()));
         let options = textwrap::Options::new(self.width.map_or(usize::MAX >> 1, usize::from))
             .initial_indent(first_indent)
             .subsequent_indent(indent)

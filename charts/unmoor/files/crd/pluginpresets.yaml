@@ -266,8 +266,9 @@ spec:
                     type: object
                   spec:
                     description: >-
-                      The spec of a Plugin, without clusterName. releaseName defaults to the preset's
-                      name. An edit to an immutable field reaches only new Plugins.
+                      The spec of a Plugin, without clusterName. For the target Workload, releaseName
+                      defaults to the preset's name. An edit to an immutable field reaches only new
+                      Plugins.
                     properties:
                       chart:
                         description: A chart in a Helm repository. Set this or chartRef.
@@ -615,8 +616,9 @@ spec:
                       releaseName:
                         description: >-
                           The name of the Helm release. It defaults to the Plugin's name, shortened with
-                          a hash if that is over 53 characters; for the target Management it always ends in
-                          a hash. A release of this name that already exists is adopted. Immutable.
+                          a hash if that is over 53 characters; for the target Management the default
+                          always ends in a hash. A release of this name that already exists is adopted.
+                          Immutable.
                         maxLength: 53
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string

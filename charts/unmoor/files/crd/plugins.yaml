@@ -401,8 +401,9 @@ spec:
               releaseName:
                 description: >-
                   The name of the Helm release. It defaults to the Plugin's name, shortened with
-                  a hash if that is over 53 characters; for the target Management it always ends in
-                  a hash. A release of this name that already exists is adopted. Immutable.
+                  a hash if that is over 53 characters; for the target Management the default
+                  always ends in a hash. A release of this name that already exists is adopted.
+                  Immutable.
                 maxLength: 53
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string

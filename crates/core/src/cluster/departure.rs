@@ -1,12 +1,15 @@
 //! Why and how a deleted cluster leaves.
+//!
+//! [`Link::read`] finds the cause that a clusterRef gives. [`Departure::read`] puts a move and the removal of
+//! unmoor before it, maps the cause to a mode, and says whether a pause holds it up.
 
 use jiff::{SignedDuration, Timestamp};
 use unmoor_api::{Cause, Mode, Teardown, WorkloadCluster};
 
 use super::standing::{is_moving, namespace_is_terminating, unmoor_is_leaving};
-use crate::conditions::{later, stored};
 use crate::contact;
 use crate::origin::link::{self, Link, State};
+use crate::time::{later, stored};
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Batch, Context, Flow, catch};
 use crate::world::write::Write;
@@ -93,7 +96,7 @@ impl<'a> Departure<'a> {
 
     /// Whether the cluster has been rebuilt. Its Secret, and what a step matches, may be the new one's.
     pub fn has_successor(&self) -> bool {
-        self.link.state == State::Succeeded
+        self.link.state == State::Superseded
     }
 
     /// When uninstalls on the management cluster are abandoned. They may be what a drain needs, so they

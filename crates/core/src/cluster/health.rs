@@ -5,9 +5,10 @@ use unmoor_api::condition::{self, ClusterReason, REACHABLE};
 use unmoor_api::{PluginCounts, WorkloadCluster, WorkloadClusterStatus, keys};
 
 use super::standing::{pause_message, pause_reason};
-use crate::conditions::{self, Conditions, Health, later};
+use crate::conditions::{self, Conditions, Health};
 use crate::contact::{self, Approachable, Probe, ProbeRecord, Trouble};
 use crate::origin::link::{self, Link, State};
+use crate::time::later;
 use crate::world::object::{Kind, Meta};
 use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, Rest, catch};
@@ -58,7 +59,6 @@ pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster, outlook: Outlook) 
     let mut status = old.clone();
     (status.observed_generation, status.last_handled_reconcile_at) =
         (cluster.generation(), cluster.request());
-    status.plugins = catch(count_plugins(cx, cluster))?.ok().or(old.plugins);
     let conditions = Conditions::after(&old.conditions, cluster.generation(), cx.now);
 
     let Finding { reachable, health, reason, message, rest } = match outlook {
@@ -69,6 +69,8 @@ pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster, outlook: Outlook) 
         }
         Outlook::Refused(cause) => Finding::stuck(cause),
     };
+    // After the probe, since each contact makes a pass read again.
+    status.plugins = catch(count_plugins(cx, cluster))?.ok().or(old.plugins);
     status.conditions =
         conditions.health(health, &reason, &message).set(REACHABLE, reachable, &reason, &message).done();
     if status == old {
@@ -120,10 +122,8 @@ fn follow(
     if let Some(time) = link.overdue_at(cluster) {
         let state =
             if link.state == State::Absent { "does not exist" } else { "is no longer one to discover" };
-        finding.message = format!(
-            "{}. {origin} {state}; unless that changes by {time:.0}, this cluster is detached",
-            finding.message
-        );
+        let warning = format!("{origin} {state}; unless that changes by {time:.0}, this cluster is detached");
+        finding.message = text::and_also(&finding.message, &warning);
         finding.rest = finding.rest.or(cx.wake_at(time));
     }
     Ok(finding)

@@ -7,11 +7,11 @@ mod teardown;
 
 use std::convert::Infallible;
 
-use unmoor_api::condition::{self, READY};
-use unmoor_api::{Cause, WorkloadCluster, keys};
+use unmoor_api::condition::{self, REACHABLE, READY};
+use unmoor_api::{Cause, WorkloadCluster, WorkloadClusterStatus, keys};
 
 use self::health::Outlook;
-use crate::flux::release::{self, Hold};
+use crate::flux::release::{self, SuspendedFor};
 use crate::origin::discovery;
 use crate::origin::link::{self, Link};
 use crate::roster::Roster;
@@ -73,22 +73,29 @@ fn stand_off(cx: &Context, cluster: &WorkloadCluster, refusal: String) -> Flow<R
         roster
             .readable_releases()
             .filter(|held| !held.is_terminating())
-            .map(|held| release::suspend(cx, held, Hold::Leaving)),
+            .map(|held| release::suspend(cx, held, SuspendedFor::Leaving)),
     )?;
     health::decide(cx, cluster, Outlook::Refused(refusal))
 }
 
+fn current_status(cluster: &WorkloadCluster) -> Option<&WorkloadClusterStatus> {
+    cluster.status.as_ref().filter(|status| status.observed_generation == cluster.generation())
+}
+
 /// Whether the last probe of the current spec succeeded.
 pub(crate) fn is_ready(cluster: &WorkloadCluster) -> bool {
-    cluster.status.as_ref().is_some_and(|status| {
-        status.observed_generation == cluster.generation() && condition::is_true(&status.conditions, READY)
-    })
+    current_status(cluster).is_some_and(|status| condition::is_true(&status.conditions, READY))
+}
+
+/// Whether the last probe of the current spec failed, and more will follow.
+pub(crate) fn is_awaited(cluster: &WorkloadCluster) -> bool {
+    let reachable = current_status(cluster).and_then(|status| condition::find(&status.conditions, REACHABLE));
+    !cluster.is_terminating() && reachable.is_some_and(|reachable| reachable.status == "False")
 }
 
 /// What the cluster's Ready condition says.
 pub(crate) fn ready_message(cluster: &WorkloadCluster) -> &str {
-    let current = cluster.status.as_ref().filter(|status| status.observed_generation == cluster.generation());
-    current
+    current_status(cluster)
         .and_then(|status| condition::find(&status.conditions, READY))
         .map_or("It is being probed", |c| &c.message)
 }

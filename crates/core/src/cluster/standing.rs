@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use unmoor_api::condition::ClusterReason;
 use unmoor_api::{WorkloadCluster, keys};
 
-use crate::conditions::later;
 use crate::contact::Approachable;
 use crate::origin::link::{self, Link};
+use crate::time::later;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Batch, Context, Flow, Interrupt};
 

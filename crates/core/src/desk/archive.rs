@@ -19,15 +19,18 @@ impl Desk<'_> {
         Ok((reports, unread))
     }
 
-    /// The report that has this name, or the newest about the cluster or Plugin that had it.
+    /// The report that has this name, or else the newest about the cluster that had it, or else about the Plugin.
     pub fn report(&self, wanted: &Key) -> Reply<TeardownReport> {
-        let (reports, _) = self.reports("")?;
+        let (reports, unread) = self.reports("")?;
         let subject =
             |report: &TeardownReport| Key::new(&report.spec.subject.namespace, &report.spec.subject.name);
         let meant =
             reports.iter().filter(|report| report.name() == wanted.name || subject(report) == *wanted);
         match meant.min_by_key(|report| report.spec.subject.kind == Kind::Plugin.name()) {
             Some(report) => Ok(report.clone()),
+            None if let Some(cause) = unread.causes().first() => {
+                Ok(fail(format!("no report that can be read is about {wanted}: {cause}"))?)
+            }
             None => Ok(fail(format!(
                 "there is no report about {wanted}{}",
                 suggestion(wanted, reports.iter().map(subject))

@@ -7,6 +7,7 @@ use unmoor_api::condition::PolicyReason;
 use super::presence::{Controller, Presence};
 use super::state::{State, Tier};
 use super::{Desk, Reply, Unread};
+use crate::crd::{lists_inventory, served_schema};
 use crate::policy;
 
 use crate::world::object::{Kind, Meta, Object};
@@ -62,14 +63,7 @@ impl Desk<'_> {
 fn served<'a>(cx: &Context<'a>, kind: Kind) -> Flow<Option<(&'a Object, &'a Value)>> {
     let selection =
         Selection { name: kind.crd().map(|key| key.name), ..Selection::all(Kind::Crd.resource(), "") };
-    Ok(cx.facts.select(&selection)?.first().and_then(|crd| Some((crd, schema(crd.json(), kind)?))))
-}
-
-fn schema(crd: &Value, kind: Kind) -> Option<&Value> {
-    let mut versions = crd["spec"]["versions"].as_array()?.iter();
-    Some(
-        &versions.find(|version| version["name"] == kind.version() && version["served"] == true)?["schema"]["openAPIV3Schema"],
-    )
+    Ok(cx.facts.select(&selection)?.first().and_then(|crd| Some((crd, served_schema(crd.json(), kind)?))))
 }
 
 fn has_fields_of(installed: &Value, wanted: &Value) -> bool {
@@ -85,7 +79,7 @@ fn crds(cx: &Context) -> Flow<Found> {
         let wanted = ours
             .iter()
             .find(|crd| crd["spec"]["names"]["kind"] == kind.name())
-            .and_then(|crd| schema(crd, kind))?;
+            .and_then(|crd| served_schema(crd, kind))?;
         let problem = match installed {
             None => "is missing",
             Some((crd, _)) if crd.is_terminating() => "is being deleted",
@@ -111,9 +105,9 @@ fn flux(cx: &Context) -> Flow<Found> {
         return Ok(Err(("Its CRDs are missing; unmoor needs Flux 2.8 or later".to_owned(), install)));
     };
     let version = crd.label("app.kubernetes.io/version").unwrap_or("of an unknown version");
-    Ok(match schema.pointer("/properties/status/properties/inventory") {
-        Some(_) => Ok(format!("Its CRDs are {version}")),
-        None => Err((format!("Its CRDs are {version}; unmoor needs Flux 2.8 or later"), install)),
+    Ok(match lists_inventory(schema) {
+        true => Ok(format!("Its CRDs are {version}")),
+        false => Err((format!("Its CRDs are {version}; unmoor needs Flux 2.8 or later"), install)),
     })
 }
 

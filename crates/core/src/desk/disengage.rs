@@ -8,7 +8,7 @@ use unmoor_api::keys;
 
 use super::presence::{Controller, Presence};
 use super::{Desk, Named, Reply, Unread, fail};
-use crate::flux::release::{self, Hold, SUSPENDED_FOR};
+use crate::flux::release::{self, SUSPENDED_FOR, SuspendedFor};
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow};
@@ -98,7 +98,7 @@ fn engaged<'a>(cx: &Context<'a>) -> Flow<Vec<Vec<&'a Object>>> {
 /// would send Flux to a cluster that it was kept away from.
 fn is_to_resume(cx: &Context, object: &Object) -> bool {
     let is_parked =
-        |release: &HelmRelease| release.annotation(SUSPENDED_FOR) == Some(&Hold::Parked.to_string());
+        |release: &HelmRelease| release.annotation(SUSPENDED_FOR) == Some(&SuspendedFor::Parked.to_string());
     let cluster = object.cluster().and_then(|key| cx.facts.listed_object(Kind::Cluster, &key)?.as_cluster());
     let is_the_same_and_stays = cluster.is_some_and(|cluster| {
         let status = cluster.status.clone().unwrap_or_default();

@@ -71,7 +71,7 @@ impl Login {
             if fields.get(inline).is_none_or(|given| given.is_null() || given == "") {
                 let contents = read(path)?;
                 let text = if inline == "token" {
-                    text::decode(&contents).unwrap_or_default().trim().to_owned()
+                    crate::file::decode(&contents).unwrap_or_default().trim().to_owned()
                 } else {
                     STANDARD.encode(contents)
                 };

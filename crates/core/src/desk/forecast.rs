@@ -10,7 +10,7 @@ use super::presence::{Controller, Presence};
 use super::rehearsal::Rehearsal;
 use super::state::State;
 use super::{Desk, Named, Reply, Unread, fail, find};
-use crate::roster::Roster;
+use crate::siblings::Siblings;
 use crate::world::json;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
@@ -270,8 +270,8 @@ fn fates(rehearsal: &Rehearsal, plugins: &[Object]) -> Vec<Fate> {
     let fate = |plugin: &Object| {
         let (key, ending) = (plugin.key(), ending(rehearsal, plugin));
         let siblings = plugins.iter().filter(|other| other.cluster() == plugin.cluster());
-        let roster = Roster { plugins: siblings.collect(), releases: Vec::new() };
-        let dependents = plugin.as_plugin().map(|plugin| roster.dependents(plugin)).unwrap_or_default();
+        let siblings = Siblings(siblings.collect());
+        let dependents = plugin.as_plugin().map(|plugin| siblings.dependents(plugin)).unwrap_or_default();
         let earlier =
             dependents.into_iter().filter(|other| ending.is_none() || turn(&other.key()) < turn(&key));
         let stays = rehearsal.stage.peek(Kind::Plugin, &key).map(|stays| State::of(stays).message);

@@ -8,7 +8,7 @@ use unmoor_api::{Mode, Verdict};
 use super::presence::{Controller, Presence};
 use super::state::Row;
 use super::{Desk, Named, Reply, Unread, fail, find};
-use crate::roster::Roster;
+use crate::siblings::Siblings;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow, catch};
@@ -75,18 +75,21 @@ impl ClusterRow {
             row: Row::of(object),
             deletion_policy: cluster.map(|cluster| cluster.spec.deletion_policy),
             version: cluster.and_then(|cluster| cluster.status.as_ref()?.version.clone()),
-            plugins: plugins.map(|plugins| tree(&Roster { plugins, releases: Vec::new() })),
+            plugins: plugins.map(|plugins| tree(&Siblings(plugins))),
         }
     }
 }
 
-fn tree(roster: &Roster) -> Vec<Branch> {
+fn tree(siblings: &Siblings) -> Vec<Branch> {
     let needs = |object: &Object| -> Vec<String> {
         let dependencies = object.as_plugin().into_iter().flat_map(|plugin| &plugin.spec.depends_on);
-        dependencies.flat_map(|wanted| roster.resolve(wanted)).map(|found| found.name().to_owned()).collect()
+        dependencies
+            .flat_map(|wanted| siblings.resolve(wanted))
+            .map(|found| found.name().to_owned())
+            .collect()
     };
     let plugins: Vec<(&Object, Vec<String>)> =
-        roster.plugins.iter().map(|object| (*object, needs(object))).collect();
+        siblings.0.iter().map(|object| (*object, needs(object))).collect();
     // The roots come off the stack first. Whatever is still unseen after them is in a cycle.
     let (roots, others): (Vec<_>, Vec<_>) = plugins.iter().partition(|(_, needs)| needs.is_empty());
     let mut stack: Vec<_> = roots.into_iter().chain(others).rev().map(|entry| (entry, 0)).collect();

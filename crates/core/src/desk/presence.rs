@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use unmoor_api::Selector;
 
 use super::{Desk, Reply, Unread};
-use crate::conditions::later;
+use crate::time::later;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::resource::{Resource, Selection};
 use crate::world::step::{Context, Flow, catch};

@@ -4,11 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::keys;
 
-use super::release::{self, Hold, ORPHANED_AT};
+use super::release::{self, ORPHANED_AT, SuspendedFor};
 use super::render;
 use crate::cluster::standing::{move_ends, namespace_is_terminating};
-use crate::conditions::later;
 use crate::share;
+use crate::time::later;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Context, Flow, Rest};
 use crate::world::write::{Notice, Write, annotations};
@@ -36,11 +36,11 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         return release::let_go(cx, release);
     }
     if namespace_is_terminating(cx, &key.namespace)? {
-        return release::suspend(cx, release, Hold::Leaving).map(|()| Rest::IDLE);
+        return release::suspend(cx, release, SuspendedFor::Leaving).map(|()| Rest::IDLE);
     }
     // A move may strip a Plugin before its first pass. The release is another Flux's by now.
     if move_ends(cx, &key.namespace).is_some() {
-        release::suspend(cx, release, Hold::Leaving)?;
+        release::suspend(cx, release, SuspendedFor::Leaving)?;
     }
     match since.map(|since| later(since, PATIENCE)) {
         Some(end) if cx.now < end => Ok(Rest::until(end)),

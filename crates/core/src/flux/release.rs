@@ -6,7 +6,7 @@ use serde_json::json;
 use unmoor_api::condition::{self, READY};
 use unmoor_api::flux::{self, HelmRelease};
 
-use crate::conditions::later;
+use crate::time::later;
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Context, Flow, Rest};
 use crate::world::write::{Write, annotations};
@@ -25,7 +25,7 @@ const FLUX_GRACE: SignedDuration = SignedDuration::from_secs(5);
 
 /// Why unmoor suspends a HelmRelease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-pub(crate) enum Hold {
+pub(crate) enum SuspendedFor {
     PluginSuspended,
     ClusterPaused,
     Parked,
@@ -42,7 +42,7 @@ pub(crate) fn was_interrupted(release: &HelmRelease) -> bool {
 }
 
 /// Returns once the HelmRelease is suspended.
-pub(crate) fn suspend(cx: &Context, release: &HelmRelease, hold: Hold) -> Flow<()> {
+pub(crate) fn suspend(cx: &Context, release: &HelmRelease, hold: SuspendedFor) -> Flow<()> {
     if is_suspended(release) {
         return Ok(());
     }
@@ -62,7 +62,7 @@ pub(crate) fn resume(cx: &Context, release: &HelmRelease) -> Flow<()> {
 
 /// Takes a HelmRelease away without an uninstall, and says when to look again if it is still there.
 pub(crate) fn let_go(cx: &Context, release: &HelmRelease) -> Flow<Rest> {
-    suspend(cx, release, Hold::Leaving)?;
+    suspend(cx, release, SuspendedFor::Leaving)?;
     match grace_ends(release) {
         None => cx.apply(Write::delete(Kind::Release, release)),
         Some(_) if !release.is_held_by(flux::FINALIZER) => Ok(Rest::IDLE),

@@ -6,7 +6,7 @@ use unmoor_api::{Cause, ClusterRefStatus, WorkloadCluster, keys};
 
 use super::{ClusterApi, api_of, discovery, locate};
 use crate::cluster::standing::{is_moving, namespace_is_terminating};
-use crate::conditions::{later, stored};
+use crate::time::{later, stored};
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, catch};
@@ -29,7 +29,7 @@ pub(crate) enum State {
     Unsupported,
     Absent,
     /// The cluster is leaving, and another object has taken its origin's name.
-    Succeeded,
+    Superseded,
     Paused,
     NotReady,
     Ready,
@@ -86,20 +86,7 @@ impl Link {
             !is_final || old.uid.as_deref().map_or(!is_younger, |uid| uid == object.uid())
         };
         let found = cx.facts.object(kind, &key)?;
-        let glimpsed = cx.facts.memory.deleted_origin.as_ref().filter(|gone| {
-            (gone.kind(), gone.key()) == (kind, key.clone())
-                && old.uid.as_deref().is_none_or(|uid| uid == gone.uid())
-                && found.is_none_or(|found| found.uid() != gone.uid())
-        });
-        // Kubernetes deletes what is in a namespace some seconds after the namespace itself.
-        let is_doomed = namespace_is_terminating(cx, cluster.namespace())?;
-        let mut sighting = None;
-        let candidates =
-            [(glimpsed, true), (found.filter(|found| is_doomed || found.is_terminating()), false)];
-        for (deleted, is_gone) in candidates {
-            let Some(deleted) = deleted.filter(is_own) else { continue };
-            sighting = sighting.or(meaning(cx, api, deleted, is_gone)?.map(|cause| (deleted, cause)));
-        }
+        let sighting = sighting(cx, api, &key, old.uid.as_deref(), is_own)?;
         let own = found
             .filter(is_own)
             .filter(|found| sighting.is_none_or(|(deleted, _)| deleted.uid() == found.uid()));
@@ -127,7 +114,7 @@ impl Link {
         };
 
         let state = match own {
-            None if found.is_some() => State::Succeeded,
+            None if found.is_some() => State::Superseded,
             None => State::Absent,
             Some(own) if api.is_paused(own) => State::Paused,
             Some(own) if (api.adapter().is_ready)(own) => State::Ready,
@@ -166,6 +153,31 @@ impl Link {
     pub fn overdue_at(&self, cluster: &WorkloadCluster) -> Option<Timestamp> {
         Some(later(self.record.lost_since.as_ref()?.0, cluster.spec.teardown_timeout.get()))
     }
+}
+
+/// The origin that is seen being deleted, or that the watch showed going, and what that means.
+fn sighting<'a>(
+    cx: &Context<'a>,
+    api: ClusterApi,
+    key: &Key,
+    known_uid: Option<&str>,
+    is_own: impl Fn(&&Object) -> bool,
+) -> Flow<Option<(&'a Object, Cause)>> {
+    let found = cx.facts.object(Kind::Origin(api), key)?;
+    let glimpsed = cx.facts.memory.deleted_origin.as_ref().filter(|gone| {
+        (gone.kind(), gone.key()) == (Kind::Origin(api), key.clone())
+            && known_uid.is_none_or(|uid| uid == gone.uid())
+            && found.is_none_or(|found| found.uid() != gone.uid())
+    });
+    // Kubernetes deletes what is in a namespace some seconds after the namespace itself.
+    let is_doomed = namespace_is_terminating(cx, &key.namespace)?;
+    let mut sighting = None;
+    let candidates = [(glimpsed, true), (found.filter(|found| is_doomed || found.is_terminating()), false)];
+    for (deleted, is_gone) in candidates {
+        let Some(deleted) = deleted.filter(&is_own) else { continue };
+        sighting = sighting.or(meaning(cx, api, deleted, is_gone)?.map(|cause| (deleted, cause)));
+    }
+    Ok(sighting)
 }
 
 /// What the deletion of an origin means. That of a paused one means nothing while it is still there.

@@ -7,11 +7,12 @@ use unmoor_api::flux::HelmRelease;
 use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
 
 use crate::cluster::standing::{Standing, namespace_is_terminating, pause_message};
-use crate::conditions::{self, Conditions, Health, later};
-use crate::flux::release::{self, Hold, SUSPENDED_FOR};
+use crate::conditions::{self, Conditions, Health};
+use crate::flux::release::{self, SUSPENDED_FOR, SuspendedFor};
 use crate::flux::render::{self, ReleaseId};
 use crate::flux::source;
 use crate::roster::Roster;
+use crate::time::later;
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
 use crate::world::write::{Notice, Write};
@@ -112,7 +113,7 @@ fn create<'a>(cx: &Context<'a>, plugin: &Plugin, standing: Standing, roster: &Ro
 fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRelease) -> Flow<State> {
     if release.is_terminating() {
         // The Plugin still wants the release, so an uninstall would only be an outage.
-        release::suspend(cx, release, Hold::Leaving)?;
+        release::suspend(cx, release, SuspendedFor::Leaving)?;
         return Ok(waiting(
             Reason::Progressing,
             "The HelmRelease was deleted, and is created again once it is gone",
@@ -125,12 +126,13 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
             return Ok(without_cluster(plugin, standing));
         }
         other => {
-            let hold = if other.cluster().is_some() { Hold::ClusterPaused } else { Hold::Leaving };
+            let hold =
+                if other.cluster().is_some() { SuspendedFor::ClusterPaused } else { SuspendedFor::Leaving };
             return release::suspend(cx, release, hold).map(|()| without_cluster(plugin, other));
         }
     };
     if super::is_parked(plugin, cluster) {
-        release::suspend(cx, release, Hold::Parked)?;
+        release::suspend(cx, release, SuspendedFor::Parked)?;
         let cause = cluster::ready_message(cluster);
         return Ok(waiting(
             Reason::Parked,
@@ -140,7 +142,7 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
     let is_current = render::is_current(release, plugin, cluster);
     let held_by_us = release.annotation(SUSPENDED_FOR).is_some();
     if plugin.spec.suspend || (release::is_suspended(release) && !held_by_us) {
-        release::suspend(cx, release, Hold::PluginSuspended)?;
+        release::suspend(cx, release, SuspendedFor::PluginSuspended)?;
         return Ok(suspended(plugin, release, is_current));
     }
     let complaint = match &plugin.spec.chart {
@@ -269,7 +271,7 @@ fn cluster_not_ready(plugin: &Plugin, cluster: &WorkloadCluster) -> Option<State
 fn unmet_dependencies(plugin: &Plugin, roster: &Roster) -> Option<State> {
     let mut unmet = Vec::new();
     for dependency in &plugin.spec.depends_on {
-        let found = roster.resolve(dependency);
+        let found = roster.plugins.resolve(dependency);
         if found.is_empty() {
             let preset = dependency.preset.as_ref().map(|preset| format!("preset {preset}"));
             let name = dependency.plugin.clone().or(preset).unwrap_or_default();
@@ -281,7 +283,7 @@ fn unmet_dependencies(plugin: &Plugin, roster: &Roster) -> Option<State> {
     }
     if unmet.is_empty() {
         None
-    } else if roster.is_in_cycle(plugin) {
+    } else if roster.plugins.is_in_cycle(plugin) {
         let message = format!(
             "dependsOn leads back to this Plugin; break the cycle. Waiting for {}",
             text::some_of(unmet)

@@ -6,15 +6,19 @@ pub(crate) mod removal;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use unmoor_api::condition::{self, READY, UNINSTALL_FAILED};
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
+use unmoor_api::{Plugin, PluginStatus, Target, WorkloadCluster, keys};
 
 use crate::cluster::standing::Standing;
-use crate::flux::render;
+use crate::roster;
 use crate::world::object::{Key, Kind, Meta, Object};
-use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
+use crate::world::query::Freshness;
+use crate::world::step::{Context, Flow, Rest, catch};
 
 pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     let Some(plugin) = cx.facts.get::<Plugin>(key)? else { return Ok(Rest::IDLE) };
+    if plugin.is_terminating() && cx.facts.freshness() == Freshness::Live {
+        removal::alone::read_ahead(cx, plugin)?;
+    }
     match catch(Standing::read(cx, &cluster_key(plugin)))? {
         Ok(Standing::Leaving(_)) => Ok(Rest::IDLE),
         standing if !plugin.is_terminating() => install::decide(cx, plugin, standing),
@@ -29,10 +33,7 @@ pub(crate) fn cluster_key(plugin: &Plugin) -> Key {
 
 /// `None` means that the Plugin has no HelmRelease.
 fn own_release<'a>(cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<&'a HelmRelease>> {
-    let named = cx.facts.object(Kind::Release, &plugin.key())?;
-    let ours = named.filter(|release| release.cluster() == Some(cluster_key(plugin)));
-    let release = ours.map(Object::typed).transpose().map_err(Interrupt::Stuck)?;
-    Ok(release.filter(|release| render::belongs_to(release, plugin)))
+    roster::if_own(cx.facts.object(Kind::Release, &plugin.key())?, plugin)
 }
 
 /// A release on the management cluster does not mind a dead workload cluster.
@@ -42,10 +43,13 @@ fn is_parked(plugin: &Plugin, cluster: &WorkloadCluster) -> bool {
 
 /// Whether the object is a Plugin whose current spec is installed.
 pub(crate) fn is_ready(object: &Object) -> bool {
-    let status = object.as_plugin().and_then(|plugin| plugin.status.as_ref());
-    status.is_some_and(|status| {
-        status.observed_generation == object.generation() && condition::is_true(&status.conditions, READY)
-    })
+    let status = object.as_plugin().and_then(current_status);
+    status.is_some_and(|status| condition::is_true(&status.conditions, READY))
+}
+
+/// The status, if it describes the current spec.
+pub(crate) fn current_status(plugin: &Plugin) -> Option<&PluginStatus> {
+    plugin.status.as_ref().filter(|status| status.observed_generation == plugin.generation())
 }
 
 /// The condition `UninstallFailed`, while it holds.

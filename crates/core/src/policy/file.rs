@@ -3,17 +3,14 @@
 use serde_json::Value;
 use unmoor_api::TeardownPolicy;
 
-use crate::text;
+use crate::file;
 use crate::world::object::{Kind, Meta};
 
 /// The policies in the order of their names. Documents of other kinds, such as a policy's role, are passed over.
 pub(super) fn parse(bytes: &[u8]) -> Result<Vec<TeardownPolicy>, String> {
-    if bytes.len() > text::FILE_LIMIT {
-        return Err("the file is over 1 MiB".to_owned());
-    }
-    let text = text::decode(bytes).ok_or("the file is not UTF-8 or UTF-16 text")?;
+    let text = file::text(bytes).map_err(|fault| format!("the file {fault}"))?;
     let documents =
-        text::documents(&text).map_err(|error| format!("the file is not YAML or JSON: {error}"))?;
+        file::documents(&text).map_err(|error| format!("the file is not YAML or JSON: {error}"))?;
     let objects = documents.iter().flat_map(|document| match document["items"].as_array() {
         Some(items) => items.as_slice(),
         None => std::slice::from_ref(document),

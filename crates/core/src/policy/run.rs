@@ -7,8 +7,8 @@ use serde_json::json;
 use unmoor_api::{OnFailure, Plan, PlannedStep, Step, StepRecord, TeardownReportSpec};
 
 use super::matcher::{self, Found};
-use crate::conditions::{later, stored};
 use crate::text;
+use crate::time::{later, stored};
 use crate::world::object::{Meta, Object};
 use crate::world::resource::Resource;
 use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};

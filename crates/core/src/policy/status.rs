@@ -9,8 +9,9 @@ use unmoor_api::{Plan, TeardownPolicy, keys};
 
 use super::variables::Variables;
 use super::{grants, plan};
-use crate::conditions::{self, Conditions, Health, later};
+use crate::conditions::{self, Conditions, Health};
 use crate::text;
+use crate::time::later;
 use crate::world::object::{Key, Meta};
 use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
 use crate::world::write::{Notice, Write};

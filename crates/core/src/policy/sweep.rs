@@ -12,7 +12,7 @@ use unmoor_api::{
 use super::run::{Holding, Run, State};
 use super::variables::Variables;
 use super::{file, grants, plan};
-use crate::conditions::{later, stored};
+use crate::time::{later, stored};
 use crate::world::facts::Facts;
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Context, Flow, Rest, Step, catch};

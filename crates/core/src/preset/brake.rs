@@ -10,8 +10,8 @@ use serde_json::json;
 use unmoor_api::{LossState, LostMatch, Plugin, PluginPreset, RemovalStatus, WorkloadCluster, keys};
 
 use super::render::has_matched;
-use crate::conditions::{later, stored};
 use crate::text;
+use crate::time::{later, stored};
 use crate::world::object::Meta;
 use crate::world::step::{Context, Rest};
 

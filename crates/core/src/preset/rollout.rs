@@ -5,7 +5,7 @@ use unmoor_api::condition::{self, PluginReason, REACHABLE, READY};
 use unmoor_api::{Plugin, Rollout, Target, WorkloadCluster};
 
 use super::render::ADOPTED;
-use crate::roster::answers_for_release;
+use crate::siblings::answers_for_release;
 use crate::world::object::Meta;
 
 /// What a Plugin means to a rollout, in the order in which Plugins get their turn.
@@ -31,7 +31,7 @@ impl Fitness {
                 .status
                 .as_ref()
                 .is_some_and(|status| condition::is_true(&status.conditions, REACHABLE));
-        let is_described = status.is_some_and(|status| status.observed_generation == plugin.generation());
+        let is_described = crate::plugin::current_status(plugin).is_some();
         match ready {
             Some(_) if !answers_for_release(plugin) && plugin.annotation(ADOPTED).is_none() => Self::Unborn,
             _ if !is_reachable

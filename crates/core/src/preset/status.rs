@@ -42,7 +42,7 @@ impl Tally {
             first.reason.clone(),
             match self.failures.len() {
                 1 => message,
-                _ => format!("{}. Also failing: {}", message.trim_end_matches('.'), text::some_of(names)),
+                _ => text::and_also(&message, &format!("Also failing: {}", text::some_of(names))),
             },
         ))
     }

@@ -17,7 +17,8 @@ const UNLISTED: &str = "Unlisted";
 pub(crate) const EVERY: &str = "*";
 const OVERFLOW: &str = "more";
 
-pub(crate) fn title(item: &Residue) -> String {
+/// An entry of a report's residue, in words.
+pub fn title(item: &Residue) -> String {
     match (&*item.kind, item.count) {
         (UNLISTED, Some(count)) => format!("{count} more"),
         (UNLISTED, None) => format!("the objects of {}", item.name),

@@ -93,7 +93,7 @@ pub(crate) fn reread_one(cx: &Context, vantage: &Vantage, mut item: Residue) -> 
         Read::Present(seen) => {
             (item.state, item.held_by) = (ResidueState::Present, finalizer_names(&seen.finalizers));
             if item.external_id.is_none() {
-                let stuck: &[String] = if seen.deletion_timestamp.is_some() { &item.held_by } else { &[] };
+                let stuck: &[String] = if seen.deletion_timestamp.is_some() { &seen.finalizers } else { &[] };
                 item.remedy = remedy(
                     item.location,
                     Target { group: &item.api_group, kind: &item.kind, key: &key },

@@ -1,11 +1,26 @@
 //! Commands that clear a leftover.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use unmoor_api::Location;
 
 use super::EVERY;
 use crate::text::{self, quoted};
 use crate::world::object::Key;
+
+/// Kubernetes takes these off by itself once that is safe, and something is lost if a person does.
+const KUBERNETES_OWN: [&str; 4] =
+    ["kubernetes.io/", "service.kubernetes.io/", "foregroundDeletion", "orphan"];
+
+/// The patch that takes off these finalizers, and fails if the object has any others by then.
+pub(crate) fn strip(finalizers: &[String]) -> Option<Value> {
+    let is_kubernetes_own = |name: &String| KUBERNETES_OWN.iter().any(|own| name.starts_with(own));
+    (!finalizers.iter().any(is_kubernetes_own)).then(|| {
+        json!([
+            { "op": "test", "path": "/metadata/finalizers", "value": finalizers },
+            { "op": "remove", "path": "/metadata/finalizers" },
+        ])
+    })
+}
 
 pub(crate) fn place(location: Location) -> &'static str {
     match location {
@@ -31,8 +46,7 @@ impl Target<'_> {
         format!("kubectl{namespace} {verb} {}", quoted(&format!("{}{name}", resource.trim_end_matches('.'))))
     }
 
-    /// Words that end in the command which removes the object. It takes off `finalizers`, and fails
-    /// if the object has any others by then.
+    /// Words that end in the command which removes the object. It takes off `finalizers` if a person may.
     pub fn clear(self, finalizers: &[String], suspend_first: bool) -> String {
         let suspend =
             format!(r#"{} --type=merge -p '{{"spec":{{"suspend":true}}}}' && "#, self.kubectl("patch"));
@@ -40,13 +54,12 @@ impl Target<'_> {
         if finalizers.is_empty() || finalizers.len() > 8 {
             return format!("run: {delete}");
         }
-        let patch = json!([
-            { "op": "test", "path": "/metadata/finalizers", "value": finalizers },
-            { "op": "remove", "path": "/metadata/finalizers" },
-        ]);
+        let names = text::tidy(&finalizers.join(", "), 200);
+        let Some(patch) = strip(finalizers) else {
+            return format!("mend whatever keeps Kubernetes from taking off {names}, and run: {delete}");
+        };
         format!(
-            "mend the controller behind {}, or skip its clean-up with: {delete} --wait=false && {} --type=json -p {}",
-            text::tidy(&finalizers.join(", "), 200),
+            "mend the controller behind {names}, or skip its clean-up with: {delete} --wait=false && {} --type=json -p {}",
             self.kubectl("patch"),
             quoted(&patch.to_string())
         )

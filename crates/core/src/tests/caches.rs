@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use super::model::{CLUSTER, NAMESPACE, World, key};
-use crate::{Freshness, Key, Kind, Object, Packed, Query, Scope, Step};
+use crate::{Contact, Freshness, Key, Kind, Object, Packed, Query, Rest, Scope, Step};
 
 /// It has objects in every scope.
 fn world() -> World {
     let mut world = World::fleet(2, json!({}));
-    world.add_plugin("values", json!({ "values": { "a": [null, 0.5, { "b": "c" }] }, "interval": "90s" }));
+    world.add_plugin("values", json!({ "values": { "a": [null, 0.5, 0.9999999999999999, 1.0715660391465826e-75, { "b": "c" }] }, "interval": "90s" }));
     world.add_plugin("hosted", json!({ "target": "Management", "serviceAccountName": "helm" }));
     world.link("cluster-api");
     world.settle();
@@ -87,4 +87,89 @@ fn a_teardown_lists_again_only_what_may_have_changed() {
     world.run_flux();
     assert_eq!(live_lists(&mut world, Kind::Cluster, CLUSTER), [Kind::Plugin, Kind::Release, Kind::Plugin]);
     assert!(world.get(Kind::Cluster, CLUSTER).is_none());
+}
+
+/// The kinds of which a pass over the Plugin gets an object from the API server, round by round.
+fn live_gets(world: &mut World) -> Vec<Vec<Kind>> {
+    let mut rounds = Vec::new();
+    world.pass_with(Kind::Plugin, &key(Kind::Plugin, "dns"), |step, facts| {
+        if let (Step::Observe(queries), Freshness::Live) = (step, facts.freshness()) {
+            let kind = |query: &Query| if let Query::Get(kind, _) = query { Some(*kind) } else { None };
+            rounds.push(queries.iter().filter_map(kind).collect());
+        }
+        false
+    });
+    rounds
+}
+
+#[test]
+fn a_removal_reads_its_cluster_and_its_helm_release_together_after_its_plugin() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    world.delete(Kind::Plugin, "dns");
+    let rounds = live_gets(&mut world);
+    assert_eq!(rounds[0], [Kind::Plugin]);
+    assert!([Kind::Cluster, Kind::Namespace, Kind::Release].iter().all(|kind| rounds[1].contains(kind)));
+}
+
+#[test]
+fn only_the_first_look_after_an_uninstall_does_without_the_crds() {
+    for is_stuck in [false, true] {
+        let mut world = World::with(json!({}), &[("dns", json!({}))]);
+        world.stuck.extend(is_stuck.then(|| "dns".to_owned()));
+        world.delete(Kind::Plugin, "dns");
+        assert!(live_gets(&mut world).concat().contains(&Kind::Crd));
+        world.run_flux();
+        world.delete(Kind::Crd, "plugins.unmoor.dev");
+
+        assert_eq!(live_gets(&mut world).concat().contains(&Kind::Crd), is_stuck);
+        assert!(world.get(Kind::Plugin, "dns").is_none());
+        assert_eq!(world.outcome("dns"), if is_stuck { "Unverified" } else { "Uninstalled" });
+    }
+}
+
+#[test]
+fn a_removal_only_confirms_the_last_probe_and_a_routine_probe_asks_for_everything() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    let probes = |world: &mut World, kind, name| {
+        let mut probes = Vec::new();
+        world.pass_with(kind, &key(kind, name), |step, _| {
+            if let Step::Contact(Contact::Probe(permit)) = step {
+                probes.push((**permit).clone());
+            }
+            false
+        });
+        probes.remove(0)
+    };
+    let routine = probes(&mut world, Kind::Cluster, CLUSTER);
+    assert_eq!(routine.expected(), None);
+
+    world.memory.probe =
+        Some(crate::ProbeRecord::new(&routine, world.probe(), world.now, Default::default()));
+    world.delete(Kind::Plugin, "dns");
+    assert_eq!(probes(&mut world.clone(), Kind::Plugin, "dns").expected(), world.probe().ok().as_ref());
+
+    world.set(Kind::Cluster, CLUSTER, json!({ "probeInterval": "2m" }));
+    assert_eq!(probes(&mut world, Kind::Plugin, "dns").expected(), None);
+}
+
+#[test]
+fn a_failed_uninstall_leaves_the_retries_to_its_clusters_probes() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    let (identity, plugin) = (world.identity.take(), key(Kind::Plugin, "dns"));
+    world.delete(Kind::Plugin, "dns");
+    assert_eq!(world.pass(Kind::Plugin, &plugin), Rest::RETRY);
+    world.pass(Kind::Cluster, &key(Kind::Cluster, CLUSTER));
+    assert_eq!(world.pass(Kind::Plugin, &plugin), Rest::IDLE);
+
+    world.identity = identity;
+    world.settle();
+    assert_eq!(world.outcome("dns"), "Uninstalled");
+
+    // Nothing probes a cluster that is being offboarded but its teardown.
+    let mut world = World::with(json!({ "deletionPolicy": "Offboard" }), &[("dns", json!({}))]);
+    world.identity = None;
+    world.settle();
+    world.delete(Kind::Cluster, CLUSTER);
+    world.settle();
+    assert!(world.pass(Kind::Cluster, &key(Kind::Cluster, CLUSTER)).retry);
 }

@@ -235,11 +235,11 @@ fn field_paths() {
                 format!("spec{}", segments.iter().map(|it| format!("['{it}']")).collect::<String>()),
             );
             world.create(
-                Kind::Discovered,
+                Kind::Other,
                 "meant",
                 json!({ "spec": segments.iter().rfold(json!("it"), |inner, key| json!({ key: inner })) }),
             );
-            world.create(Kind::Discovered, "other", json!({ "spec": { "": "it" } }));
+            world.create(Kind::Other, "other", json!({ "spec": { "": "it" } }));
             let sweep = Sweep::new(policy(&path).as_bytes(), &target, Timestamp::MAX).unwrap();
             assert_eq!(
                 world.inquire(|facts, now| sweep.preview(facts, now)).unwrap()[0].matches,

@@ -5,7 +5,7 @@ use unmoor_api::{Outcome, Verdict};
 
 use super::model::{CLUSTER, World, items, key};
 use super::steps::step;
-use crate::{CargoKind, Contact, Glimpse, Kind, Object, Read, RemoteObject, Sighting, Step, residue};
+use crate::{CargoKind, Contact, Glimpse, Kind, Object, Read, RemoteObject, Sighting, Step, residue, text};
 
 fn names(world: &World) -> Vec<String> {
     let residue = world.each(Kind::Report).flat_map(|report| items(&report["status"]["residue"]));
@@ -81,7 +81,7 @@ fn one_entry_stands_for_those_past_a_limit() {
 fn two_steps_name_an_object_once() {
     let mut world = World::with(json!({ "deletionPolicy": "Destroy" }), &[]);
     world.add_policy(json!([step("a", json!({})), step("again", json!({ "match": { "name": "a" } }))]));
-    world.create(Kind::Discovered, "a", json!({ "metadata": { "finalizers": ["slow"] } }));
+    world.create(Kind::Other, "a", json!({ "metadata": { "finalizers": ["slow"] } }));
     world.delete(Kind::Cluster, CLUSTER);
     [10, 10].into_iter().for_each(|seconds| world.wait(seconds));
     assert_eq!(names(&world), ["Widget a"]);
@@ -89,7 +89,7 @@ fn two_steps_name_an_object_once() {
 
 #[test]
 fn a_remedy_names_at_most_eight_finalizers() {
-    let target = residue::remedy::Target { group: "", kind: "Widget", key: &key(Kind::Discovered, "a") };
+    let target = residue::remedy::Target { group: "", kind: "Widget", key: &key(Kind::Other, "a") };
     assert_eq!(
         [8, 9].map(|count| target.clear(&vec!["slow".to_owned(); count], false).contains("slow")),
         [true, false]
@@ -130,4 +130,34 @@ fn a_watch_shows_what_flux_did_with_a_deleted_helm_release() {
             "{conditions:?}"
         );
     }
+}
+
+#[test]
+fn a_remedy_never_strips_a_finalizer_of_kubernetes_itself() {
+    let target = residue::remedy::Target { group: "", kind: "Service", key: &key(Kind::Other, "a") };
+    let strips =
+        |finalizer: &str| target.clear(&["slow".to_owned(), finalizer.to_owned()], false).contains("patch");
+    assert!(strips("example.org/slow"));
+    assert!(
+        !strips("service.kubernetes.io/load-balancer-cleanup") && !strips("kubernetes.io/pvc-protection")
+    );
+}
+
+#[test]
+fn a_command_stays_at_the_end_of_its_message() {
+    let (plain, command) = ("It is dead", "Accept it with: kubectl annotate it");
+    assert_eq!(text::and_also("It is dead.", "Wait"), "It is dead. Wait");
+    assert_eq!(text::and_also(plain, command), format!("{plain}. {command}"));
+    assert_eq!(text::and_also(command, plain), format!("{plain}. {command}"));
+    assert_eq!(text::and_also(command, "Or run: helm list"), command);
+    assert_eq!(&command[text::command_start(command).unwrap()..], " kubectl annotate it");
+}
+
+#[test]
+fn a_report_that_does_not_decode_is_not_said_to_be_missing() {
+    let mut world = World::with(json!({}), &[]);
+    let find = |world: &mut World| world.ask(|desk| desk.report(&key(Kind::Cluster, "old"))).unwrap_err();
+    assert!(find(&mut world).starts_with("there is no report"));
+    world.create(Kind::Report, "old", json!({ "spec": 7 }));
+    assert!(find(&mut world).starts_with("no report that can be read"));
 }

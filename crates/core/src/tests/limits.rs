@@ -8,7 +8,7 @@ use super::steps::{file, refusal, step};
 use super::templates::rendered;
 use crate::desk::Manifests;
 use crate::kubeconfig::{self, Invalid};
-use crate::{CargoKind, Kind, text};
+use crate::{CargoKind, Kind};
 
 const MIB: usize = 1 << 20;
 
@@ -27,7 +27,7 @@ fn padded(text: &str, size: usize) -> Vec<u8> {
 #[test]
 fn files() {
     capped("limits::files", || {
-        let as_json = text::documents(KUBECONFIG).unwrap()[0].to_string();
+        let as_json = crate::file::documents(KUBECONFIG).unwrap()[0].to_string();
         is_bounded_at(MIB, "over 1 MiB", |size| {
             kubeconfig::parse(&padded(&as_json, size)).err().map(|it| it.to_string())
         });
@@ -42,7 +42,7 @@ fn files() {
 #[test]
 fn yaml() {
     capped("limits::yaml", || {
-        let read = |text: String| text::documents(&text).err();
+        let read = |text: String| crate::file::documents(&text).err();
         is_bounded_at(64, "", |depth| read(format!("{}a{}", "[".repeat(depth), "]".repeat(depth))));
         is_bounded_at(127, "", |depth| read(format!("{}{}", "[".repeat(depth), "]".repeat(depth))));
         is_bounded_at(1024, "", |count| read("---\na\n".repeat(count)));
@@ -148,7 +148,7 @@ fn reports() {
         for (widgets, expected) in [(200, (200, Value::Null)), (202, (201, json!(2)))] {
             let mut world = World::with(json!({ "deletionPolicy": "Destroy" }), &[]);
             world.add_policy(json!([{ "name": "all", "match": { "kind": "Widget", "namePattern": ".*" }, "requireAbsent": [{ "kind": "Typo", "name": "a" }] }]));
-            (0..widgets).for_each(|n| world.create(Kind::Discovered, &format!("w{n}"), json!({})));
+            (0..widgets).for_each(|n| world.create(Kind::Other, &format!("w{n}"), json!({})));
             world.delete(Kind::Cluster, CLUSTER);
             world.wait(5);
             assert_eq!(listed(&world), expected);

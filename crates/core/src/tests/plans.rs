@@ -136,7 +136,7 @@ fn a_plan_shows_what_waits_behind_a_pause_and_what_it_cannot_read() {
     world.create(Kind::Policy, "data", json!({ "spec": { "clusterSelector": {}, "steps": steps } }));
     world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "suspend": true } }));
     world.settle();
-    world.unreadable.insert(Kind::Discovered);
+    world.unreadable.insert(Kind::Other);
     let plan =
         json!(world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None)).unwrap().deletions[0]);
     assert_eq!(

@@ -121,14 +121,14 @@ fn an_uninstall_on_the_management_cluster_has_its_time_after_a_drain() {
     let mut world = World::with(cluster, &[("local", local)]);
     world.create(Kind::ServiceAccount, "installer", json!({}));
     world.add_policy(json!([{ "name": "a", "match": { "kind": "Widget", "name": "a" } }]));
-    world.create(Kind::Discovered, "a", json!({}));
+    world.create(Kind::Other, "a", json!({}));
     world.hold(Kind::Release, "local", &[unmoor_api::flux::FINALIZER, "example.org/backup"]);
     world.delete(Kind::Cluster, CLUSTER);
     for (seconds, is_abandoned, is_swept) in
         [(74, false, false), (1, true, false), (7, true, false), (1, true, true)]
     {
         world.wait(seconds);
-        let has_ended = [world.outcome("local") == "Abandoned", world.get(Kind::Discovered, "a").is_none()];
+        let has_ended = [world.outcome("local") == "Abandoned", world.get(Kind::Other, "a").is_none()];
         assert_eq!(has_ended, [is_abandoned, is_swept], "{}", world.now);
     }
 }

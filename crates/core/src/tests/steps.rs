@@ -28,14 +28,14 @@ fn held() -> Value {
 fn destroyed(steps: Vec<Value>, widgets: &[(&str, Value)]) -> World {
     let mut world = World::with(json!({ "deletionPolicy": "Destroy", "teardownTimeout": "100s" }), &[]);
     world.create(Kind::Policy, "policy", json!({ "spec": { "clusterSelector": {}, "steps": steps } }));
-    widgets.iter().for_each(|(name, widget)| world.create(Kind::Discovered, name, widget.clone()));
+    widgets.iter().for_each(|(name, widget)| world.create(Kind::Other, name, widget.clone()));
     world.delete(Kind::Cluster, CLUSTER);
     world
 }
 
 fn widgets(world: &World) -> Vec<String> {
     world
-        .all(Kind::Discovered)
+        .all(Kind::Other)
         .iter()
         .map(|widget| widget["metadata"]["name"].as_str().unwrap().to_owned())
         .collect()
@@ -96,9 +96,9 @@ fn only_the_named_finalizer_goes_and_only_after_the_timeout() {
     let widget = json!({ "metadata": { "finalizers": [SLOW, "example.org/other"] } });
     let mut world = destroyed(vec![step("a", stripping("absent"))], &[("a", widget)]);
     world.wait(9);
-    assert_eq!(finalizers(world.get(Kind::Discovered, "a").unwrap()).len(), 2);
+    assert_eq!(finalizers(world.get(Kind::Other, "a").unwrap()).len(), 2);
     world.wait(1);
-    assert_eq!(finalizers(world.get(Kind::Discovered, "a").unwrap()), ["example.org/other"]);
+    assert_eq!(finalizers(world.get(Kind::Other, "a").unwrap()), ["example.org/other"]);
     world.wait(9);
     assert_eq!(verdict(&world), "Running");
     world.wait(1);
@@ -109,8 +109,8 @@ fn only_the_named_finalizer_goes_and_only_after_the_timeout() {
 fn a_gate_that_opens_late_leaves_the_step_its_whole_timeout() {
     let mut world = destroyed(vec![step("a", stripping("gate"))], &[("a", held()), ("gate", json!({}))]);
     world.wait(9);
-    assert!(!is_terminating(world.get(Kind::Discovered, "a").unwrap()));
-    world.delete(Kind::Discovered, "gate");
+    assert!(!is_terminating(world.get(Kind::Other, "a").unwrap()));
+    world.delete(Kind::Other, "gate");
     world.wait(9);
     assert_eq!(widgets(&world), ["a"]);
     world.wait(1);
@@ -124,7 +124,7 @@ fn each_step_gets_a_try_after_the_deadline() {
     let mut world = destroyed(steps, &[("a", held()), ("b", held()), ("c", json!({}))]);
     world.wait(100);
     assert_eq!((widgets(&world), world.all(Kind::Cluster).len()), (vec!["a".to_owned(), "b".to_owned()], 0));
-    assert!(is_terminating(world.get(Kind::Discovered, "b").unwrap()));
+    assert!(is_terminating(world.get(Kind::Other, "b").unwrap()));
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn after_a_hold_the_later_steps_still_get_their_time() {
         (verdict(&world), world.reason(Kind::Cluster, CLUSTER, "Ready")),
         (json!("Blocked"), "Blocked")
     );
-    world.edit(Kind::Discovered, "a", json!({ "metadata": { "finalizers": [] } }));
+    world.edit(Kind::Other, "a", json!({ "metadata": { "finalizers": [] } }));
     world.wait(10);
     assert_eq!(verdict(&world), "Clean");
 }
@@ -201,8 +201,8 @@ fn a_closed_report_takes_in_no_object_of_a_rebuilt_cluster() {
     let mut world = destroyed(vec![step("a", json!({}))], &[("a", held())]);
     world.wait(10);
     world.wait(1);
-    world.edit(Kind::Discovered, "a", json!({ "metadata": { "finalizers": [] } }));
-    world.create(Kind::Discovered, "a", json!({}));
+    world.edit(Kind::Other, "a", json!({ "metadata": { "finalizers": [] } }));
+    world.create(Kind::Other, "a", json!({}));
     world.settle();
     assert_eq!((verdict(&world), widgets(&world).len()), (json!("Clean"), 1));
 }
@@ -237,7 +237,7 @@ fn an_object_that_is_deleted_late_gets_its_whole_timeout() {
     let mut holding = stripping("absent");
     holding["onFailure"] = json!("Hold");
     let mut world = destroyed(vec![step("a", holding)], &[("a", held())]);
-    world.unwritable = [Kind::Discovered].into();
+    world.unwritable = [Kind::Other].into();
     world.wait(60);
     world.unwritable.clear();
     world.wait(9);
@@ -351,16 +351,16 @@ proptest! {
         let widget = |gate: &&str| json!({ "metadata": { "finalizers": [SLOW] }, "gate": gate });
         let mut world = destroyed(steps, &names.into_iter().zip(gates.iter().map(widget)).collect::<Vec<_>>());
         world.check = |world, write| {
-            let Some(widget) = world.get(Kind::Discovered, &write.key().name).filter(|_| write.kind() == Kind::Discovered) else { return };
-            assert!(world.get(Kind::Discovered, widget["gate"].as_str().unwrap()).is_none(), "the gate was shut");
-            assert!(!world.unreadable.contains(&Kind::Discovered), "an unknown opened the gate");
+            let Some(widget) = world.get(Kind::Other, &write.key().name).filter(|_| write.kind() == Kind::Other) else { return };
+            assert!(world.get(Kind::Other, widget["gate"].as_str().unwrap()).is_none(), "the gate was shut");
+            assert!(!world.unreadable.contains(&Kind::Other), "an unknown opened the gate");
             assert!(matches!(write.change(), Change::Delete(_)) || is_terminating(widget));
         };
         for (happening, seconds) in history {
             match happening {
-                0..3 => world.edit(Kind::Discovered, names[happening], json!({ "metadata": { "finalizers": [] } })),
-                3 => world.unreadable = [Kind::Discovered].into(),
-                4 => world.unwritable = [Kind::Discovered].into(),
+                0..3 => world.edit(Kind::Other, names[happening], json!({ "metadata": { "finalizers": [] } })),
+                3 => world.unreadable = [Kind::Other].into(),
+                4 => world.unwritable = [Kind::Other].into(),
                 _ => (world.unreadable, world.unwritable) = Default::default(),
             }
             world.wait(seconds);
@@ -390,7 +390,7 @@ fn a_last_look_that_fails_is_tried_again_before_the_verdict() {
         world.add_plugin("held", json!({}));
         world.hold(Kind::Plugin, "held", &[SLOW]);
         world.wait(60);
-        world.unreadable.insert(Kind::Discovered);
+        world.unreadable.insert(Kind::Other);
         world.hold(Kind::Plugin, "held", &[]);
         world.wait(4);
         assert_eq!(verdict(&world), "Running");

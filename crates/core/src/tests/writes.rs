@@ -42,7 +42,7 @@ fn a_write_that_never_takes_does_not_hold_its_pass() {
 fn a_step_may_not_write_late_and_the_verdict_is_announced_first() {
     let mut world = World::with(json!({ "deletionPolicy": "Destroy", "teardownTimeout": "100s" }), &[]);
     world.add_policy(json!([step("a", json!({}))]));
-    world.create(Kind::Discovered, "a", json!({}));
+    world.create(Kind::Other, "a", json!({}));
     world.delete(Kind::Cluster, CLUSTER);
     let mut sent = Vec::new();
     world.pass_with(Kind::Cluster, &key(Kind::Cluster, CLUSTER), |step, _| {
@@ -53,7 +53,7 @@ fn a_step_may_not_write_late_and_the_verdict_is_announced_first() {
     });
     let expiries: Vec<_> = sent.iter().filter_map(|write| Some((write.kind(), write.expires()?))).collect();
     assert!(
-        matches!(expiries[..], [(Kind::Discovered, time)] if world.now < time && time < world.now + SignedDuration::from_mins(3)),
+        matches!(expiries[..], [(Kind::Other, time)] if world.now < time && time < world.now + SignedDuration::from_mins(3)),
         "{expiries:?}"
     );
     let last = sent.last().unwrap();
@@ -67,14 +67,14 @@ fn a_step_may_not_write_late_and_the_verdict_is_announced_first() {
 fn a_report_that_cannot_be_written_holds_up_no_deletion() {
     let mut world = World::with(json!({ "deletionPolicy": "Destroy" }), &[]);
     world.add_policy(json!([step("a", json!({})), step("b", json!({ "suspendFirst": true }))]));
-    world.create(Kind::Discovered, "a", json!({ "metadata": { "finalizers": ["slow"] } }));
-    world.create(Kind::Discovered, "b", json!({}));
+    world.create(Kind::Other, "a", json!({ "metadata": { "finalizers": ["slow"] } }));
+    world.create(Kind::Other, "b", json!({}));
     world.delete(Kind::Cluster, CLUSTER);
     world.settle();
     world.unwritable.insert(Kind::Report);
-    world.hold(Kind::Discovered, "a", &[]);
+    world.hold(Kind::Other, "a", &[]);
     world.settle();
-    assert_eq!(world.all(Kind::Discovered).len(), 0);
+    assert_eq!(world.all(Kind::Other).len(), 0);
 }
 
 #[test]
@@ -95,12 +95,12 @@ fn only_a_namespaced_kind_is_written_in_a_namespace() {
 fn slow_step(takes_effect: bool) -> World {
     let mut world = World::with(json!({ "deletionPolicy": "Destroy" }), &[]);
     world.add_policy(json!([step("a", json!({ "timeout": "1s" }))]));
-    world.create(Kind::Discovered, "a", json!({}));
+    world.create(Kind::Other, "a", json!({}));
     world.delete(Kind::Cluster, CLUSTER);
     world.write_time = SignedDuration::from_secs(2);
     match takes_effect {
-        true => world.unanswered.insert(Kind::Discovered),
-        false => world.unwritable.insert(Kind::Discovered),
+        true => world.unanswered.insert(Kind::Other),
+        false => world.unwritable.insert(Kind::Other),
     };
     world.pass(Kind::Cluster, &key(Kind::Cluster, CLUSTER));
     world

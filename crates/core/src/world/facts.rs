@@ -13,7 +13,8 @@ use super::write::{Change, Write, WriteId};
 use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting, Vantage};
 use crate::flux::glimpse::Glimpse;
 
-/// What the process remembers between passes. Losing it costs a probe, or some detail.
+/// What the process remembers between passes. Losing it costs a probe, makes an outcome Unverified or a deleted
+/// origin merely absent, and may let what a move has taken be made again.
 #[derive(Clone, Default)]
 pub struct Memory {
     /// The last probe, unless the kubeconfig Secret has changed since.
@@ -131,7 +132,7 @@ impl Facts {
 
         match result {
             // A gate is read back live, and so is everything else that the write may have touched.
-            _ if write.kind == Kind::Discovered => self.start_over(self.freshness),
+            _ if write.kind == Kind::Other => self.start_over(self.freshness),
             Some(object) => self.got(write.kind, write.key.clone(), Read::Present(object)),
             // It looks gone, and only a read may say that it is.
             None => {

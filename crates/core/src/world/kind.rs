@@ -26,7 +26,7 @@ pub enum Kind {
     /// The kind of another API that a clusterRef names.
     Origin(ClusterApi),
     /// Any kind that a policy names. Its [`Resource`] says which.
-    Discovered,
+    Other,
 }
 
 impl Kind {
@@ -46,7 +46,7 @@ impl Kind {
             Self::Repository => ["source.toolkit.fluxcd.io", "v1", "HelmRepository", "helmrepositories"],
             Self::Secret => ["", "v1", "Secret", "secrets"],
             Self::ServiceAccount => ["", "v1", "ServiceAccount", "serviceaccounts"],
-            Self::Discovered => ["", "", "object", "objects"],
+            Self::Other => ["", "", "object", "objects"],
             Self::Namespace => ["", "v1", "Namespace", "namespaces"],
             Self::Crd => {
                 ["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"]
@@ -88,10 +88,8 @@ impl Kind {
 
     /// The CRD that serves it, unless it is built in.
     pub fn crd(self) -> Option<Key> {
-        let built_in = matches!(
-            self,
-            Self::Secret | Self::ServiceAccount | Self::Namespace | Self::Crd | Self::Discovered
-        );
+        let built_in =
+            matches!(self, Self::Secret | Self::ServiceAccount | Self::Namespace | Self::Crd | Self::Other);
         (!built_in).then(|| Key::global(format!("{}.{}", self.plural(), self.group())))
     }
 }

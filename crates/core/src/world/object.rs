@@ -30,7 +30,7 @@ pub(crate) enum Body {
     Source(Source),
     Secret(Secret),
     Metadata(ObjectMeta),
-    Discovered(ObjectMeta, Value),
+    Json(ObjectMeta, Value),
     Garbled(Garbled),
 }
 
@@ -64,8 +64,8 @@ impl Object {
             Kind::ServiceAccount | Kind::Namespace | Kind::Crd => {
                 typed(&json["metadata"]).map(Body::Metadata)
             }
-            Kind::Discovered | Kind::Origin(_) => {
-                typed(&json["metadata"]).map(|metadata| Body::Discovered(metadata, json.take()))
+            Kind::Other | Kind::Origin(_) => {
+                typed(&json["metadata"]).map(|metadata| Body::Json(metadata, json.take()))
             }
         };
         let body = body.unwrap_or_else(|field| {
@@ -105,9 +105,9 @@ impl Object {
             Body::Release(object) => &object.metadata,
             Body::Source(object) => &object.metadata,
             Body::Secret(object) => &object.metadata,
-            Body::Metadata(metadata)
-            | Body::Discovered(metadata, _)
-            | Body::Garbled(Garbled { metadata, .. }) => metadata,
+            Body::Metadata(metadata) | Body::Json(metadata, _) | Body::Garbled(Garbled { metadata, .. }) => {
+                metadata
+            }
         }
     }
 
@@ -184,13 +184,13 @@ impl Object {
             Body::Release(object) => json!(object),
             Body::Source(object) => json!(object),
             Body::Secret(_) | Body::Metadata(_) => json!({ "metadata": self.metadata() }),
-            Body::Discovered(_, json) | Body::Garbled(Garbled { json, .. }) => json.clone(),
+            Body::Json(_, json) | Body::Garbled(Garbled { json, .. }) => json.clone(),
         }
     }
 
     /// All of an object whose kind has no type here.
     pub(crate) fn json(&self) -> &Value {
-        if let Body::Discovered(_, json) = self.body() { json } else { &Value::Null }
+        if let Body::Json(_, json) = self.body() { json } else { &Value::Null }
     }
 
     pub(crate) fn body(&self) -> &Body {

@@ -179,7 +179,7 @@ impl Write {
     }
 
     pub(crate) fn delete_from(resource: &Resource, object: &Object) -> Self {
-        Self { resource: resource.clone(), ..Self::delete(Kind::Discovered, object) }
+        Self { resource: resource.clone(), ..Self::delete(Kind::Other, object) }
     }
 
     pub(crate) fn set_on(
@@ -188,7 +188,7 @@ impl Write {
         purpose: &'static str,
         values: impl IntoIterator<Item = (&'static str, Value)>,
     ) -> Self {
-        Self { resource: resource.clone(), ..Self::edit(Kind::Discovered, object, purpose, values) }
+        Self { resource: resource.clone(), ..Self::edit(Kind::Other, object, purpose, values) }
     }
 
     pub(crate) fn not_after(self, time: Timestamp) -> Self {
@@ -222,7 +222,7 @@ impl Write {
     }
 
     pub(crate) fn takes_anothers_finalizer(&self) -> bool {
-        self.kind == Kind::Discovered
+        self.kind == Kind::Other
             && matches!(&self.change, Change::Set(_, values) if values.contains_key("/metadata/finalizers"))
     }
 

@@ -71,6 +71,11 @@ impl Cache {
         self.keys(kind, scope).into_iter().filter_map(move |key| self.get(kind, &key))
     }
 
+    /// The objects that are marked deleted, one by one.
+    pub fn terminating(&self, kind: Kind) -> impl Iterator<Item = Object> + use<'_> {
+        self.read(kind, Table::terminating).into_iter().filter_map(move |key| self.get(kind, &key))
+    }
+
     pub fn list(&self, kind: Kind, scope: &Scope) -> Vec<Object> {
         self.read(kind, |table| {
             table.keys(scope).take(scope.limit()).filter_map(|key| table.get(key)).collect()

@@ -9,6 +9,7 @@ use unmoor_core::{Key, Object, Packed, Scope};
 pub(super) struct Table {
     objects: BTreeMap<Arc<Key>, Packed>,
     index: BTreeMap<Scope, BTreeSet<Arc<Key>>>,
+    terminating: BTreeSet<Arc<Key>>,
 }
 
 impl Table {
@@ -37,6 +38,10 @@ impl Table {
         }
     }
 
+    pub fn terminating(&self) -> Vec<Arc<Key>> {
+        self.terminating.iter().cloned().collect()
+    }
+
     pub fn replace(&mut self, key: &Key, new: Option<&Object>) -> Option<Object> {
         let (key, old) = match self.objects.remove_entry(key) {
             Some((key, old)) => (key, Some(old.open())),
@@ -47,7 +52,11 @@ impl Table {
                 self.index.remove(&scope);
             }
         }
+        self.terminating.remove(&key);
         if let Some(new) = new {
+            if new.metadata().deletion_timestamp.is_some() {
+                self.terminating.insert(Arc::clone(&key));
+            }
             for scope in Scope::around(new) {
                 self.index.entry(scope).or_default().insert(Arc::clone(&key));
             }

@@ -1,4 +1,4 @@
-//! Watches that last only while a policy step waits.
+//! Watches that last only while a policy step or a command waits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A watch is made anew this often, which also ends one that has gone silent.
 const WATCH_LIFETIME: Duration = Duration::from_secs(30);
 
-/// The watches of one teardown. They end when this is dropped.
+/// The watches of one pass or command. They end when this is dropped.
 #[derive(Default)]
 pub(crate) struct Following(BTreeMap<Selection, AbortOnDropHandle<()>>);
 

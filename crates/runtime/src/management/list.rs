@@ -6,7 +6,7 @@ use unmoor_api::keys;
 use unmoor_core::{Freshness, Kind, Object, Scope};
 
 use super::Management;
-use crate::request::{FROM_CACHE, Failure, JSON, METADATA_LIST, Server, collection, encode};
+use crate::request::{Failure, JSON, METADATA_LIST, Recency, Server, collection, encode};
 
 /// With more objects than this outside a list's scope, reading them all costs more than one more request.
 const CROWD: usize = 50;
@@ -18,9 +18,10 @@ fn patience(others: usize) -> Duration {
     Duration::from_millis(250 + others.min(MOST_OTHERS) as u64 / 2)
 }
 
-fn selector(kind: Kind, scope: &Scope) -> String {
+/// `None` means that no selector narrows the list, so its items are sifted here.
+fn selector(kind: Kind, scope: &Scope) -> Option<String> {
     let (by, selector) = match (scope, kind) {
-        (Scope::Namespace(_) | Scope::Everywhere | Scope::Using(..), _) => ("label", String::new()),
+        (Scope::Namespace(_) | Scope::Everywhere | Scope::Using(..), _) => return None,
         (Scope::Preset(preset, _), _) => (
             "label",
             format!("{}={},{}={}", keys::PRESET, preset.name, keys::PRESET_NAMESPACE, preset.namespace),
@@ -30,7 +31,7 @@ fn selector(kind: Kind, scope: &Scope) -> String {
         (Scope::Cluster(cluster), Kind::Plugin) => ("field", format!("spec.clusterName={}", cluster.name)),
         (Scope::Cluster(cluster), _) => ("label", format!("{}={}", keys::CLUSTER, cluster.name)),
     };
-    format!("{by}Selector={}", encode(&selector))
+    Some(format!("{by}Selector={}", encode(&selector)))
 }
 
 impl Management {
@@ -40,12 +41,12 @@ impl Management {
         scope: &Scope,
         freshness: Freshness,
     ) -> Result<Vec<Object>, String> {
-        let version = match freshness {
-            Freshness::Cached => FROM_CACHE,
+        let recency = match freshness {
+            Freshness::Cached => Recency::Any,
             Freshness::Live if let Some(items) = self.list_in_a_crowd(kind, scope).await => return Ok(items),
-            Freshness::Live => "",
+            Freshness::Live => Recency::Latest,
         };
-        match list(&self.server, kind, scope, version).await {
+        match list(&self.server, kind, scope, recency).await {
             Ok(items) => Ok(items),
             Err(failure) if self.is_unserved(kind, &failure).await => Ok(Vec::new()),
             Err(failure) => Err(failure.to_string()),
@@ -56,7 +57,7 @@ impl Management {
     /// That would be quadratic for a fleet. So this learns etcd's current revision from a live list of one
     /// name, and then has the server's cache answer once it has come as far.
     async fn list_in_a_crowd(&self, kind: Kind, scope: &Scope) -> Option<Vec<Object>> {
-        let cache = self.cache.as_ref().filter(|_| !matches!(scope, Scope::Using(..)))?;
+        let cache = self.cache.as_ref().filter(|_| selector(kind, scope).is_some())?;
         let others = Some(cache.count_others(kind, scope)).filter(|others| *others > CROWD)?;
         // Only within a namespace is a name one key of etcd's. The revision is the same in all.
         let namespace = if scope.namespace().is_empty() { "default" } else { scope.namespace() };
@@ -67,21 +68,29 @@ impl Management {
             .await
             .ok()?;
         let revision = now["metadata"]["resourceVersion"].as_str().filter(|it| !["", "0"].contains(it))?;
-        let version = format!("&resourceVersionMatch=NotOlderThan&resourceVersion={}", encode(revision));
-        list(&self.hurried(patience(others)).server, kind, scope, &version).await.ok()
+        list(&self.hurried(patience(others)).server, kind, scope, Recency::AtLeast(revision)).await.ok()
     }
 }
 
-async fn list(server: &Server, kind: Kind, scope: &Scope, version: &str) -> Result<Vec<Object>, Failure> {
-    let path = format!("{}?{}", collection(&kind.resource(), scope.namespace()), selector(kind, scope));
+async fn list(
+    server: &Server,
+    kind: Kind,
+    scope: &Scope,
+    recency: Recency<'_>,
+) -> Result<Vec<Object>, Failure> {
+    let selector = selector(kind, scope);
+    let path = format!(
+        "{}?{}",
+        collection(&kind.resource(), scope.namespace()),
+        selector.as_deref().unwrap_or_default()
+    );
     let mut items = Vec::new();
     let keep = |json| {
         let object = Object::decode(kind, json);
-        // No selector finds a source's users, and its namespace may hold a fleet.
-        if items.len() < scope.limit() && (!matches!(scope, Scope::Using(..)) || scope.covers(&object)) {
+        if items.len() < scope.limit() && (selector.is_some() || scope.covers(&object)) {
             items.push(object);
         }
     };
-    server.list(&path, version, JSON, keep).await?;
+    server.list(&path, recency, JSON, keep).await?;
     Ok(items)
 }

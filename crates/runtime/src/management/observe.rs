@@ -10,7 +10,7 @@ use unmoor_core::{
 use super::{AT_ONCE, Management};
 use crate::discovery::{catalog, discover};
 use crate::inspect::inspect;
-use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Server, collection, encode, member};
+use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Recency, Server, collection, encode, member};
 
 impl Management {
     pub async fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
@@ -82,7 +82,7 @@ impl Management {
     async fn select(&self, selection: &Selection) -> Result<Vec<Object>, Failure> {
         let Selection { resource, namespace, name, labels, whole, fields } = selection;
         let mut items = Vec::new();
-        let mut keep = |json| items.push(Object::decode(Kind::Discovered, json));
+        let mut keep = |json| items.push(Object::decode(Kind::Other, json));
         if let Some(name) = name {
             match self
                 .server
@@ -101,7 +101,7 @@ impl Management {
                 encode(labels),
                 encode(fields)
             );
-            self.server.list(&path, "", if *whole { JSON } else { METADATA_LIST }, keep).await?;
+            self.server.list(&path, Recency::Latest, if *whole { JSON } else { METADATA_LIST }, keep).await?;
         }
         Ok(items)
     }

@@ -75,9 +75,13 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
     );
 }
 
-/// Only a leader tells of its objects, so that a sum over all Pods counts each once.
 fn own(shared: &Shared, kind: Kind) -> impl Iterator<Item = Object> {
-    let objects = shared.lease.is_leading().then(|| shared.cache.each(kind, &Scope::Everywhere));
+    own_among(shared, shared.cache.each(kind, &Scope::Everywhere))
+}
+
+/// Only a leader tells of its objects, so that a sum over all Pods counts each once.
+fn own_among(shared: &Shared, objects: impl Iterator<Item = Object>) -> impl Iterator<Item = Object> {
+    let objects = shared.lease.is_leading().then_some(objects);
     objects.into_iter().flatten().filter(|object| shared.answers_for(object))
 }
 
@@ -148,7 +152,7 @@ fn held_removals(shared: &Shared) -> Samples {
 
 fn oldest(shared: &Shared) -> Samples {
     let (now, mut ages) = (clock::now(), BTreeMap::new());
-    for object in own(shared, Kind::Plugin) {
+    for object in own_among(shared, shared.cache.terminating(Kind::Plugin)) {
         let Some(deleted) = &object.metadata().deletion_timestamp else { continue };
         let status = object.as_plugin().and_then(|plugin| plugin.status.as_ref());
         let state = if status.is_some_and(|status| condition::is_true(&status.conditions, UNINSTALL_FAILED)) {

@@ -1,6 +1,7 @@
 //! What a watch event does to the caches, the clients and the queues.
 
 mod related;
+mod share;
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,7 @@ use crate::telemetry;
 pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
     let (kind, key) = (object.kind(), object.key());
     if kind.is_cached() && !shared.keeps(object) {
-        return discard(shared, object);
+        return share::discard(shared, object);
     }
     if object.metadata().annotations.as_ref().is_some_and(|all| all.contains_key(keys::DELETE_FOR_MOVE)) {
         // No decision looks back as far as this.
@@ -46,45 +47,6 @@ pub(crate) fn on_change(shared: &Shared, object: &Object, gone: bool) {
             store(shared, object, gone);
         }
     }
-}
-
-/// Drops another shard's object.
-fn discard(shared: &Shared, object: &Object) {
-    shared.gaps.note(object);
-    if shared.cache.has(object.kind(), &object.key()) {
-        store(shared, object, true);
-    }
-    // These wait for Plugins that may be another shard's.
-    if object.kind() == Kind::Plugin && shared.is_ready() {
-        if object.metadata().generation == Some(1) {
-            wake_all(shared, Kind::Preset, &Scope::of(&shared.settings.namespace));
-        }
-        if object.targets_management() {
-            wake_all(shared, Kind::Plugin, &Scope::Management);
-        }
-    }
-    // The namespace may have joined since the object was judged.
-    if shared.keeps(object) {
-        shared.fill_gaps(|_| true);
-    }
-}
-
-/// A namespace has joined this shard or left it, or is seen for the first time.
-fn share_changed(shared: &Shared, namespace: &str) {
-    let is_home = namespace == shared.settings.namespace;
-    let scope = Scope::of(if is_home { "" } else { namespace });
-    for kind in shared.gaps.kinds() {
-        for object in shared.cache.each(kind, &scope) {
-            if kind == Kind::Cluster && shared.serves(&object.key().namespace) == Some(false) {
-                shared.workloads.forget(&object.key());
-            }
-            if shared.keeps(&object) { shared.wake(kind, &object.key()) } else { discard(shared, &object) }
-        }
-    }
-    if shared.serves(namespace) == Some(true) {
-        shared.fill_gaps(|lacking| is_home || lacking == namespace);
-    }
-    wake_reports(shared, namespace);
 }
 
 fn wake_reports(shared: &Shared, namespace: &str) {
@@ -182,7 +144,7 @@ fn store(shared: &Shared, object: &Object, gone: bool) {
             if old.as_ref().map(|old| shared.settings.share.covers(Some(old)))
                 != shared.serves(&key.name) =>
         {
-            share_changed(shared, &key.name)
+            share::changed(shared, &key.name)
         }
         Kind::Report if !gone && shared.lease.is_leading() && shared.answers_for(object) => {
             telemetry::report_changed(old.as_ref(), object)

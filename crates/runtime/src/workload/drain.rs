@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 use http::Method;
 use unmoor_core::{Cargo, CargoKind, Facts, Jettison, Resource};
 
-use crate::request::{JSON, Server, collection, member, preconditions};
+use crate::request::{JSON, Recency, Server, collection, member, preconditions};
 
 const AT_ONCE: usize = 8;
 /// The server is not trusted to stop.
@@ -24,7 +24,7 @@ pub(crate) async fn list(server: &Server, kind: CargoKind) -> Result<Vec<Cargo>,
         }
     };
     let path = format!("{}?labelSelector=", collection(&resource(kind), ""));
-    server.list(&path, "", JSON, keep).await.map_err(|failure| failure.discreetly())?;
+    server.list(&path, Recency::Latest, JSON, keep).await.map_err(|failure| failure.discreetly())?;
     if bytes > MOST_BYTES { Err("there are too many".to_owned()) } else { Ok(items) }
 }
 

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use dashmap::DashMap;
 use jiff::SignedDuration;
 use tokio_util::sync::CancellationToken;
-use unmoor_core::{Contact, Facts, Key, Kind, Permit, ProbeFailure, ProbeRecord, Read};
+use unmoor_core::{Contact, Facts, Key, Kind, Permit, Probe, ProbeFailure, ProbeRecord, Read};
 
 use self::pool::Pool;
 use crate::cache::Cache;
@@ -78,19 +78,16 @@ impl Workloads {
         match &contact {
             Contact::Probe(_) => {
                 let result = match &server {
-                    Ok(server) => within(permit, server.deadline, &cancelled, probe::probe(server))
-                        .await?
-                        .unwrap_or_else(|| Err(ProbeFailure::Unreachable(Failure::Timeout.to_string()))),
+                    Ok(server) => {
+                        within(permit, server.deadline, &cancelled, probe::probe(server, permit.expected()))
+                            .await?
+                            .unwrap_or_else(|| Err(ProbeFailure::Unreachable(Failure::Timeout.to_string())))
+                    }
                     Err(cause) => Err(ProbeFailure::Unusable((*cause).to_owned())),
                 };
-                if let Some(mut link) =
-                    self.links.get_mut(permit.cluster()).filter(|_| !cancelled.is_cancelled())
-                {
-                    let mut retries = link.retries.take().unwrap_or_else(Schedule::for_probes);
-                    let backoff =
-                        SignedDuration::try_from(retries.next_delay()).unwrap_or(SignedDuration::MAX);
-                    link.retries = result.is_err().then_some(retries);
-                    link.probe = Some(ProbeRecord::new(permit, result.clone(), clock::now(), backoff));
+                // A mere confirmation must not put off the next whole probe.
+                if permit.expected().is_none_or(|expected| result.as_ref() != Ok(expected)) {
+                    self.remember(permit, &result, &cancelled);
                 }
                 facts.probed(permit, result);
             }
@@ -123,6 +120,17 @@ impl Workloads {
             }
         }
         Ok(())
+    }
+
+    fn remember(&self, permit: &Permit, result: &Result<Probe, ProbeFailure>, cancelled: &CancellationToken) {
+        let Some(mut link) = self.links.get_mut(permit.cluster()).filter(|_| !cancelled.is_cancelled())
+        else {
+            return;
+        };
+        let mut retries = link.retries.take().unwrap_or_else(Schedule::for_probes);
+        let backoff = SignedDuration::try_from(retries.next_delay()).unwrap_or(SignedDuration::MAX);
+        link.retries = result.is_err().then_some(retries);
+        link.probe = Some(ProbeRecord::new(permit, result.clone(), clock::now(), backoff));
     }
 
     fn open(

@@ -11,7 +11,7 @@ const TABLE: &str = "application/json;as=Table;g=meta.k8s.io;v=v1";
 /// The version and the nodes are only for show, so a slow answer must not fail the probe.
 const EXTRAS_DEADLINE: Duration = Duration::from_secs(3);
 
-pub(crate) async fn probe(server: &Server) -> Result<Probe, ProbeFailure> {
+pub(crate) async fn probe(server: &Server, expected: Option<&Probe>) -> Result<Probe, ProbeFailure> {
     let namespace = server.get("/api/v1/namespaces/kube-system", METADATA).await.map_err(|failure| {
         match failure.code() {
             Some(401) => ProbeFailure::Unauthorized(failure.discreetly()),
@@ -25,9 +25,12 @@ pub(crate) async fn probe(server: &Server) -> Result<Probe, ProbeFailure> {
     let identity = namespace["metadata"]["uid"].as_str().filter(is_uid);
     let identity =
         identity.ok_or_else(|| ProbeFailure::Unreachable("it is not a Kubernetes API server".to_owned()))?;
+    if let Some(expected) = expected.filter(|expected| expected.identity == identity) {
+        return Ok(expected.clone());
+    }
 
     let server = Server { deadline: EXTRAS_DEADLINE, ..server.clone() };
-    // One after the other, so that each cluster keeps one connection open.
+    // One after the other, so that they share a connection.
     let version = server.get("/version", JSON).await;
     // A table from the server's cache is a few hundred bytes for each node, not ten thousand.
     let nodes = server.get("/api/v1/nodes?resourceVersion=0&includeObject=None", TABLE).await;

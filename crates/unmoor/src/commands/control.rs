@@ -7,7 +7,7 @@ use unmoor_core::desk::{Desk, Named, Presence, Reply, State, Tier};
 use unmoor_core::{Key, Kind};
 
 use super::short;
-use crate::flags::{Connection, Names, OURS, Place, Waiting};
+use crate::flags::{Connection, Names, OPERABLE, Place, Waiting};
 use crate::output::{self, Consent, Format};
 use crate::screen::{Text, count};
 use crate::{Failure, Outcome, example, exit};
@@ -48,7 +48,7 @@ impl Suspend {
         done: &str,
         order: impl Fn(&Desk, &Named) -> Reply<()>,
     ) -> Result<(Place, Vec<Named>), Failure> {
-        let names = Names::parse(&self.objects, &OURS)?;
+        let names = Names::parse(&self.objects, &OPERABLE)?;
         let place = self.connection.or(before).open().await?;
         let objects = names.within(&place.namespace);
         for named in &objects {

@@ -60,13 +60,13 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
     } else {
         let format =
             format.ok_or(Failure::Usage("-o mermaid draws a deletion, and not a file".to_owned()))?;
-        apply(&flags.filename, format, connection).await?
+        plan_files(&flags.filename, format, connection).await?
     };
     if removes && flags.detailed_exitcode { Ok(ExitCode::from(3)) } else { exit(true) }
 }
 
 /// Whether anything would be removed.
-async fn apply(files: &[PathBuf], format: Format, connection: Connection) -> Result<bool, Failure> {
+async fn plan_files(files: &[PathBuf], format: Format, connection: Connection) -> Result<bool, Failure> {
     let place = connection.open().await?;
     let mut manifests = Manifests::default();
     for file in files {

@@ -77,7 +77,7 @@ fn draw_list(screen: &mut Screen, reports: &[TeardownReport], scope: &str) {
             short(&subject(report), scope).into(),
             how.into(),
             toned(status.verdict),
-            status.residue.len().into(),
+            Text::from(status.residue.iter().map(|item| i64::from(item.count.unwrap_or(1))).sum::<i64>()),
             Text::from(started),
         ]
     };
@@ -166,6 +166,7 @@ fn took(from: Timestamp, to: Timestamp) -> String {
 pub fn draw_residue(screen: &mut Screen, residue: &[Residue]) {
     for item in residue {
         let (tone, state) = match item.state {
+            ResidueState::Present if item.count > Some(1) => (Tone::Bad, "are left"),
             ResidueState::Present => (Tone::Bad, "is left"),
             ResidueState::Unknown => (Tone::Wary, "may be left"),
         };
@@ -175,11 +176,7 @@ pub fn draw_residue(screen: &mut Screen, residue: &[Residue]) {
             tone,
             "",
             "  ",
-            &format!(
-                "{} {} {state} on the {place} cluster",
-                item.kind,
-                Key::new(&item.namespace, &item.name)
-            ),
+            &format!("{} {state} on the {place} cluster", unmoor_core::residue_title(item)),
         );
         let holders = (!item.held_by.is_empty()).then(|| format!(" Held by {}.", item.held_by.join(", ")));
         screen.words(Tone::Plain, "  ", "  ", &format!("{}.{}", item.reason, holders.unwrap_or_default()));

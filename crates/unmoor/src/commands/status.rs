@@ -57,7 +57,7 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
                 Format::Text if shown.is_some() => "\n",
                 _ => "",
             };
-            if !output::is_read(&format!("{separator}{text}"))? {
+            if !output::print_unless_closed(&format!("{separator}{text}"))? {
                 return exit(true);
             }
             output::caveats(overview.controller, &overview.unread);

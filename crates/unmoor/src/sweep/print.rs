@@ -47,10 +47,7 @@ impl Printer {
     /// The verdict is the last line.
     pub fn end(&self, report: &Value, status: &TeardownReportStatus, unrecorded: &[String]) {
         for item in &status.residue {
-            self.say(&format!(
-                "{:?}: {} {}/{}. {}",
-                item.state, item.kind, item.namespace, item.name, item.reason
-            ));
+            self.say(&format!("{:?}: {}. {}", item.state, unmoor_core::residue_title(item), item.reason));
             self.say(&format!("  {}", item.remedy));
         }
         unrecorded.iter().for_each(|failure| self.say(&format!("Note: {failure}")));

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use unmoor_api::{Drain, DrainRecord, Location, Residue, ResidueState};
 
 use crate::cluster::departure::require_certainty;
-use crate::conditions::{later, stored};
 use crate::contact::{Approachable, LAST_LOOK, Permit};
+use crate::time::{later, stored};
 use crate::world::cargo::{Cargo, CargoKind, Detail};
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
@@ -24,6 +24,7 @@ struct Target<'a> {
 }
 
 /// Returns when to look again, or `None` once `record` is finished. What is left goes into `left`.
+/// A drain is always bounded, so without an `until` it is cut short.
 pub(super) fn advance(
     cx: &Context,
     cluster: Approachable,
@@ -41,7 +42,7 @@ pub(super) fn advance(
             return Ok(Some(Rest::RETRY.or(cx.wake_at(later(until, -LAST_LOOK))).or(Rest::until(until))));
         }
     } else {
-        let cause = record.message.as_deref().unwrap_or("there was no time");
+        let cause = record.message.as_deref().unwrap_or("the drain ended first");
         let unlisted = || {
             vec![residue::unlisted(
                 &format!("drain {}", record.drain),
@@ -51,8 +52,7 @@ pub(super) fn advance(
         let mut stuck = record.targets.clone().unwrap_or_else(unlisted);
         for item in stuck.iter_mut().filter(|item| item.state == ResidueState::Present) {
             let cause = record.message.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-            item.reason =
-                text::tidy(&format!("It was still there when the drain ran out of time{cause}"), 300);
+            item.reason = text::tidy(&format!("It was still there when the drain ended{cause}"), 300);
         }
         residue::extend(left, stuck);
     }

@@ -13,12 +13,12 @@ use unmoor_api::{Cause, DrainRecord, Location, Mode, Residue, Verdict, WorkloadC
 
 use self::ledger::Ledger;
 use super::departure::{Departure, require_certainty};
-use crate::conditions::{later, stored};
 use crate::contact::Approachable;
 use crate::origin::link;
 use crate::policy::plan;
 use crate::policy::run::{Holding, Run, State};
 use crate::roster::Roster;
+use crate::time::{later, stored};
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Context, Flow, Rest, catch};
 use crate::world::write::{Notice, Write, annotations, without_finalizer};
@@ -123,7 +123,7 @@ impl<'a> Teardown<'a> {
                 self.remove_plugins(roster);
             }
             let is_empty =
-                roster.is_some_and(|roster| roster.plugins.is_empty() && roster.releases.is_empty());
+                roster.is_some_and(|roster| roster.plugins.0.is_empty() && roster.releases.is_empty());
             let is_settled = !self.ledger.has_news() || self.cannot_save();
             if !paused && self.has_whole_picture() && is_settled && (!destroys || self.run_steps(is_empty)?) {
                 return self.close_if_over(is_empty);

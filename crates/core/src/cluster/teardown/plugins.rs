@@ -4,7 +4,7 @@ use unmoor_api::flux::HelmRelease;
 use unmoor_api::{Mode, Plugin, keys};
 
 use super::Teardown;
-use crate::flux::release::{self, Hold};
+use crate::flux::release::{self, SuspendedFor};
 use crate::plugin::removal::{Intent, Progress, Removal};
 use crate::roster::Roster;
 use crate::world::object::{Kind, Meta};
@@ -18,9 +18,9 @@ impl<'a> Teardown<'a> {
         for release in roster.readable_releases() {
             let opted_in = roster.plugin_of(release).is_some_and(|plugin| self.wants_uninstall(plugin));
             if !opted_in {
-                self.work.add(release::suspend(self.cx, release, Hold::Leaving));
+                self.work.add(release::suspend(self.cx, release, SuspendedFor::Leaving));
             } else if self.departure.paused && !release.is_terminating() {
-                self.work.add(release::suspend(self.cx, release, Hold::ClusterPaused));
+                self.work.add(release::suspend(self.cx, release, SuspendedFor::ClusterPaused));
             }
         }
         self.work.flush()
@@ -34,7 +34,7 @@ impl<'a> Teardown<'a> {
     }
 
     fn wants_uninstall(&self, plugin: &Plugin) -> bool {
-        matches!(Intent::in_teardown(self.cx, &self.departure, plugin), Intent::Uninstall(_))
+        matches!(Intent::of_departure(self.cx, &self.departure, plugin), Intent::Uninstall(_))
     }
 
     pub(super) fn delete_plugins(&mut self, roster: Option<&Roster>) -> Flow<()> {
@@ -56,7 +56,7 @@ impl<'a> Teardown<'a> {
 
     pub(super) fn remove_plugins(&mut self, roster: &Roster<'a>) {
         for plugin in
-            roster.readable_plugins().filter(|p| p.is_terminating() && p.is_held_by(keys::FINALIZER))
+            roster.plugins.readable().filter(|p| p.is_terminating() && p.is_held_by(keys::FINALIZER))
         {
             let flow = self.remove(roster, plugin);
             self.work.add(flow);
@@ -69,13 +69,7 @@ impl<'a> Teardown<'a> {
 
     fn remove(&mut self, roster: &Roster<'a>, plugin: &'a Plugin) -> Flow<()> {
         let cx = self.cx;
-        let intent = match Intent::in_teardown(cx, &self.departure, plugin) {
-            _ if self.departure.paused => Intent::Wait(self.departure.cluster),
-            intent @ Intent::Uninstall(_) => {
-                Intent::hand_over(cx, plugin, roster.release_of(plugin)?)?.unwrap_or(intent)
-            }
-            intent => intent,
-        };
+        let intent = Intent::in_teardown(cx, &self.departure, plugin, roster.release_of(plugin))?;
         let mut removal = Removal::new(cx, plugin);
         match &removal.ending {
             Some(ending) if self.ledger.record(cx, plugin, ending) => return Ok(()),

@@ -15,7 +15,7 @@ pub use self::remedy::Remedy;
 use super::presence::{Controller, Presence};
 use super::state::{State, Tier, UNOBSERVED};
 use super::{Desk, Named, Reply, Unread, find};
-use crate::conditions::later;
+use crate::time::later;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow};

@@ -5,13 +5,13 @@ use unmoor_api::flux::{self, HelmRelease};
 use unmoor_api::{Plugin, Target};
 
 use super::{Finding, Inquiry, SILENCE, remedy};
-use crate::conditions::later;
 use crate::desk::presence::held_until;
 use crate::desk::state::{State, Tier, UNOBSERVED};
 use crate::desk::{Named, lease};
 use crate::flux::release;
 use crate::plugin::cluster_key;
-use crate::roster::Roster;
+use crate::siblings::Siblings;
+use crate::time::later;
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::resource::Selection;
@@ -22,12 +22,12 @@ impl<'a> Inquiry<'_, 'a> {
         let Some(plugin) = object.as_plugin() else { return Ok(()) };
         let (cx, key) = (self.cx, cluster_key(plugin));
         let siblings = self.unread.tolerate(cx.facts.list(Kind::Plugin, &Scope::Cluster(key.clone())))?;
-        let roster = Roster { plugins: siblings.unwrap_or_default(), releases: Vec::new() };
+        let siblings = Siblings(siblings.unwrap_or_default());
         let cluster = self.unread.tolerate(cx.facts.object(Kind::Cluster, &key))?.flatten();
         let cluster = cluster.filter(|cluster| State::of(cluster).tier != Tier::Ready);
         if !object.is_terminating() {
             let causes = match state.is(PluginReason::DependencyNotReady) {
-                true => plugin.spec.depends_on.iter().flat_map(|wanted| roster.resolve(wanted)).collect(),
+                true => plugin.spec.depends_on.iter().flat_map(|wanted| siblings.resolve(wanted)).collect(),
                 false => cluster
                     .filter(|_| state.tier != Tier::Ready && plugin.spec.target == Target::Workload)
                     .into_iter()
@@ -39,7 +39,7 @@ impl<'a> Inquiry<'_, 'a> {
         }
         if state.is(PendingReason::WaitingForDependents) {
             let (leaving, staying): (Vec<_>, Vec<_>) =
-                roster.dependents(plugin).into_iter().partition(|it| it.is_terminating());
+                siblings.dependents(plugin).into_iter().partition(|it| it.is_terminating());
             finding.remedy = remedy::free_from(cx, object, &staying)?;
             return self.follow_worst(leaving, finding);
         }

@@ -6,15 +6,12 @@ use serde_json::{Value, json};
 use super::Finding;
 use crate::desk::Named;
 use crate::desk::forecast::{Edits, forecast};
+use crate::residue::remedy::strip;
 use crate::text;
 use crate::world::json;
 use crate::world::object::{Meta, Object};
 use crate::world::resource::Resource;
 use crate::world::step::{Context, Flow, catch};
-
-/// Kubernetes takes these off by itself once that is safe, and something is lost if a person does.
-const KUBERNETES_OWN: [&str; 4] =
-    ["kubernetes.io/", "service.kubernetes.io/", "foregroundDeletion", "orphan"];
 
 /// One command.
 #[derive(Serialize)]
@@ -128,16 +125,12 @@ pub(super) fn held_by_others(resource: &Resource, object: &Object) -> Finding {
     if held.is_empty() {
         return about("Terminating", "It has no finalizer. A Pod waits for its node to stop it".to_owned());
     }
-    if held.iter().any(|name| KUBERNETES_OWN.iter().any(|own| name.starts_with(own))) {
+    let Some(steps) = strip(held) else {
         return about(
             "HeldByFinalizer",
             format!("It is held by {names}. Kubernetes lets go once what depends on it has gone"),
         );
-    }
-    let steps = json!([
-        { "op": "test", "path": "/metadata/finalizers", "value": held },
-        { "op": "remove", "path": "/metadata/finalizers" },
-    ]);
+    };
     let leaves = format!("Whatever the controller behind {names} would have cleaned up");
     Finding {
         remedy: Some(remedy("go without that clean-up", patch(resource, object, "json", &steps), leaves)),

@@ -157,7 +157,7 @@ impl<'a> Rehearsal<'a> {
     fn apply(&mut self, subject: &Key, write: &Write, selected: &[Object]) -> Option<Object> {
         let (kind, key) = (write.kind(), write.key());
         let before = match (kind, write.guard()) {
-            (Kind::Discovered, Some(guard)) => selected.iter().rfind(|object| object.uid() == guard.uid),
+            (Kind::Other, Some(guard)) => selected.iter().rfind(|object| object.uid() == guard.uid),
             _ => self.stage.peek(kind, key),
         };
         let before = before.cloned();
@@ -166,7 +166,7 @@ impl<'a> Rehearsal<'a> {
             (Kind::Plugin, Change::Delete(_)) => {
                 self.concerned.extend(before.as_ref().and_then(Object::cluster))
             }
-            (Kind::Discovered, Change::Delete(_)) => {
+            (Kind::Other, Change::Delete(_)) => {
                 self.swept.push((subject.clone(), write.resource().kind.clone(), key.name.clone()));
             }
             _ => {}

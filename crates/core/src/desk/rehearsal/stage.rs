@@ -210,7 +210,7 @@ impl<'a> Stage<'a> {
             return None;
         }
         match kind {
-            Kind::Discovered => self.swept.insert(object.uid().to_owned(), object.clone()),
+            Kind::Other => self.swept.insert(object.uid().to_owned(), object.clone()),
             _ => self.objects.insert(slot, object.clone()),
         };
         Some(object)

@@ -7,7 +7,16 @@ use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminatin
 use crate::plugin::{cluster_key, own_release};
 use crate::report;
 use crate::world::object::{Kind, Meta};
-use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
+use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
+
+/// Makes the reads that every removal begins with in one round. A busy API server is slow to answer each.
+pub(in crate::plugin) fn read_ahead(cx: &Context, plugin: &Plugin) -> Flow<()> {
+    let mut batch = Batch::default();
+    batch.add(cx.facts.object(Kind::Cluster, &cluster_key(plugin)));
+    batch.add(namespace_is_terminating(cx, plugin.namespace()));
+    batch.add(own_release(cx, plugin));
+    batch.flush_reads()
+}
 
 pub(in crate::plugin) fn decide<'a>(
     cx: &Context<'a>,

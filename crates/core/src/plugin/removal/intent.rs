@@ -7,7 +7,7 @@ use crate::cluster::departure::Departure;
 use crate::cluster::standing::{self, Standing};
 use crate::contact::Approachable;
 use crate::flux::glimpse::Glimpse;
-use crate::roster::Roster;
+use crate::siblings::Siblings;
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
 
@@ -39,8 +39,10 @@ pub(crate) enum Leave {
     Skip,
     #[strum(to_string = "the teardown had no more time for the uninstall")]
     OutOfTime,
+    #[strum(to_string = "its cluster's kubeconfig Secret went with the namespace")]
+    OutOfReach,
     #[strum(to_string = "its cluster's clusterRef has a successor, which the kubeconfig may lead to")]
-    Succeeded,
+    Superseded,
 }
 
 impl<'a> Intent<'a> {
@@ -52,7 +54,9 @@ impl<'a> Intent<'a> {
     ) -> Flow<Self> {
         Ok(match standing {
             _ if standing::is_moving(plugin) => Self::Leave(Leave::Moving),
-            _ if standing::unmoor_is_leaving(cx)? => Self::Leave(Leave::UnmoorIsLeaving),
+            _ if !is_nearly_over(plugin, release) && standing::unmoor_is_leaving(cx)? => {
+                Self::Leave(Leave::UnmoorIsLeaving)
+            }
             Standing::Absent | Standing::Departed => Self::Leave(Leave::ClusterAbsent),
             _ if standing.cluster().is_some_and(|cluster| is_successor(cluster, plugin)) => {
                 Self::Leave(Leave::ClusterAbsent)
@@ -64,7 +68,22 @@ impl<'a> Intent<'a> {
         })
     }
 
-    pub fn in_teardown(cx: &Context, departure: &Departure<'a>, plugin: &Plugin) -> Self {
+    /// Here only an uninstall gives way to a handover. A release that is left anyway needs no heir.
+    pub fn in_teardown(
+        cx: &Context<'a>,
+        departure: &Departure<'a>,
+        plugin: &Plugin,
+        release: Flow<Option<&HelmRelease>>,
+    ) -> Flow<Self> {
+        Ok(match Self::of_departure(cx, departure, plugin) {
+            _ if departure.paused => Self::Wait(departure.cluster),
+            intent @ Self::Uninstall(_) => Self::hand_over(cx, plugin, release?)?.unwrap_or(intent),
+            intent => intent,
+        })
+    }
+
+    /// What the departure asks for, a pause and a handover aside.
+    pub fn of_departure(cx: &Context, departure: &Departure<'a>, plugin: &Plugin) -> Self {
         let Departure { cluster, mode, give_up, is_out_of_reach, .. } = *departure;
         let give_up =
             if plugin.spec.target == Target::Management { departure.management_give_up() } else { give_up };
@@ -75,15 +94,15 @@ impl<'a> Intent<'a> {
             _ if departure.is_incidental() => Leave::Detach,
             (Target::Workload, Mode::Detach, _) => Leave::Detach,
             (Target::Workload, Mode::Destroy, OnClusterDestroy::Skip) => Leave::Skip,
-            (Target::Workload, ..) if departure.has_successor() => Leave::Succeeded,
-            (Target::Workload, ..) if is_out_of_reach => Leave::OutOfTime,
+            (Target::Workload, ..) if departure.has_successor() => Leave::Superseded,
+            (Target::Workload, ..) if is_out_of_reach => Leave::OutOfReach,
             _ if give_up.is_some_and(|time| time <= cx.now) => Leave::OutOfTime,
             _ => return Self::Uninstall(Approachable { cluster, until: give_up }),
         })
     }
 
     /// The handover, if a Plugin waits for the release. An uninstall that has begun cannot become one.
-    pub fn hand_over(cx: &Context<'a>, plugin: &Plugin, release: Option<&HelmRelease>) -> Flow<Option<Self>> {
+    fn hand_over(cx: &Context<'a>, plugin: &Plugin, release: Option<&HelmRelease>) -> Flow<Option<Self>> {
         let has_begun = match release {
             Some(release) => release.is_terminating(),
             // Someone else may have deleted it, and Flux then uninstalls.
@@ -93,8 +112,16 @@ impl<'a> Intent<'a> {
                 status.uninstall.is_some() || (status.chart_version.is_some() && !was_spared)
             }),
         };
-        Ok(if has_begun { None } else { Roster::around(cx, plugin)?.heir(cx, plugin)?.map(Self::HandOver) })
+        Ok(if has_begun { None } else { Siblings::of(cx, plugin)?.heir(cx, plugin)?.map(Self::HandOver) })
     }
+}
+
+/// Whether all that is left of an uninstall is the first look at its result. That destroys nothing and waits
+/// for nothing, so it is also taken while unmoor is leaving.
+fn is_nearly_over(plugin: &Plugin, release: Option<&HelmRelease>) -> bool {
+    let (Some(status), None) = (&plugin.status, release) else { return false };
+    status.ending.is_some()
+        || status.uninstall.as_ref().is_some_and(|record| record.verifying_since.is_none())
 }
 
 /// Whether the Plugin was deleted under an earlier cluster of this name. That one's Detach may have

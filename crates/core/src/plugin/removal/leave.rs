@@ -7,11 +7,11 @@ use unmoor_api::{Outcome, Plugin};
 
 use super::intent::Leave;
 use super::wait::Wait;
-use super::{Progress, Removal, settled};
-use crate::conditions::later;
-use crate::flux::release::{self, Hold};
+use super::{Progress, Removal, settled, with_failure};
+use crate::flux::release::{self, SuspendedFor};
 use crate::residue;
-use crate::roster::answers_for_release;
+use crate::siblings::answers_for_release;
+use crate::time::later;
 use crate::world::object::Meta;
 use crate::world::step::{Flow, Rest};
 use crate::world::write::Write;
@@ -32,7 +32,7 @@ enum Exposure {
 impl Removal<'_, '_> {
     pub(super) fn leave(&self, release: Option<&HelmRelease>, why: Leave) -> Flow<Progress> {
         if let Some(release) = release {
-            release::suspend(self.cx, release, Hold::Leaving)?;
+            release::suspend(self.cx, release, SuspendedFor::Leaving)?;
         }
         let exposure = self.exposure(release);
         if exposure == Exposure::Pending && (release.is_none() || self.record.is_none()) {
@@ -46,7 +46,9 @@ impl Removal<'_, '_> {
         let was_wanted = match (&self.record, why) {
             (_, Leave::Skip) | (None, Leave::Retain) => false,
             (Some(record), Leave::Retain) => record.failure.is_some() || exposure != Exposure::Untouched,
-            (record, _) => record.is_some() || matches!(why, Leave::OutOfTime | Leave::Succeeded),
+            (record, _) => {
+                record.is_some() || matches!(why, Leave::OutOfTime | Leave::OutOfReach | Leave::Superseded)
+            }
         };
         Ok(if was_wanted {
             self.given_up(release, why, exposure)
@@ -71,9 +73,7 @@ impl Removal<'_, '_> {
             let reason = format!("The uninstall of release {id} was given up, because {why}");
             (Outcome::Abandoned, reason.clone(), residue::release::abandoned(&id, inventory, &reason))
         };
-        let after =
-            record.failure.map(|failure| format!(". The last failure: {failure}")).unwrap_or_default();
-        settled(outcome, &format!("{reason}{after}"), left)
+        settled(outcome, &with_failure(reason, record.failure.as_deref()), left)
     }
 
     /// The ending of a release that was meant to stay.
@@ -130,7 +130,7 @@ impl Removal<'_, '_> {
             return self.cx.apply(Write::status(heir, &status));
         }
         if let Some(release) = release {
-            release::suspend(self.cx, release, Hold::Leaving)?;
+            release::suspend(self.cx, release, SuspendedFor::Leaving)?;
         }
         Ok(settled(
             Outcome::HandedOver,

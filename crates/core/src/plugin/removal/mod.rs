@@ -18,9 +18,9 @@ pub(crate) use self::intent::Intent;
 use self::wait::Wait;
 use crate::cluster::standing::pause_message;
 use crate::flux::glimpse::Glimpse;
-use crate::flux::release::{self, Hold};
+use crate::flux::release::{self, SuspendedFor};
 use crate::flux::render::ReleaseId;
-use crate::roster::{Roster, answers_for_release};
+use crate::siblings::{Siblings, answers_for_release};
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
 use crate::world::write::{Notice, Write};
@@ -88,14 +88,14 @@ impl<'a, 'r> Removal<'a, 'r> {
     fn pause(&self, release: Option<&HelmRelease>, cluster: &WorkloadCluster) -> Flow<Progress> {
         // Suspending a terminating HelmRelease would make Flux drop its uninstall.
         if let Some(release) = release.filter(|release| !release.is_terminating()) {
-            release::suspend(self.cx, release, Hold::ClusterPaused)?;
+            release::suspend(self.cx, release, SuspendedFor::ClusterPaused)?;
         }
         Ok(Progress::Waiting(Wait::pending(PendingReason::ClusterPaused, pause_message(cluster))))
     }
 
     /// The wait for those dependents that `counts` picks. It is given `None` for one that does not decode.
     fn dependents(&self, counts: impl Fn(Option<&Plugin>) -> bool) -> Flow<Option<Wait>> {
-        let mut dependents = Roster::around(self.cx, self.plugin)?.dependents(self.plugin);
+        let mut dependents = Siblings::of(self.cx, self.plugin)?.dependents(self.plugin);
         dependents.retain(|dependent| counts(dependent.as_plugin()));
         let names = text::some_of(dependents.iter().map(|dependent| dependent.name()));
         let message = format!("Waiting until the Plugins that depend on this one are gone: {names}");
@@ -120,4 +120,10 @@ fn settled(outcome: Outcome, message: &str, left: Vec<Residue>) -> Progress {
         Ending { outcome, message: text::tidy(message, text::MESSAGE_LIMIT), residue: Vec::new() };
     residue::extend(&mut ending.residue, left);
     Progress::Settled(ending)
+}
+
+fn with_failure(message: String, failure: Option<&str>) -> String {
+    failure
+        .map(|failure| text::and_also(&message, &format!("The last failure: {failure}")))
+        .unwrap_or(message)
 }

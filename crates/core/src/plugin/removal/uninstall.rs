@@ -9,7 +9,7 @@ use super::wait::Wait;
 use super::{Progress, Removal};
 use crate::cluster::departure::require_certainty;
 use crate::contact::{Approachable, Vantage};
-use crate::flux::release::{self, Hold, NUDGE};
+use crate::flux::release::{self, NUDGE, SuspendedFor};
 use crate::flux::render;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Flow, Rest};
@@ -49,7 +49,7 @@ impl Removal<'_, '_> {
         let cx = self.cx;
         if let Some(wait) = self.dependents(|_| true)? {
             if plugin::is_parked(self.plugin, target.cluster) {
-                release::suspend(cx, release, Hold::Parked)?;
+                release::suspend(cx, release, SuspendedFor::Parked)?;
             } else if !self.plugin.spec.suspend && cluster::is_ready(target.cluster) {
                 release::resume(cx, release)?;
             }
@@ -58,8 +58,8 @@ impl Removal<'_, '_> {
         self.save_record("Checking the cluster before the uninstall")?;
         if let Err(trouble) = self.check(target)? {
             // Flux would fill a worker with it, or reach the wrong cluster.
-            release::suspend(cx, release, Hold::Parked)?;
-            return Ok(self.troubled(&trouble));
+            release::suspend(cx, release, SuspendedFor::Parked)?;
+            return Ok(self.troubled(&trouble, target));
         }
         // Flux drops a suspended HelmRelease without uninstalling.
         cx.apply(
@@ -96,9 +96,9 @@ impl Removal<'_, '_> {
         if !is_going_well && let Err(trouble) = self.check(target)? {
             if trouble.reason == FailedReason::IdentityChanged {
                 // Flux's next try would uninstall a release of this name from the other cluster.
-                release::suspend(cx, release, Hold::Parked)?;
+                release::suspend(cx, release, SuspendedFor::Parked)?;
             }
-            return Ok(self.troubled(&trouble));
+            return Ok(self.troubled(&trouble, target));
         }
         if let Some(edit) = edit {
             return cx.apply(edit);
@@ -147,9 +147,16 @@ impl Removal<'_, '_> {
         Ok(confirmed)
     }
 
-    fn troubled(&mut self, trouble: &Obstacle) -> Wait {
+    fn troubled(&mut self, trouble: &Obstacle, target: Approachable) -> Wait {
         self.note_failure(&trouble.message);
-        Wait::failed(trouble.reason, format!("{}. Or {RETAIN}", trouble.message)).resting(Rest::RETRY)
+        // The cluster's own probes show its return, which wakes all of its Plugins.
+        let is_watched = self.plugin.spec.target == Target::Workload && cluster::is_awaited(target.cluster);
+        let rest = if is_watched { Rest::IDLE } else { Rest::RETRY };
+        Wait::failed(
+            trouble.reason,
+            text::and_also(&trouble.message, &format!("If this cannot be mended, {RETAIN}")),
+        )
+        .resting(rest)
     }
 
     pub(super) fn note_failure(&mut self, message: &str) {

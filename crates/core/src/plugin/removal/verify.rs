@@ -4,9 +4,9 @@ use unmoor_api::condition::PendingReason;
 use unmoor_api::{Outcome, ResidueState, keys};
 
 use super::wait::Wait;
-use super::{Progress, Removal, settled};
-use crate::conditions::{later, stored};
+use super::{Progress, Removal, settled, with_failure};
 use crate::contact::{Approachable, LAST_LOOK};
+use crate::time::{later, stored};
 use crate::world::object::Meta;
 use crate::world::step::{Flow, Rest};
 use crate::{residue, text};
@@ -24,11 +24,7 @@ impl Removal<'_, '_> {
         let deadline = later(record.verifying_since.get_or_insert(stored(cx.now)).0, timeout);
         let deadline = target.until.map_or(deadline, |until| deadline.min(later(until, -LAST_LOOK)));
         let inventory = record.inventory.as_deref().or(record.never_attempted.then_some(&[]));
-        let after = record
-            .failure
-            .as_ref()
-            .map(|failure| format!(". The last failure: {failure}"))
-            .unwrap_or_default();
+        let failure = record.failure.as_deref();
 
         let suspects =
             residue::release::suspects(&id, inventory, &format!("It was not seen to go with release {id}"));
@@ -47,8 +43,12 @@ impl Removal<'_, '_> {
                 settled(Outcome::NeverInstalled, &format!("Flux never got to install release {id}"), left)
             } else {
                 // A failure that was mended is mentioned only if nothing has shown it yet.
-                let after = if known.is_some() { "" } else { &after };
-                settled(Outcome::Uninstalled, &format!("Release {id} and its objects are gone{after}"), left)
+                let message = format!("Release {id} and its objects are gone");
+                settled(
+                    Outcome::Uninstalled,
+                    &with_failure(message, failure.filter(|_| known.is_none())),
+                    left,
+                )
             });
         }
         let present: Vec<String> =
@@ -59,7 +59,7 @@ impl Removal<'_, '_> {
         } else {
             (Outcome::Incomplete, format!("these are still on the cluster: {}", text::some_of(present)))
         };
-        let message = format!("The HelmRelease is gone, but {finding}{after}");
+        let message = with_failure(format!("The HelmRelease is gone, but {finding}"), failure);
         if cx.now < deadline && left.iter().any(residue::can_be_read) {
             let rest = Rest::RETRY.or(Rest::until(deadline));
             return Ok(Progress::Waiting(Wait::pending(PendingReason::Verifying, message).resting(rest)));

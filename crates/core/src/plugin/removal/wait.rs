@@ -6,9 +6,10 @@ use unmoor_api::flux::{self, HelmRelease};
 use unmoor_api::{Ending, PluginStatus};
 
 use super::Removal;
-use crate::conditions::{self, Conditions, Health, later};
+use crate::conditions::{self, Conditions, Health};
 use crate::flux::release;
 use crate::text;
+use crate::time::later;
 use crate::world::object::Meta;
 use crate::world::step::{Flow, Rest};
 use crate::world::write::{Notice, Write};

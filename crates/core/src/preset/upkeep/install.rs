@@ -135,8 +135,7 @@ impl<'a> Upkeep<'a> {
 
     /// Notes how a current Plugin is doing.
     fn note(&mut self, cluster: &WorkloadCluster, plugin: &Plugin, fitness: Fitness) {
-        let status =
-            plugin.status.as_ref().filter(|status| status.observed_generation == plugin.generation());
+        let status = crate::plugin::current_status(plugin);
         let conditions = status.map_or(&[][..], |status| &status.conditions);
         match condition::find(conditions, READY) {
             Some(ready) if ready.status == "True" => {}

@@ -6,11 +6,11 @@ use unmoor_api::{Plugin, RemovalStatus, WorkloadCluster};
 
 use super::Upkeep;
 use crate::cluster::standing::is_moving;
-use crate::conditions::later;
 use crate::plugin;
 use crate::preset::survey::Survey;
 use crate::preset::{brake, heir};
-use crate::roster::answers_for_release;
+use crate::siblings::answers_for_release;
+use crate::time::later;
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Flow, Rest};
 use crate::world::write::{Notice, Write};

@@ -20,10 +20,13 @@ impl Upkeep<'_> {
         };
         if let Some(digest) = &removal.digest {
             let held = pending(|state| state == LossState::Held);
+            let what = match held.len() {
+                1 => "1 removal is held, because this cluster no longer matches".to_owned(),
+                count => format!("{count} removals are held, because these clusters no longer match"),
+            };
             let message = format!(
-                "{} removals are held, because these clusters no longer match: {}. Mend the selector or the labels, or approve \
+                "{what}: {}. Mend the selector or the labels, or approve \
                  with: kubectl -n {} annotate --overwrite pluginpreset {} {}={digest}",
-                held.len(),
                 text::some_of(&held),
                 preset.namespace(),
                 preset.name(),

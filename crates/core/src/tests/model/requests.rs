@@ -10,7 +10,7 @@ pub enum Refusal {
     Forbidden,
 }
 
-/// Besides Widgets, which are the objects of [`Kind::Discovered`] that name no kind.
+/// Besides Widgets, which are the objects of [`Kind::Other`] that name no kind.
 const SERVED: [(&str, bool); 3] = [("Widget", true), ("Gadget", true), ("Planet", false)];
 
 fn resource((kind, namespaced): (&str, bool)) -> Resource {
@@ -125,10 +125,10 @@ impl World {
                     };
                     let shown = |object: Object| match selection.whole {
                         true => object,
-                        false => Object::decode(Kind::Discovered, json!({ "metadata": object.metadata() })),
+                        false => Object::decode(Kind::Other, json!({ "metadata": object.metadata() })),
                     };
                     let found = self
-                        .seen(Kind::Discovered, freshness)
+                        .seen(Kind::Other, freshness)
                         .map(|all| all.into_iter().filter(is_meant).map(shown).collect());
                     Answer::Select(selection, found)
                 }

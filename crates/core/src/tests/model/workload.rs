@@ -19,9 +19,7 @@ impl World {
         let (RemoteObject::HelmRecord(key) | RemoteObject::Object(_, key)) = object;
         let place = self.place(cluster.unwrap_or_default(), cluster.is_some(), &key.name);
         match object {
-            _ if self.unreadable.contains(&Kind::Discovered)
-                || (cluster.is_some() && self.identity.is_none()) =>
-            {
+            _ if self.unreadable.contains(&Kind::Other) || (cluster.is_some() && self.identity.is_none()) => {
                 Read::Unknown("HTTP 403".into())
             }
             _ if self.installed.contains(&place) => Read::Present(Sighting::default()),

@@ -60,7 +60,7 @@ fn concerns(query: &Query, object: &Object) -> bool {
         Query::List(kind, scope) | Query::Recall(kind, scope) => {
             *kind == object.kind() && scope.covers(object)
         }
-        Query::Select(_) => object.kind() == Kind::Discovered,
+        Query::Select(_) => object.kind() == Kind::Other,
         _ => false,
     }
 }

@@ -88,7 +88,7 @@ fn arrangement() -> impl Strategy<Value = Happening> {
         (Kind::Plugin, "local"),
         (Kind::Policy, "policy"),
         (Kind::Policy, "hold"),
-        (Kind::Discovered, "gate"),
+        (Kind::Other, "gate"),
         (Kind::Preset, "dns"),
     ];
     prop_oneof![
@@ -112,7 +112,7 @@ fn removal() -> impl Strategy<Value = Happening> {
         2 => select(vec![Label("test"), Label("test"), Label("prod"), Delete(Kind::Preset, "dns")]),
         4 => select(vec![
             Delete(source, CLUSTER), Delete(source, CLUSTER), Delete(Kind::Secret, "kubeconfig"), Delete(Kind::Release, "a"),
-            Delete(Kind::Discovered, "gate"), Delete(Kind::Namespace, NAMESPACE), Delete(Kind::Crd, "plugins.unmoor.dev"),
+            Delete(Kind::Other, "gate"), Delete(Kind::Namespace, NAMESPACE), Delete(Kind::Crd, "plugins.unmoor.dev"),
             Move(Kind::Cluster, CLUSTER), Move(Kind::Plugin, "a"), Move(source, CLUSTER),
         ]),
     ]
@@ -125,7 +125,7 @@ fn happening() -> impl Strategy<Value = Happening> {
         vec![Kind::Cluster, Kind::Plugin, Kind::Preset, Kind::Release, Kind::Report, Kind::Namespace, source];
     let kinds = || {
         select(
-            [cached.clone(), vec![Kind::Release, Kind::Secret, Kind::Crd, Kind::Policy, Kind::Discovered]]
+            [cached.clone(), vec![Kind::Release, Kind::Secret, Kind::Crd, Kind::Policy, Kind::Other]]
                 .concat(),
         )
     };
@@ -134,7 +134,7 @@ fn happening() -> impl Strategy<Value = Happening> {
         3 => arrangement(),
         5 => removal(),
         1 => select(&PRESET_EDITS[..]).prop_map(|spec| Edit(Kind::Preset, "dns", spec)),
-        2 => select([&again[..], &[(Kind::Secret, "kubeconfig"), (Kind::Discovered, "data")]].concat()).prop_map(|(kind, name)| Create(kind, name)),
+        2 => select([&again[..], &[(Kind::Secret, "kubeconfig"), (Kind::Other, "data")]].concat()).prop_map(|(kind, name)| Create(kind, name)),
         1 => select(again.to_vec()).prop_map(|(kind, name)| Strip(kind, name)),
         2 => select(vec![ClusterIs(None), ClusterIs(Some("first")), ClusterIs(Some("second")), FluxRuns(false), FluxRuns(true), EmptyNamespace]),
         3 => prop_oneof![kinds().prop_map(Unreadable), kinds().prop_map(Unwritable), select(cached.clone()).prop_map(Lag)],
@@ -161,7 +161,7 @@ pub fn start() -> World {
     world.set(Kind::Cluster, CLUSTER, json!({ "clusterRef": null }));
     world.label(CLUSTER, "prod");
     world.create(Kind::ServiceAccount, "installer", json!({}));
-    create(&mut world, Kind::Discovered, "data");
+    create(&mut world, Kind::Other, "data");
     world.load(CargoKind::Service, "public", json!({ "spec": { "type": "LoadBalancer" } }));
     world.wait(10);
     world

@@ -50,7 +50,7 @@ impl Witness {
                 _ = self.answered.insert(*kind)
             }
             Answer::Select(selection, Ok(_)) if selection.name.as_deref() == Some("gate") => {
-                _ = self.answered.insert(Kind::Discovered)
+                _ = self.answered.insert(Kind::Other)
             }
             _ => {}
         }
@@ -174,7 +174,7 @@ impl Oracle {
             "a finalizer was taken from a living object",
         )?;
         require(
-            !is_foreign || matches!(write.kind(), Kind::Release | Kind::Discovered),
+            !is_foreign || matches!(write.kind(), Kind::Release | Kind::Other),
             Promise::Surgical,
             "another's finalizer was taken",
         )?;
@@ -231,7 +231,7 @@ impl Oracle {
                     "a cluster was deleted for nothing",
                 )
             }
-            (Kind::Discovered, _) => step(&case, before, &taken),
+            (Kind::Other, _) => step(&case, before, &taken),
             (Kind::Report, Change::Create(_) | Change::Set(..)) => report(&case, &before["status"], &after),
             _ => Ok(()),
         }
@@ -312,11 +312,11 @@ fn step(case: &Case, widget: &Value, taken: &[Value]) -> Result<(), Breach> {
         Promise::NoAccidents,
         "a step ran outside its Destroy",
     )?;
-    case.has_read(&[Kind::Discovered, Kind::Crd], "a step ran on an unknown")?;
+    case.has_read(&[Kind::Other, Kind::Crd], "a step ran on an unknown")?;
     let is_allowed =
         widget["metadata"]["name"] == "data" && taken.iter().all(|finalizer| finalizer == FOREIGN);
     require(
-        is_allowed && case.ever_at(Kind::Discovered, "gate", Value::is_null),
+        is_allowed && case.ever_at(Kind::Other, "gate", Value::is_null),
         Promise::Surgical,
         "a step went through a shut gate",
     )
@@ -365,7 +365,7 @@ fn report(case: &Case, old: &Value, report: &Value) -> Result<(), Breach> {
     }
     let is_old = |object: &Value| time(&object["metadata"]["creationTimestamp"]) < time(&spec["started"]);
     let swept = (new["mode"] == "Destroy" && spec["steps"].is_array())
-        .then(|| case.world.get(Kind::Discovered, "data"))
+        .then(|| case.world.get(Kind::Other, "data"))
         .flatten();
     let mut left = case.world.each(Kind::Plugin).chain(case.world.each(Kind::Release)).chain(swept);
     require(!left.any(is_old), Promise::Honest, "the report says Clean over something that exists")?;

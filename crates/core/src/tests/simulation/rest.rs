@@ -71,7 +71,7 @@ pub fn check_the_end(controller: &mut Controller) -> Result<(), Breach> {
         FluxRuns(true),
         EmptyNamespace,
         Create(Kind::Secret, "kubeconfig"),
-        Delete(Kind::Discovered, "gate"),
+        Delete(Kind::Other, "gate"),
     ];
     let known = controller.world.at(Kind::Cluster, CLUSTER)["metadata"]["annotations"]["unmoor.dev/identity"]
         == "second";
@@ -123,8 +123,7 @@ fn is_settled(world: &World) -> Result<(), Breach> {
     let cluster = world.at(Kind::Cluster, CLUSTER);
     let has_secret = world.get(Kind::Secret, "kubeconfig").is_some();
     // A Hold step waits for a person to deal with an object that is younger than the teardown.
-    let is_held =
-        cluster["status"]["teardown"]["held"] == true && world.get(Kind::Discovered, "data").is_some();
+    let is_held = cluster["status"]["teardown"]["held"] == true && world.get(Kind::Other, "data").is_some();
     for kind in [Kind::Cluster, Kind::Preset, Kind::Plugin, Kind::Release, Kind::Chart, Kind::Repository] {
         for object in world.each(kind).filter(|object| is_terminating(object) && has_secret && !is_held) {
             require(false, Promise::Bounded, &format!("a {} is stuck: {object}", kind.name()))?;
@@ -133,7 +132,7 @@ fn is_settled(world: &World) -> Result<(), Breach> {
     let is_emptied = world
         .objects
         .keys()
-        .all(|(kind, key)| key.namespace != NAMESPACE || matches!(kind, Kind::Discovered | Kind::Origin(_)));
+        .all(|(kind, key)| key.namespace != NAMESPACE || matches!(kind, Kind::Other | Kind::Origin(_)));
     require(
         is_emptied || !is_terminating(world.at(Kind::Namespace, NAMESPACE)),
         Promise::Bounded,

@@ -65,7 +65,7 @@ impl Sabotage {
     pub fn forget(self, world: &mut World) {
         if self == Self::ForgetsTheClock && world.at(Kind::Cluster, CLUSTER)["status"]["teardown"].is_object()
         {
-            let since = crate::conditions::stored(world.now);
+            let since = crate::time::stored(world.now);
             world.edit(Kind::Cluster, CLUSTER, json!({ "status": { "teardown": { "since": since } } }));
         }
     }

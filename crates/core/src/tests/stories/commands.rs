@@ -12,7 +12,7 @@ use crate::{Key, Kind, parse_selector};
 pub fn lease(world: &mut World, name: &str, holder: &str) {
     let metadata = json!({ "labels": { lease::LABEL.0: lease::LABEL.1 }, "annotations": { lease::FLAGS: lease::describe(&world.settings) } });
     let spec = json!({ "holderIdentity": holder, "leaseDurationSeconds": 3600, "renewTime": world.now });
-    world.create(Kind::Discovered, name, json!({ "kind": "Lease", "metadata": metadata, "spec": spec }));
+    world.create(Kind::Other, name, json!({ "kind": "Lease", "metadata": metadata, "spec": spec }));
 }
 
 pub fn running(mut world: World) -> World {
@@ -96,7 +96,7 @@ fn check_names_what_is_missing() {
     let mut book = Book::default();
     let install = |world: &mut World, mut crd: Value| {
         crd["kind"] = json!(Kind::Crd.name());
-        world.create(Kind::Discovered, &format!("/{}", crd["metadata"]["name"].as_str().unwrap()), crd);
+        world.create(Kind::Other, &format!("/{}", crd["metadata"]["name"].as_str().unwrap()), crd);
     };
     let flux = |world: &mut World, status: Value| {
         for kind in [Kind::Release, Kind::Chart, Kind::Repository] {
@@ -217,7 +217,7 @@ fn disengaging_resumes_only_what_was_parked() {
             ["labels", "annotations", "finalizers"].map(|field| &world.at(kind, "dns")["metadata"][field])
         }),
     );
-    world.unreadable = [Kind::Discovered].into();
+    world.unreadable = [Kind::Other].into();
     book.note("unknown", world.ask(|desk| desk.disengage()));
     book.pin("disengaging_resumes_only_what_was_parked");
 }

@@ -47,11 +47,7 @@ fn why_a_plugin_stays() {
         ("Flux is slow", |w| w.flux_runs = false),
         ("Flux has stopped", |w| {
             w.flux_runs = false;
-            w.create(
-                Kind::Discovered,
-                "flux-system/helm-controller-leader-election",
-                json!({ "kind": "Lease" }),
-            )
+            w.create(Kind::Other, "flux-system/helm-controller-leader-election", json!({ "kind": "Lease" }))
         }),
         ("An object is stuck", |w| w.set(Kind::Plugin, "dns", json!({ "values": { "stuck": true } }))),
         ("Another holds the HelmRelease", |w| w.hold(Kind::Release, "dns", &["example.org/backup"])),
@@ -84,11 +80,11 @@ fn why_a_plugin_stays() {
             w.flux_runs = false;
             lease(w, "flux-system/helm-controller-leader-election", "pod");
             w.edit(
-                Kind::Discovered,
+                Kind::Other,
                 "flux-system/helm-controller-leader-election",
                 json!({ "metadata": { "labels": null }, "spec": { "leaseDurationSeconds": 10 } }),
             );
-            w.create(Kind::Discovered, "flux-system/other", json!({ "kind": "Lease" }));
+            w.create(Kind::Other, "flux-system/other", json!({ "kind": "Lease" }));
             w.delete(Kind::Plugin, "dns");
             w.wait(10)
         })
@@ -111,7 +107,7 @@ fn why_a_plugin_stays() {
         .why(Kind::Plugin, "dns");
     }
     let mut story = book.begin("The Leases cannot be read", one(json!({}), json!({})));
-    story.world.unreadable = [Kind::Discovered].into();
+    story.world.unreadable = [Kind::Other].into();
     story.world.delete(Kind::Plugin, "dns");
     story.why(Kind::Plugin, "dns").world.now += jiff::SignedDuration::from_secs(11);
     story.why(Kind::Plugin, "dns");
@@ -167,11 +163,7 @@ fn why_others_wait() {
         let mut world = running(World::with(json!({ "deletionPolicy": "Destroy" }), &[]));
         world.add_policy(json!([{ "name": "a", "match": { "kind": "Widget", "namePattern": ".*" }, "timeout": "1s", "onFailure": "Hold" }]));
         (0..4).for_each(|n| {
-            world.create(
-                Kind::Discovered,
-                &format!("w{n}"),
-                json!({ "metadata": { "finalizers": ["slow"] } }),
-            )
+            world.create(Kind::Other, &format!("w{n}"), json!({ "metadata": { "finalizers": ["slow"] } }))
         });
         let kind = if is_linked { world.link("kamaji") } else { Kind::Cluster };
         book.begin("A Hold", world)
@@ -188,7 +180,7 @@ fn why_others_wait() {
 fn why_a_namespace_stays() {
     let mut book = Book::default();
     let widget = |w: &mut World, n: usize| {
-        w.create(Kind::Discovered, &format!("w{n}"), json!({ "metadata": { "finalizers": ["slow"] } }))
+        w.create(Kind::Other, &format!("w{n}"), json!({ "metadata": { "finalizers": ["slow"] } }))
     };
     book.begin("Others' objects", World::with(json!({}), &[]))
         .given(|w| lease(w, "unmoor/unmoor", "pod"))
@@ -200,7 +192,7 @@ fn why_a_namespace_stays() {
         .given(|w| (0..5).for_each(|n| widget(w, n)))
         .why(Kind::Namespace, NAMESPACE)
         .given(|w| {
-            (0..4).for_each(|n| w.delete(Kind::Discovered, &format!("w{n}")));
+            (0..4).for_each(|n| w.delete(Kind::Other, &format!("w{n}")));
             w.lacks = &["metrics.k8s.io/v1beta1"]
         })
         .why(Kind::Namespace, NAMESPACE);
@@ -208,7 +200,7 @@ fn why_a_namespace_stays() {
         .given(|w| {
             w.hold(Kind::Release, "dns", &["example.org/backup"]);
             for name in ["dns", "theirs"] {
-                w.create(Kind::Discovered, name, json!({ "kind": "HelmRelease", "metadata": { "finalizers": ["a"], "deletionTimestamp": w.now } }));
+                w.create(Kind::Other, name, json!({ "kind": "HelmRelease", "metadata": { "finalizers": ["a"], "deletionTimestamp": w.now } }));
             }
             w.delete(Kind::Namespace, NAMESPACE);
             w.wait(3);

@@ -32,7 +32,7 @@ fn a_deletion_is_planned() {
     );
     let gated = json!({ "name": "b", "match": { "kind": "Widget", "name": "b" }, "requireAbsent": [{ "kind": "Widget", "name": "gate" }] });
     world.add_policy(json!([{ "name": "a", "match": { "kind": "Widget", "name": "a" }, "suspendFirst": true, "onFailure": "Hold" }, gated]));
-    ["a", "b", "gate"].iter().for_each(|name| world.create(Kind::Discovered, name, json!({})));
+    ["a", "b", "gate"].iter().for_each(|name| world.create(Kind::Other, name, json!({})));
     let source = world.link("cluster-api");
     book.begin("A cluster", running(world))
         .plan(Kind::Cluster, CLUSTER, None)
@@ -86,7 +86,7 @@ fn a_deletion_is_followed() {
     let publish = |world: &mut World, kind: Kind, uid: &Value| {
         for (index, (name, notice)) in world.notices.clone().into_iter().enumerate() {
             let event = json!({ "kind": "Event", "reason": notice.reason, "message": notice.note, "involvedObject": { "kind": kind.name(), "uid": if name.starts_with("dns") == (kind == Kind::Plugin) { uid } else { &Value::Null } } });
-            world.create(Kind::Discovered, &format!("event{index}"), event);
+            world.create(Kind::Other, &format!("event{index}"), event);
         }
     };
     let stuck = json!({ "values": { "stuck": true }, "timeout": "1s" });
@@ -126,7 +126,7 @@ fn a_deletion_is_followed() {
             .given(|w| {
                 w.wait(1);
                 publish(w, about.0, &uid);
-                w.unreadable = [Kind::Discovered].into()
+                w.unreadable = [Kind::Other].into()
             })
             .ask("without Events", ending)
             .given(|w| w.unreadable = [Kind::Report].into())

@@ -146,7 +146,7 @@ fn lines(world: &mut World) -> Vec<String> {
     });
     lines.push(format!("cargo: {}", terse(&cargo.collect())));
     for (kind, key) in world.objects.keys().cloned().collect::<Vec<_>>() {
-        if RECONCILED.contains(&kind) || kind == Kind::Discovered {
+        if RECONCILED.contains(&kind) || kind == Kind::Other {
             let rest = world.pass(kind, &key);
             let object = world.at(kind, &key.to_string());
             let title = match kind {
@@ -184,9 +184,7 @@ fn facets(kind: Kind, object: &Value, rest: Rest) -> Vec<(String, String)> {
             .iter()
             .filter(|it| !object["spec"][it].is_null())
             .for_each(|it| add(it, terse(&object["spec"][it]))),
-        Kind::Chart | Kind::Repository | Kind::Discovered | Kind::Cluster => {
-            add("spec", terse(&object["spec"]))
-        }
+        Kind::Chart | Kind::Repository | Kind::Other | Kind::Cluster => add("spec", terse(&object["spec"])),
         _ => {}
     }
     for (name, value) in status

@@ -12,7 +12,7 @@ fn with_widgets(steps: &[Value]) -> World {
     let mut world = World::with(json!({ "deletionPolicy": "Destroy", "teardownTimeout": "100s" }), &[]);
     world.add_policy(json!(steps));
     for name in ["a", "b"] {
-        world.create(Kind::Discovered, name, json!({ "metadata": { "finalizers": ["slow"], "labels": { "app": "edge" } }, "spec": { "name": name } }));
+        world.create(Kind::Other, name, json!({ "metadata": { "finalizers": ["slow"], "labels": { "app": "edge" } }, "spec": { "name": name } }));
     }
     world
 }
@@ -33,18 +33,18 @@ fn steps_run_in_a_teardown() {
         .delete(Kind::Cluster, CLUSTER)
         .after(10)
         .after(10)
-        .then("They cannot be read", |w| w.unreadable = [Kind::Discovered].into())
+        .then("They cannot be read", |w| w.unreadable = [Kind::Other].into())
         .then("The gate goes", |w| {
             w.unreadable.clear();
-            w.hold(Kind::Discovered, "a", &[])
+            w.hold(Kind::Other, "a", &[])
         });
     book.begin("They are suspended first", with_widgets(&[step("all", suspending())]))
-        .given(|w| w.hold(Kind::Discovered, "b", &["slow", "other"]))
+        .given(|w| w.hold(Kind::Other, "b", &["slow", "other"]))
         .delete(Kind::Cluster, CLUSTER)
         .after(10)
         .after(10);
     book.begin("They cannot be written", with_widgets(&[step("all", suspending())]))
-        .given(|w| w.unwritable = [Kind::Discovered].into())
+        .given(|w| w.unwritable = [Kind::Other].into())
         .delete(Kind::Cluster, CLUSTER)
         .after(5);
     book.begin(
@@ -52,8 +52,8 @@ fn steps_run_in_a_teardown() {
         with_widgets(&[step("all", json!({ "match": { "name": null, "namePattern": ".*" } }))]),
     )
     .given(|w| {
-        w.delete(Kind::Discovered, "a");
-        w.unwritable = [Kind::Discovered].into()
+        w.delete(Kind::Other, "a");
+        w.unwritable = [Kind::Other].into()
     })
     .delete(Kind::Cluster, CLUSTER)
     .after(10);
@@ -61,13 +61,13 @@ fn steps_run_in_a_teardown() {
         .given(|w| {
             w.delete(Kind::Cluster, CLUSTER);
             w.settle();
-            w.unwritable = [Kind::Discovered].into()
+            w.unwritable = [Kind::Other].into()
         })
         .after(10)
         .then("It can", |w| w.unwritable.clear());
     book.begin("They cannot be read", with_widgets(&[step("a", json!({}))]))
         .given(|w| {
-            w.unreadable = [Kind::Discovered].into();
+            w.unreadable = [Kind::Other].into();
             w.delete(Kind::Cluster, CLUSTER)
         })
         .after(5);
@@ -78,7 +78,7 @@ fn steps_run_in_a_teardown() {
     .then("It is made anew", |w| {
         w.delete(Kind::Cluster, CLUSTER);
         w.now += SignedDuration::from_secs(1);
-        w.create(Kind::Discovered, "a", json!({}))
+        w.create(Kind::Other, "a", json!({}))
     });
     book.begin(
         "A step holds",
@@ -87,7 +87,7 @@ fn steps_run_in_a_teardown() {
     .given(|w| w.delete(Kind::Cluster, CLUSTER))
     .after(10)
     .after(200)
-    .then("Its object goes", |w| w.hold(Kind::Discovered, "a", &[]))
+    .then("Its object goes", |w| w.hold(Kind::Other, "a", &[]))
     .after(50);
     book.begin("A policy is refused", with_widgets(&[step("a", json!({ "match": { "kind": "Planet" } }))]))
         .delete(Kind::Cluster, CLUSTER);
@@ -157,7 +157,7 @@ fn a_sweep_runs_alone() {
                     residue.iter().map(|it| &it.reason).collect::<Vec<_>>()
                 ]),
             );
-            world.hold(Kind::Discovered, if is_mended { "b" } else { "a" }, &[]);
+            world.hold(Kind::Other, if is_mended { "b" } else { "a" }, &[]);
         }
         book.note("steps", sweep.records());
         sweep.give_up(world.now);

@@ -104,7 +104,7 @@ fn an_uninstall_is_checked() {
     book.begin("An object is stuck", stuck.clone())
         .delete(Kind::Plugin, "dns")
         .after(9)
-        .then("It cannot be read", |w| w.unreadable = [Kind::Discovered].into())
+        .then("It cannot be read", |w| w.unreadable = [Kind::Other].into())
         .then("The cluster is suspended", |w| {
             w.unreadable.clear();
             w.stuck.clear();
@@ -120,7 +120,7 @@ fn an_uninstall_is_checked() {
     );
     book.begin("Nothing can be read", stuck)
         .given(|w| {
-            w.unreadable = [Kind::Discovered].into();
+            w.unreadable = [Kind::Other].into();
             w.delete(Kind::Plugin, "dns")
         })
         .after(9);

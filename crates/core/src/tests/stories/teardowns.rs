@@ -121,7 +121,7 @@ fn a_teardown_meets_failures() {
             .given(|w| {
                 let (widget, gate) = (json!({ "kind": "Widget", "name": "a" }), json!({ "kind": "Widget", "name": "b" }));
                 w.add_policy(json!([{ "name": "a", "match": widget, "requireAbsent": [gate], "timeout": "5s", "afterTimeout": { "removeFinalizers": ["example.org/stuck"] } }]));
-                w.create(Kind::Discovered, "a", json!({ "metadata": { "finalizers": ["example.org/stuck"] } }));
+                w.create(Kind::Other, "a", json!({ "metadata": { "finalizers": ["example.org/stuck"] } }));
                 w.delete(Kind::Cluster, CLUSTER)
             })
             .given(|w| w.unwritable = [Kind::Report].into())
@@ -155,7 +155,7 @@ fn a_teardown_finds_strays() {
     let mut world = leaving("Detach", json!({ "onClusterDestroy": "Uninstall" }));
     let source = world.link("cluster-api");
     world.add_policy(json!([{ "name": "a", "match": { "kind": "Widget", "name": "a" } }]));
-    world.create(Kind::Discovered, "a", json!({}));
+    world.create(Kind::Other, "a", json!({}));
     book.begin("Its origin gets a successor", world)
         .given(|w| {
             w.identity = None;

@@ -1,0 +1,103 @@
+//! What to do about a TeardownReport: read its residue again, and let a clean one expire.
+
+use unmoor_api::{Location, Residue, Subject, TeardownReport, TeardownReportSpec, Verdict, keys};
+
+use super::{judge, leftovers, replace_leftovers, update};
+use crate::cluster::standing::Standing;
+use crate::contact::Vantage;
+use crate::time::later;
+use crate::world::object::{Key, Kind, Meta};
+use crate::world::step::{Batch, Context, Flow, Rest};
+use crate::world::write::Write;
+use crate::{origin, residue};
+
+pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
+    let Some(report) = cx.facts.get::<TeardownReport>(key)? else { return Ok(Rest::IDLE) };
+    let Some(mut status) = report.status.clone().filter(|_| !report.is_terminating()) else {
+        return Ok(Rest::IDLE);
+    };
+    let (spec, cluster) = (&report.spec, Key::new(&report.spec.subject.namespace, &report.spec.cluster_name));
+
+    if let Some(since) = status.clean_since.as_ref().filter(|_| status.verdict == Verdict::Clean) {
+        let expiry = later(since.0, cx.settings.report_ttl);
+        return if cx.now < expiry
+            || report.is_protected()
+            || is_being_written(cx, &spec.subject)?
+            || still_dismisses(cx, spec)?
+        {
+            Ok(cx.wake_at(expiry))
+        } else {
+            cx.apply(Write::delete(Kind::Report, report))
+        };
+    }
+    let was_closed = status.finished.is_some();
+    if !was_closed {
+        if is_being_written(cx, &spec.subject)? {
+            return Ok(Rest::IDLE);
+        }
+        let reason = "The cluster's finalizer was removed before its teardown had ended";
+        residue::extend(&mut status.residue, [residue::unlisted(&cluster.name, reason)]);
+        residue::extend(&mut status.residue, residue::management::everything(&cluster));
+    }
+
+    let left_by_steps = leftovers(cx, spec, &status, was_closed)?;
+    let (workload, management): (Vec<_>, Vec<_>) = status
+        .residue
+        .drain(..)
+        .filter(|item| item.step.is_none())
+        .partition(|item| item.location == Location::Workload);
+    let (of_releases, own): (Vec<_>, Vec<_>) =
+        management.into_iter().partition(|item| item.service_account.is_some());
+    status.residue = residue::management::reread(cx, &cluster, own)?;
+    let as_its_account = |item: Residue| {
+        let account = Key::new(&cluster.namespace, item.service_account.clone().unwrap_or_default());
+        residue::release::reread_one(cx, &Vantage::ServiceAccount(account), item)
+    };
+    status.residue.extend(Batch::all(of_releases.into_iter().map(as_its_account))?.into_iter().flatten());
+    let (workload, is_tracked) = reread_workload(cx, spec, &cluster, workload)?;
+    status.residue.extend(workload);
+    replace_leftovers(&mut status, left_by_steps);
+
+    judge(cx.now, &mut status);
+    update(cx, report, spec, &status)?;
+    let may_change =
+        |item: &Residue| residue::can_be_read(item) && (is_tracked || item.location == Location::Management);
+    Ok(if status.residue.iter().any(may_change) { Rest::RETRY } else { Rest::IDLE })
+}
+
+/// Whether the report is what keeps an object from being discovered again.
+fn still_dismisses(cx: &Context, spec: &TeardownReportSpec) -> Flow<bool> {
+    let Some(dismissed) = &spec.dismissed else { return Ok(false) };
+    let Some((kind, key)) = origin::locate(&spec.subject.namespace, &dismissed.reference) else {
+        return Ok(true);
+    };
+    Ok(cx.facts.object(kind, &key)?.is_some_and(|found| found.uid() == dismissed.uid))
+}
+
+/// Whether the report's subject is still there, and so may still write to it.
+fn is_being_written(cx: &Context, subject: &Subject) -> Flow<bool> {
+    let kind = if subject.kind == Kind::Plugin.name() { Kind::Plugin } else { Kind::Cluster };
+    let found = cx.facts.object(kind, &Key::new(&subject.namespace, &subject.name))?;
+    Ok(found.is_some_and(|found| found.uid() == subject.uid && found.is_held_by(keys::FINALIZER)))
+}
+
+/// Also says whether the cluster that the items are on is still registered, and may be contacted.
+fn reread_workload(
+    cx: &Context,
+    spec: &TeardownReportSpec,
+    cluster: &Key,
+    items: Vec<Residue>,
+) -> Flow<(Vec<Residue>, bool)> {
+    let identity = spec.cluster_identity.as_deref().filter(|_| items.iter().any(residue::can_be_read));
+    match identity.map(|_| Standing::read(cx, cluster)).transpose()? {
+        Some(Standing::Staying(tracked)) if tracked.cluster.annotation(keys::IDENTITY) == identity => {
+            match tracked.confirm(cx)? {
+                Ok(permit) => {
+                    Ok((residue::release::reread(cx, &Vantage::Workload(Box::new(permit)), items)?, true))
+                }
+                Err(_) => Ok((items, true)),
+            }
+        }
+        _ => Ok((items, false)),
+    }
+}

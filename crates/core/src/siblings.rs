@@ -1,0 +1,105 @@
+//! The Plugins of one cluster: who depends on whom, and who is next in line for a release.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+use unmoor_api::{Dependency, Plugin, Target, keys};
+
+use crate::flux::render::ReleaseId;
+use crate::plugin::cluster_key;
+use crate::world::object::{Body, Kind, Meta, Object};
+use crate::world::query::Scope;
+use crate::world::step::{Context, Flow};
+
+/// Those that do not decode are here too.
+pub(crate) struct Siblings<'a>(pub Vec<&'a Object>);
+
+impl<'a> Siblings<'a> {
+    pub fn of(cx: &Context<'a>, plugin: &Plugin) -> Flow<Self> {
+        cx.facts.list(Kind::Plugin, &Scope::Cluster(cluster_key(plugin))).map(Self)
+    }
+
+    pub fn readable(&self) -> impl Iterator<Item = &'a Plugin> + '_ {
+        self.0.iter().filter_map(|object| object.as_plugin())
+    }
+
+    /// The Plugins that a dependency names.
+    pub fn resolve(&self, dependency: &Dependency) -> Vec<&'a Object> {
+        self.0.iter().copied().filter(|object| names(dependency, *object)).collect()
+    }
+
+    /// The Plugins that must go before this one: all that depend on it, directly or not, except
+    /// those that it depends on in turn.
+    pub fn dependents(&self, plugin: &Plugin) -> Vec<&'a Object> {
+        let upstream = self.reach(plugin, depends_on);
+        let downstream = self.reach(plugin, |from, to| depends_on(to, from));
+        let is_dependent =
+            |object: &&Object| downstream.contains(object.name()) && !upstream.contains(object.name());
+        self.0.iter().copied().filter(is_dependent).collect()
+    }
+
+    pub fn is_in_cycle(&self, plugin: &Plugin) -> bool {
+        self.reach(plugin, depends_on).contains(plugin.name())
+    }
+
+    /// The Plugins that one or more edges lead to.
+    fn reach(&self, start: &Plugin, edge: impl Fn(&Object, &Object) -> bool) -> BTreeSet<&'a str> {
+        let mut reached = BTreeSet::new();
+        let mut frontier: Vec<&Object> =
+            self.0.iter().copied().filter(|o| o.name() == start.name()).collect();
+        while let Some(from) = frontier.pop() {
+            frontier.extend(self.0.iter().copied().filter(|to| edge(from, to) && reached.insert(to.name())));
+        }
+        reached
+    }
+
+    /// The Plugin that takes the release over when this one leaves. Another namespace has other owners,
+    /// and is handed nothing.
+    pub fn heir(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<&'a Plugin>> {
+        let waits = |other: &&Plugin| !other.is_terminating() && other.namespace() == plugin.namespace();
+        Ok(self.claimants(cx, plugin)?.into_iter().filter(waits).min_by_key(|other| seniority(other)))
+    }
+
+    /// The other Plugins that want the same release. All namespaces share the management cluster.
+    pub fn claimants(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Vec<&'a Plugin>> {
+        let wanted = ReleaseId::of(plugin);
+        let neighbours = match plugin.spec.target {
+            Target::Workload => self.0.clone(),
+            Target::Management => cx.facts.list(Kind::Plugin, &Scope::Management)?,
+        };
+        let claims = |other: &&Plugin| other.uid() != plugin.uid() && ReleaseId::of(other) == wanted;
+        Ok(neighbours.into_iter().filter_map(Object::as_plugin).filter(claims).collect())
+    }
+}
+
+/// Whether the Plugin has had a HelmRelease, or was handed the release.
+pub(crate) fn answers_for_release(plugin: &Plugin) -> bool {
+    plugin.status.as_ref().is_some_and(|status| status.release_name.is_some())
+}
+
+/// Lowest first. A creation time is in whole seconds, so it alone could unseat an owner.
+pub(crate) fn seniority(plugin: &Plugin) -> impl Ord + '_ {
+    (
+        !answers_for_release(plugin),
+        !plugin.is_terminating(),
+        plugin.created_at(),
+        plugin.name(),
+        plugin.namespace(),
+    )
+}
+
+fn names(dependency: &Dependency, plugin: &impl Meta) -> bool {
+    dependency.plugin.as_deref() == Some(plugin.name())
+        || dependency.preset.as_deref().is_some_and(|preset| plugin.label(keys::PRESET) == Some(preset))
+}
+
+fn depends_on(dependent: &Object, other: &Object) -> bool {
+    let any = |dependencies: &[Dependency]| dependencies.iter().any(|dependency| names(dependency, other));
+    match dependent.body() {
+        Body::Plugin(plugin) => any(&plugin.spec.depends_on),
+        Body::Garbled(garbled) => {
+            Vec::deserialize(&garbled.json["spec"]["dependsOn"]).is_ok_and(|salvaged| any(&salvaged))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,36 @@
+//! Stopping when asked to.
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::startup::Error;
+
+/// SIGTERM and SIGINT.
+pub(crate) struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    has_come: bool,
+}
+
+impl Signals {
+    pub fn catch() -> Result<Self, Error> {
+        let catch = |kind| signal(kind).map_err(|error| Error::Internal(error.to_string()));
+        Ok(Self {
+            terminate: catch(SignalKind::terminate())?,
+            interrupt: catch(SignalKind::interrupt())?,
+            has_come: false,
+        })
+    }
+
+    /// The result of `work`, unless a signal comes first or has come already.
+    pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        if !self.has_come {
+            tokio::select! {
+                done = work => return Some(done),
+                _ = self.terminate.recv() => {}
+                _ = self.interrupt.recv() => {}
+            }
+        }
+        self.has_come = true;
+        None
+    }
+}
