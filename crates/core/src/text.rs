@@ -90,7 +90,10 @@ pub fn command_start(message: &str) -> Option<usize> {
 pub(crate) fn and_also(message: &str, sentence: &str) -> String {
     match (command_start(message), command_start(sentence)) {
         (Some(_), Some(_)) => message.to_owned(),
-        (Some(_), None) => format!("{}. {message}", sentence.trim_end_matches('.')),
+        (Some(_), None) => {
+            let room = MESSAGE_LIMIT.saturating_sub(message.len() + 2);
+            format!("{}. {message}", tidy(sentence.trim_end_matches('.'), room))
+        }
         (None, _) => format!("{}. {sentence}", message.trim_end_matches('.')),
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use unmoor_api::Location;
 
-use super::EVERY;
+use super::{EVERY, finalizer_names};
 use crate::text::{self, quoted};
 use crate::world::object::Key;
 
@@ -51,7 +51,8 @@ impl Target<'_> {
         let suspend =
             format!(r#"{} --type=merge -p '{{"spec":{{"suspend":true}}}}' && "#, self.kubectl("patch"));
         let delete = format!("{}{}", if suspend_first { &suspend } else { "" }, self.kubectl("delete"));
-        if finalizers.is_empty() || finalizers.len() > 8 {
+        // Names that are too many or too long for a report are so for its remedy too.
+        if finalizers.is_empty() || finalizer_names(finalizers) != finalizers {
             return format!("run: {delete}");
         }
         let names = text::tidy(&finalizers.join(", "), 200);

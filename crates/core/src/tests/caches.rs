@@ -113,17 +113,23 @@ fn a_removal_reads_its_cluster_and_its_helm_release_together_after_its_plugin() 
 
 #[test]
 fn only_the_first_look_after_an_uninstall_does_without_the_crds() {
-    for is_stuck in [false, true] {
+    let obstacles: [fn(&mut World); 4] = [
+        |_| {},
+        |world| _ = world.stuck.insert("dns".to_owned()),
+        |world| world.set(Kind::Cluster, CLUSTER, json!({ "suspend": true })),
+        |world| _ = world.unreadable.insert(Kind::Secret),
+    ];
+    for (number, obstacle) in obstacles.into_iter().enumerate() {
         let mut world = World::with(json!({}), &[("dns", json!({}))]);
-        world.stuck.extend(is_stuck.then(|| "dns".to_owned()));
         world.delete(Kind::Plugin, "dns");
         assert!(live_gets(&mut world).concat().contains(&Kind::Crd));
         world.run_flux();
+        obstacle(&mut world);
         world.delete(Kind::Crd, "plugins.unmoor.dev");
 
-        assert_eq!(live_gets(&mut world).concat().contains(&Kind::Crd), is_stuck);
+        assert_eq!(live_gets(&mut world).concat().contains(&Kind::Crd), number > 0);
         assert!(world.get(Kind::Plugin, "dns").is_none());
-        assert_eq!(world.outcome("dns"), if is_stuck { "Unverified" } else { "Uninstalled" });
+        assert_eq!(world.outcome("dns"), if number > 0 { "Unverified" } else { "Uninstalled" });
     }
 }
 
@@ -164,6 +170,16 @@ fn a_failed_uninstall_leaves_the_retries_to_its_clusters_probes() {
     world.identity = identity;
     world.settle();
     assert_eq!(world.outcome("dns"), "Uninstalled");
+
+    // Flux is still trying, and must be stopped if another cluster answers.
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    world.flux_runs = false;
+    world.delete(Kind::Plugin, "dns");
+    world.settle();
+    world.identity = None;
+    world.settle();
+    assert_eq!(world.reason(Kind::Plugin, "dns", "UninstallFailed"), "ClusterUnreachable");
+    assert_eq!(world.pass(Kind::Plugin, &plugin), Rest::RETRY);
 
     // Nothing probes a cluster that is being offboarded but its teardown.
     let mut world = World::with(json!({ "deletionPolicy": "Offboard" }), &[("dns", json!({}))]);

@@ -94,6 +94,10 @@ fn a_remedy_names_at_most_eight_finalizers() {
         [8, 9].map(|count| target.clear(&vec!["slow".to_owned(); count], false).contains("slow")),
         [true, false]
     );
+    assert_eq!(
+        [128, 129].map(|size| target.clear(&["x".repeat(size)], false).contains("patch")),
+        [true, false]
+    );
 }
 
 #[test]
@@ -150,6 +154,7 @@ fn a_command_stays_at_the_end_of_its_message() {
     assert_eq!(text::and_also(plain, command), format!("{plain}. {command}"));
     assert_eq!(text::and_also(command, plain), format!("{plain}. {command}"));
     assert_eq!(text::and_also(command, "Or run: helm list"), command);
+    assert_eq!(text::and_also(command, &"x".repeat(2000)).len(), text::MESSAGE_LIMIT);
     assert_eq!(&command[text::command_start(command).unwrap()..], " kubectl annotate it");
 }
 

@@ -3,7 +3,7 @@
 use unmoor_api::{Plugin, TeardownReportStatus, keys};
 
 use super::{Intent, Progress, Removal};
-use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating};
+use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating, unmoor_is_leaving};
 use crate::plugin::{cluster_key, own_release};
 use crate::report;
 use crate::world::object::{Kind, Meta};
@@ -26,10 +26,13 @@ pub(in crate::plugin) fn decide<'a>(
     cx.facts.require_live()?;
     let key = cluster_key(plugin);
     let announce = catch(namespace_is_terminating(cx, &key.namespace))? != Ok(true);
-    let attempt = || {
-        let (standing, release) = (standing.map_err(Interrupt::Stuck)?, own_release(cx, plugin)?);
+    let attempt = |may_hurry: bool| {
+        let (standing, release) = (standing.clone().map_err(Interrupt::Stuck)?, own_release(cx, plugin)?);
+        let is_hurried = may_hurry && release.is_none() && needs_only_a_look(plugin, standing);
+        let is_leaving = if is_hurried { Ok(false) } else { unmoor_is_leaving(cx) };
+        let intent = Intent::alone(cx, standing, plugin, release, is_leaving)?;
         let mut removal = Removal::new(cx, plugin);
-        match removal.advance(release, Intent::alone(cx, standing, plugin, release)?, |_| false)? {
+        match removal.advance(release, intent, |_| false)? {
             Progress::Waiting(wait) => removal.show(wait, false, announce),
             Progress::Settled(ending) => removal.settle(release, ending),
             Progress::Gone => {
@@ -38,10 +41,21 @@ pub(in crate::plugin) fn decide<'a>(
             }
         }
     };
-    catch(attempt())?.or_else(|cause| {
+    if let Ok(rest) = catch(attempt(true))? {
+        return Ok(rest);
+    }
+    catch(attempt(false))?.or_else(|cause| {
         let removal = Removal::new(cx, plugin);
         removal.show(removal.stuck(cause), true, announce)
     })
+}
+
+/// Whether a Plugin whose HelmRelease is gone needs at most a first look at the result. That destroys nothing, so
+/// it is taken without reading unmoor's CRDs. They are read as soon as the look fails, or has to be repeated.
+fn needs_only_a_look(plugin: &Plugin, standing: Standing) -> bool {
+    let Some(status) = &plugin.status else { return false };
+    let is_unchecked = status.uninstall.as_ref().is_some_and(|record| record.verifying_since.is_none());
+    status.ending.is_some() || (is_unchecked && matches!(standing, Standing::Staying(_)))
 }
 
 /// Returns once a report holds what the Plugin leaves behind, if it leaves anything.

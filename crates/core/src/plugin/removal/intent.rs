@@ -51,12 +51,11 @@ impl<'a> Intent<'a> {
         standing: Standing<'a>,
         plugin: &Plugin,
         release: Option<&HelmRelease>,
+        unmoor_is_leaving: Flow<bool>,
     ) -> Flow<Self> {
         Ok(match standing {
             _ if standing::is_moving(plugin) => Self::Leave(Leave::Moving),
-            _ if !is_nearly_over(plugin, release) && standing::unmoor_is_leaving(cx)? => {
-                Self::Leave(Leave::UnmoorIsLeaving)
-            }
+            _ if unmoor_is_leaving? => Self::Leave(Leave::UnmoorIsLeaving),
             Standing::Absent | Standing::Departed => Self::Leave(Leave::ClusterAbsent),
             _ if standing.cluster().is_some_and(|cluster| is_successor(cluster, plugin)) => {
                 Self::Leave(Leave::ClusterAbsent)
@@ -114,14 +113,6 @@ impl<'a> Intent<'a> {
         };
         Ok(if has_begun { None } else { Siblings::of(cx, plugin)?.heir(cx, plugin)?.map(Self::HandOver) })
     }
-}
-
-/// Whether all that is left of an uninstall is the first look at its result. That destroys nothing and waits
-/// for nothing, so it is also taken while unmoor is leaving.
-fn is_nearly_over(plugin: &Plugin, release: Option<&HelmRelease>) -> bool {
-    let (Some(status), None) = (&plugin.status, release) else { return false };
-    status.ending.is_some()
-        || status.uninstall.as_ref().is_some_and(|record| record.verifying_since.is_none())
 }
 
 /// Whether the Plugin was deleted under an earlier cluster of this name. That one's Detach may have

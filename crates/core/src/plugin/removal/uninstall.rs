@@ -59,7 +59,7 @@ impl Removal<'_, '_> {
         if let Err(trouble) = self.check(target)? {
             // Flux would fill a worker with it, or reach the wrong cluster.
             release::suspend(cx, release, SuspendedFor::Parked)?;
-            return Ok(self.troubled(&trouble, target));
+            return Ok(self.troubled(&trouble, release, target));
         }
         // Flux drops a suspended HelmRelease without uninstalling.
         cx.apply(
@@ -98,7 +98,7 @@ impl Removal<'_, '_> {
                 // Flux's next try would uninstall a release of this name from the other cluster.
                 release::suspend(cx, release, SuspendedFor::Parked)?;
             }
-            return Ok(self.troubled(&trouble, target));
+            return Ok(self.troubled(&trouble, release, target));
         }
         if let Some(edit) = edit {
             return cx.apply(edit);
@@ -147,11 +147,12 @@ impl Removal<'_, '_> {
         Ok(confirmed)
     }
 
-    fn troubled(&mut self, trouble: &Obstacle, target: Approachable) -> Wait {
+    fn troubled(&mut self, trouble: &Obstacle, release: &HelmRelease, target: Approachable) -> Wait {
         self.note_failure(&trouble.message);
-        // The cluster's own probes show its return, which wakes all of its Plugins.
+        // The cluster's own probes show its return, which wakes all of its Plugins. But while Flux keeps trying,
+        // another cluster at that address must be noticed sooner.
         let is_watched = self.plugin.spec.target == Target::Workload && cluster::is_awaited(target.cluster);
-        let rest = if is_watched { Rest::IDLE } else { Rest::RETRY };
+        let rest = if is_watched && release::is_suspended(release) { Rest::IDLE } else { Rest::RETRY };
         Wait::failed(
             trouble.reason,
             text::and_also(&trouble.message, &format!("If this cannot be mended, {RETAIN}")),
