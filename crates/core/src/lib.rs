@@ -46,7 +46,7 @@ pub use kubeconfig::Credentials;
 pub use origin::ClusterApi;
 pub use policy::sweep::{Preview, Sweep, SweepTarget};
 pub use report::trace_id;
-pub use residue::title as residue_title;
+pub use residue::{count as residue_count, title as residue_title};
 pub use selector::parse_selector;
 pub use share::Share;
 pub use text::{command_start, is_dns_label, quoted};

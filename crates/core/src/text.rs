@@ -86,7 +86,8 @@ pub fn command_start(message: &str) -> Option<usize> {
         .map(|at| at + 1)
 }
 
-/// A message and one more sentence. A command stays at the end, where it can be copied.
+/// A message and one more sentence. A command stays at the end, where it can be copied, so a sentence that would
+/// bring a second one is left out.
 pub(crate) fn and_also(message: &str, sentence: &str) -> String {
     match (command_start(message), command_start(sentence)) {
         (Some(_), Some(_)) => message.to_owned(),

@@ -11,9 +11,9 @@ use unmoor_api::{Mode, keys};
 use super::{Desk, Reply, fail};
 use crate::kubeconfig::{self, Credentials, Invalid};
 use crate::selector::{is_label_key, is_label_value};
-use crate::text;
 use crate::world::object::{Key, Kind};
 use crate::world::write::{Change, Write};
+use crate::{file, text};
 
 /// One context of a kubeconfig, with no path to a certificate, key or token left in it.
 pub struct Login {
@@ -71,7 +71,7 @@ impl Login {
             if fields.get(inline).is_none_or(|given| given.is_null() || given == "") {
                 let contents = read(path)?;
                 let text = if inline == "token" {
-                    crate::file::decode(&contents).unwrap_or_default().trim().to_owned()
+                    file::decode(&contents).unwrap_or_default().trim().to_owned()
                 } else {
                     STANDARD.encode(contents)
                 };

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::ClusterApi;
-use crate::text;
 use crate::world::object::{Key, Kind};
+use crate::{ClusterApi, file, text};
 
 /// The objects in some files that bear on which cluster gets which Plugin.
 #[derive(Default)]
@@ -28,22 +27,18 @@ type Fault = (Vec<String>, String);
 impl Manifests {
     /// `namespace` is for the objects that name none. The error starts with the file and the line.
     pub fn add(&mut self, file: &str, bytes: &[u8], namespace: &str) -> Result<(), String> {
-        let whole = crate::file::text(bytes).map_err(|fault| format!("{file} {fault}"))?;
+        let whole = file::text(bytes).map_err(|fault| format!("{file} {fault}"))?;
         let lines: Vec<&str> = whole.lines().collect();
         let mut first_line = 1;
         let is_boundary = |line: &str| {
             line.strip_prefix("---").is_some_and(|rest| !rest.starts_with(|c: char| !c.is_whitespace()))
         };
         // The whole file first, so that the parser's message has the right line.
-        if crate::file::documents(&whole)
-            .map_err(|error| format!("{file}: {error}"))?
-            .iter()
-            .all(Value::is_null)
-        {
+        if file::documents(&whole).map_err(|error| format!("{file}: {error}"))?.iter().all(Value::is_null) {
             return Err(format!("{file} is empty, so there is nothing to plan"));
         }
         for chunk in lines.chunk_by(|_, next| !is_boundary(next)) {
-            for document in crate::file::documents(&(chunk.join("\n") + "\n")).unwrap_or_default() {
+            for document in file::documents(&(chunk.join("\n") + "\n")).unwrap_or_default() {
                 let items = document["items"].as_array().cloned();
                 let mut from = 0;
                 for object in

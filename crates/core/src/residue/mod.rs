@@ -49,10 +49,15 @@ pub(crate) fn extend(list: &mut Vec<Residue>, items: impl IntoIterator<Item = Re
     }
 }
 
+/// How many objects the items stand for.
+pub fn count<'a>(items: impl IntoIterator<Item = &'a Residue>) -> i32 {
+    items.into_iter().map(|item| item.count.unwrap_or(1)).fold(0, i32::saturating_add)
+}
+
 /// The first `limit` items, and one more entry that counts the rest.
 pub(crate) fn at_most(limit: usize, mut items: Vec<Residue>) -> Vec<Residue> {
     let unnamed = items.split_off(limit.min(items.len()));
-    let count = unnamed.iter().map(|item| item.count.unwrap_or(1)).fold(0, i32::saturating_add);
+    let count = count(&unnamed);
     items.extend(unnamed.into_iter().next().map(|first| match first.state {
         ResidueState::Unknown => first,
         ResidueState::Present => Residue {

@@ -126,11 +126,8 @@ fn residue(shared: &Shared) -> Samples {
         .filter_map(|report| report.as_report()?.status.as_ref())
         .flat_map(|status| &status.residue);
     let sample = |state: ResidueState| {
-        let counts = items
-            .clone()
-            .filter(|item| item.state == state)
-            .map(|item| usize::try_from(item.count.unwrap_or(1)).unwrap_or(1));
-        (vec![("state", format!("{state:?}"))], counts.sum())
+        let count = unmoor_core::residue_count(items.clone().filter(|item| item.state == state));
+        (vec![("state", format!("{state:?}"))], usize::try_from(count).unwrap_or_default())
     };
     [ResidueState::Present, ResidueState::Unknown].map(sample).into()
 }

@@ -77,7 +77,7 @@ fn draw_list(screen: &mut Screen, reports: &[TeardownReport], scope: &str) {
             short(&subject(report), scope).into(),
             how.into(),
             toned(status.verdict),
-            Text::from(status.residue.iter().map(|item| i64::from(item.count.unwrap_or(1))).sum::<i64>()),
+            Text::from(i64::from(unmoor_core::residue_count(&status.residue))),
             Text::from(started),
         ]
     };

@@ -3,7 +3,7 @@
 use unmoor_api::{Plugin, TeardownReportStatus, keys};
 
 use super::{Intent, Progress, Removal};
-use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating, unmoor_is_leaving};
+use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating};
 use crate::plugin::{cluster_key, own_release};
 use crate::report;
 use crate::world::object::{Kind, Meta};
@@ -26,25 +26,29 @@ pub(in crate::plugin) fn decide<'a>(
     cx.facts.require_live()?;
     let key = cluster_key(plugin);
     let announce = catch(namespace_is_terminating(cx, &key.namespace))? != Ok(true);
-    let attempt = |may_hurry: bool| {
-        let (standing, release) = (standing.clone().map_err(Interrupt::Stuck)?, own_release(cx, plugin)?);
-        let is_hurried = may_hurry && release.is_none() && needs_only_a_look(plugin, standing);
-        let is_leaving = if is_hurried { Ok(false) } else { unmoor_is_leaving(cx) };
-        let intent = Intent::alone(cx, standing, plugin, release, is_leaving)?;
-        let mut removal = Removal::new(cx, plugin);
-        match removal.advance(release, intent, |_| false)? {
-            Progress::Waiting(wait) => removal.show(wait, false, announce),
-            Progress::Settled(ending) => removal.settle(release, ending),
-            Progress::Gone => {
-                report_residue(cx, plugin, standing)?;
-                removal.finish(announce)
+    let attempt = || {
+        let (standing, release) = (standing.map_err(Interrupt::Stuck)?, own_release(cx, plugin)?);
+        let follow = |intent| {
+            let mut removal = Removal::new(cx, plugin);
+            match removal.advance(release, intent, |_| false)? {
+                Progress::Waiting(wait) => removal.show(wait, false, announce),
+                Progress::Settled(ending) => removal.settle(release, ending),
+                Progress::Gone => {
+                    report_residue(cx, plugin, standing)?;
+                    removal.finish(announce)
+                }
             }
+        };
+        if release.is_none()
+            && needs_only_a_look(plugin, standing)
+            && let Ok(rest) =
+                catch(Intent::while_unmoor_stays(cx, standing, plugin, release).and_then(follow))?
+        {
+            return Ok(rest);
         }
+        follow(Intent::alone(cx, standing, plugin, release)?)
     };
-    if let Ok(rest) = catch(attempt(true))? {
-        return Ok(rest);
-    }
-    catch(attempt(false))?.or_else(|cause| {
+    catch(attempt())?.or_else(|cause| {
         let removal = Removal::new(cx, plugin);
         removal.show(removal.stuck(cause), true, announce)
     })

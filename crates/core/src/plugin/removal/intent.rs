@@ -51,11 +51,21 @@ impl<'a> Intent<'a> {
         standing: Standing<'a>,
         plugin: &Plugin,
         release: Option<&HelmRelease>,
-        unmoor_is_leaving: Flow<bool>,
+    ) -> Flow<Self> {
+        if !standing::is_moving(plugin) && standing::unmoor_is_leaving(cx)? {
+            return Ok(Self::Leave(Leave::UnmoorIsLeaving));
+        }
+        Self::while_unmoor_stays(cx, standing, plugin, release)
+    }
+
+    pub fn while_unmoor_stays(
+        cx: &Context<'a>,
+        standing: Standing<'a>,
+        plugin: &Plugin,
+        release: Option<&HelmRelease>,
     ) -> Flow<Self> {
         Ok(match standing {
             _ if standing::is_moving(plugin) => Self::Leave(Leave::Moving),
-            _ if unmoor_is_leaving? => Self::Leave(Leave::UnmoorIsLeaving),
             Standing::Absent | Standing::Departed => Self::Leave(Leave::ClusterAbsent),
             _ if standing.cluster().is_some_and(|cluster| is_successor(cluster, plugin)) => {
                 Self::Leave(Leave::ClusterAbsent)
