@@ -155,6 +155,18 @@ fn a_discovered_cluster_is_detached_once_its_origin_has_left_the_selector_for_lo
 }
 
 #[test]
+fn discovery_neither_detaches_nor_dismisses_a_cluster_that_a_person_registered() {
+    let mut world = linked("sveltos");
+    world.settings.discover = ClusterApi::all().collect();
+    world.settings.discover_selector = parse_selector("managed").unwrap();
+    world.wait(3600);
+    assert!(world.all(Kind::Report).is_empty());
+    world.delete(Kind::Cluster, CLUSTER);
+    world.settle();
+    assert_eq!(world.all(Kind::Report)[0]["spec"]["dismissed"], Value::Null);
+}
+
+#[test]
 fn a_failed_read_undoes_neither_a_mark_nor_a_pause() {
     let (kind, mut world) = (origin("cluster-api"), linked("cluster-api"));
     world.delete(kind, CLUSTER);

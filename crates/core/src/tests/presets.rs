@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use unmoor_api::keys;
 
-use super::model::{NAMESPACE, World};
+use super::model::{NAMESPACE, World, is_terminating, key};
 use crate::Kind;
 
 fn status(world: &World) -> &Value {
@@ -165,6 +165,38 @@ fn a_failure_halts_a_rollout_and_a_cluster_that_is_away_does_not() {
 }
 
 #[test]
+fn a_plugin_that_has_no_release_yet_takes_a_change_at_once() {
+    let mut world = World::fleet(0, json!({ "rollout": { "maxUnavailable": 1 } }));
+    world.identity = None;
+    ["c0", "c1"].iter().for_each(|name| world.add_cluster(name, json!({ "env": "prod" })));
+    world.settle();
+    change(&mut world, json!({ "a": 1 }));
+    world.settle();
+    assert_eq!((changed(&world), world.all(Kind::Release).len()), (2, 0));
+}
+
+#[test]
+fn a_rollout_passes_over_a_helm_release_that_a_person_has_suspended() {
+    let mut world = World::fleet(2, json!({ "rollout": { "maxUnavailable": 1 } }));
+    world.set(Kind::Release, "dns-c0", json!({ "suspend": true }));
+    world.settle();
+    change(&mut world, json!({ "a": 1 }));
+    world.settle();
+    let values = ["dns-c0", "dns-c1"].map(|name| &world.at(Kind::Plugin, name)["spec"]["values"]["a"]);
+    assert_eq!(values, [&Value::Null, &json!(1)]);
+}
+
+#[test]
+fn a_plugin_without_a_cluster_is_kept_while_it_has_a_helm_release() {
+    let mut world = World::fleet(1, json!({}));
+    world.objects.remove(&(Kind::Cluster, key(Kind::Cluster, "c0")));
+    world.edit(Kind::Plugin, "dns-c0", json!({ "status": null }));
+    world.now += jiff::SignedDuration::from_hours(1);
+    world.pass(Kind::Preset, &key(Kind::Preset, "dns"));
+    assert!(!is_terminating(world.get(Kind::Plugin, "dns-c0").unwrap()));
+}
+
+#[test]
 fn a_halt_outlasts_the_cluster_that_failed() {
     let mut world = World::fleet(2, json!({ "rollout": { "maxUnavailable": 1 } }));
     change(&mut world, json!({ "broken": true }));
@@ -218,7 +250,7 @@ fn a_protected_plugin_stays_and_is_not_tried_again() {
     world.wait(60);
     for deleted in [false, true] {
         deleted.then(|| world.delete(Kind::Preset, "dns"));
-        let rest = world.pass(Kind::Preset, &super::model::key(Kind::Preset, "dns"));
+        let rest = world.pass(Kind::Preset, &key(Kind::Preset, "dns"));
         assert_eq!((rest.retry, rest.error(), world.installed.len()), (false, None, 1));
         assert!(status(&world)["conditions"].to_string().contains("is protected"));
     }

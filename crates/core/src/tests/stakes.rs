@@ -179,3 +179,100 @@ fn a_suspended_helm_release_that_another_deletes_is_not_uninstalled_before_its_d
     world.settle();
     assert!(world.installed.contains("dns"));
 }
+
+#[test]
+fn a_plugin_that_is_being_deleted_inherits_nothing() {
+    let mut world = contested(json!({}));
+    world.hold(Kind::Plugin, "heir", &["example.org/backup"]);
+    ["dns", "heir"].iter().for_each(|name| world.delete(Kind::Plugin, name));
+    world.wait(2);
+    assert_eq!((&*world.outcome("dns"), world.installed.len()), ("Uninstalled", 0));
+}
+
+#[test]
+fn a_release_is_not_installed_again_while_a_plugin_that_answers_for_it_is_being_deleted() {
+    let mut world = World::with(json!({}), &[]);
+    for name in ["old", "young"] {
+        world.add_plugin(name, json!({ "releaseName": "dns" }));
+        world.hold(Kind::Plugin, name, &[keys::FINALIZER]);
+        world.edit(Kind::Plugin, name, json!({ "status": { "releaseName": "dns" } }));
+        world.now += SignedDuration::from_secs(1);
+    }
+    world.delete(Kind::Plugin, "young");
+    world.pass(Kind::Plugin, &key(Kind::Plugin, "old"));
+    assert_eq!((world.reason(Kind::Plugin, "old", "Ready"), world.all(Kind::Release).len()), ("Conflict", 0));
+}
+
+/// A Plugin on the management cluster that depends on `dns`.
+fn add_local_dependent(world: &mut World, cluster: &str) {
+    world.create(Kind::ServiceAccount, "installer", json!({}));
+    world.add_plugin(
+        "shop",
+        json!({ "clusterName": cluster, "target": "Management", "serviceAccountName": "installer" }),
+    );
+    world.settle();
+    world.set(Kind::Plugin, "shop", json!({ "dependsOn": [{ "plugin": "dns" }] }));
+    world.settle();
+}
+
+#[test]
+fn a_plugin_of_another_cluster_is_no_dependent() {
+    let mut world = World::with(
+        json!({}),
+        &[("dns", json!({ "target": "Management", "serviceAccountName": "installer" }))],
+    );
+    world.add_cluster("far", json!({}));
+    add_local_dependent(&mut world, "far");
+    world.delete(Kind::Plugin, "dns");
+    world.settle();
+    assert_eq!(world.outcome("dns"), "Uninstalled");
+}
+
+#[test]
+fn a_detach_does_not_wait_for_a_dependent_on_the_management_cluster() {
+    let mut world = World::with(json!({ "deletionPolicy": "Detach" }), &[("dns", json!({}))]);
+    add_local_dependent(&mut world, CLUSTER);
+    world.set(Kind::Plugin, "shop", json!({ "values": { "failingHook": true } }));
+    world.settle();
+    world.delete(Kind::Cluster, CLUSTER);
+    world.settle();
+    assert_eq!((&*world.outcome("dns"), world.all(Kind::Plugin).len()), ("Retained", 1));
+}
+
+#[test]
+fn a_teardown_takes_over_the_ending_that_a_plugin_had_reached_alone() {
+    let mut world = World::with(json!({}), &[("dns", json!({ "deletionPolicy": "Retain" }))]);
+    world.hold(Kind::Release, "dns", &["example.org/backup"]);
+    world.delete(Kind::Plugin, "dns");
+    world.wait(1);
+    assert_eq!(world.at(Kind::Plugin, "dns")["status"]["ending"]["outcome"], "Retained");
+    world.delete(Kind::Cluster, CLUSTER);
+    world.hold(Kind::Release, "dns", &[]);
+    world.settle();
+    assert_eq!(world.all(Kind::Report)[0]["status"]["plugins"][0]["outcome"], "Retained");
+}
+
+#[test]
+fn a_check_that_is_given_up_before_its_first_look_leaves_the_uninstall_unverified() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    world.delete(Kind::Plugin, "dns");
+    world.flux_runs = false;
+    world.settle();
+    world.flux_runs = true;
+    world.run_flux();
+    world.set(Kind::Plugin, "dns", json!({ "deletionPolicy": "Retain" }));
+    world.settle();
+    assert_eq!(world.outcome("dns"), "Unverified");
+}
+
+#[test]
+fn a_retained_plugin_waits_for_fluxs_word_only_as_long_as_its_grace() {
+    let mut world = World::with(json!({}), &[("dns", json!({ "deletionPolicy": "Retain" }))]);
+    world.flux_runs = false;
+    world.hold(Kind::Release, "dns", &["example.org/backup"]);
+    [Kind::Release, Kind::Plugin].iter().for_each(|kind| world.delete(*kind, "dns"));
+    for (seconds, outcome) in [(5, json!(null)), (1, json!("Unverified"))] {
+        world.wait(seconds);
+        assert_eq!(world.at(Kind::Plugin, "dns")["status"]["ending"]["outcome"], outcome);
+    }
+}

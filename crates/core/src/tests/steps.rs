@@ -248,10 +248,14 @@ fn an_object_that_is_deleted_late_gets_its_whole_timeout() {
 
 #[test]
 fn a_steps_own_deletion_does_not_hide_an_object_from_it() {
-    let mut world =
-        destroyed(vec![step("a", json!({ "match": { "terminating": false } }))], &[("a", held())]);
-    world.wait(10);
-    assert_eq!(verdict(&world), "Residue");
+    let earlier =
+        json!({ "metadata": { "finalizers": [SLOW], "deletionTimestamp": "2029-01-01T00:00:00Z" } });
+    for (widget, wanted) in [(held(), "Residue"), (earlier, "Clean")] {
+        let mut world =
+            destroyed(vec![step("a", json!({ "match": { "terminating": false } }))], &[("a", widget)]);
+        world.wait(10);
+        assert_eq!(verdict(&world), wanted);
+    }
 }
 
 #[test]

@@ -258,6 +258,51 @@ fn a_clean_report_expires_after_thirty_days() {
 }
 
 #[test]
+fn a_clean_report_outlasts_its_time_only_for_a_subject_that_may_still_write_to_it() {
+    for (is_same_cluster, kept) in [(true, 1), (false, 0)] {
+        let mut world = World::with(json!({}), &[]);
+        let mut metadata = world.at(Kind::Cluster, CLUSTER)["metadata"].clone();
+        world.delete(Kind::Cluster, CLUSTER);
+        world.settle();
+        let report = world.all(Kind::Report)[0]["metadata"]["name"].as_str().unwrap().to_owned();
+        world.register(CLUSTER, json!({}));
+        (!is_same_cluster).then(|| metadata["uid"] = json!("another"));
+        world.edit(Kind::Cluster, CLUSTER, json!({ "metadata": metadata }));
+        world.now += jiff::SignedDuration::from_hours(720);
+        world.pass(Kind::Report, &crate::Key::global(&report));
+        assert_eq!(world.all(Kind::Report).len(), kept);
+    }
+}
+
+#[test]
+fn an_offboard_waits_for_a_secret_that_can_be_created_again() {
+    let mut world = one_plugin(json!({ "deletionPolicy": "Offboard" }), json!({}));
+    world.delete(Kind::Secret, "kubeconfig");
+    world.delete(Kind::Cluster, CLUSTER);
+    world.wait(3600);
+    world.add_kubeconfig("kubeconfig", "value");
+    world.settle();
+    assert_eq!(world.outcome("dns"), "Uninstalled");
+}
+
+#[test]
+fn anothers_edit_to_a_helm_release_is_undone() {
+    let mut world = one_plugin(json!({}), json!({}));
+    world.set(Kind::Release, "dns", json!({ "targetNamespace": "elsewhere" }));
+    world.settle();
+    assert_eq!(world.at(Kind::Release, "dns")["spec"]["targetNamespace"], "addons");
+}
+
+#[test]
+fn a_plugin_that_unmoor_does_not_hold_is_not_uninstalled() {
+    let mut world = one_plugin(json!({}), json!({}));
+    world.hold(Kind::Plugin, "dns", &["example.org/backup"]);
+    world.delete(Kind::Plugin, "dns");
+    world.settle();
+    assert!(world.installed.contains("dns"));
+}
+
+#[test]
 fn a_terminating_namespace_starts_the_teardown_and_gets_no_event() {
     let mut world = one_plugin(json!({ "suspend": false }), json!({}));
     world.notices.clear();
