@@ -29,7 +29,7 @@ pub enum Installer {
     Nothing,
 }
 
-const FINALIZER: &str = "finalizers.fluxcd.io";
+pub(crate) const FINALIZER: &str = "finalizers.fluxcd.io";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 fn has_finalizer(object: &Value) -> bool {

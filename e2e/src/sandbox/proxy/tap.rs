@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use axum::http::{Method, Request, StatusCode, header};
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::api::{items, text};
+use crate::stand_in;
 
 /// A request, in words that are the same in every namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -176,8 +178,13 @@ async fn meddle(admin: &Client, path: &str, replaces: bool) -> Result<()> {
         send(Method::PATCH, path, json!({ "spec": { "suspend": true } })).await?;
     }
     _ = send(Method::DELETE, path, json!({})).await;
-    if !items(&old["metadata"]["finalizers"]).is_empty() {
+    // Flux is left to remove its own finalizer. The API server follows a patch that removes the last one with a
+    // deletion by name, so the slower of two such patches could delete the new object, and no log would show it.
+    if items(&old["metadata"]["finalizers"]).iter().any(|finalizer| finalizer != stand_in::FINALIZER) {
         _ = send(Method::PATCH, path, json!({ "metadata": { "finalizers": null } })).await;
+    }
+    while send(Method::GET, path, json!({})).await.is_ok() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
     }
     let mut new = crate::api::merged(old.clone(), json!({ "status": null, "metadata": null }));
     new["metadata"] = ["name", "labels", "annotations"]
