@@ -28,6 +28,24 @@ fn a_packed_object_opens_as_it_was() {
 }
 
 #[test]
+fn a_plugin_or_a_helm_release_is_not_kept_decoded() {
+    for object in world().objects.values().map(|stored| &stored.object) {
+        let is_shared = std::ptr::eq(Packed::of(object).open().metadata(), object.metadata());
+        assert_eq!(is_shared, !matches!(object.kind(), Kind::Plugin | Kind::Release), "{}", object.key());
+    }
+}
+
+#[test]
+fn a_chart_that_is_being_deleted_does_not_keep_its_repository() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    let chart = world.all(Kind::Chart)[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    world.hold(Kind::Chart, &chart, &["example.org/backup"]);
+    world.delete(Kind::Plugin, "dns");
+    world.settle();
+    assert_eq!([Kind::Chart, Kind::Repository].map(|kind| world.all(kind).len()), [1, 0]);
+}
+
+#[test]
 fn an_index_finds_what_each_scope_covers() {
     let objects: Vec<Object> = world().objects.values().map(|stored| stored.object.clone()).collect();
     let scopes: Vec<Scope> = objects.iter().flat_map(Scope::around).collect();

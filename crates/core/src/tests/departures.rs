@@ -190,6 +190,18 @@ fn a_failed_read_undoes_neither_a_mark_nor_a_pause() {
 }
 
 #[test]
+fn a_paused_cluster_is_still_shown_as_paused_while_its_origin_is_unreadable() {
+    let (kind, mut world) = (origin("cluster-api"), linked("cluster-api"));
+    world.edit(kind, CLUSTER, json!({ "spec": { "paused": true } }));
+    world.settle();
+    world.unreadable.insert(kind);
+    world.annotate(Kind::Cluster, CLUSTER, "reconcile.fluxcd.io/requestedAt", "now");
+    world.contacts = 0;
+    world.wait(3600);
+    assert_eq!((world.reason(Kind::Cluster, CLUSTER, "Ready"), world.contacts), ("ClusterRefPaused", 0));
+}
+
+#[test]
 fn an_annotation_edited_just_before_the_deletion_decides() {
     let (kind, mut world) = (origin("sveltos"), World::with(json!({}), &[]));
     world.settings.discover = ClusterApi::all().collect();

@@ -247,6 +247,19 @@ fn an_object_that_is_deleted_late_gets_its_whole_timeout() {
 }
 
 #[test]
+fn a_step_wakes_when_its_fallback_is_due_although_another_object_has_longer() {
+    let both = json!({ "match": { "name": null, "namePattern": "a|b" } });
+    let mut step = step("a", both);
+    merge(&mut step, stripping("gate"));
+    let mut world = destroyed(vec![step], &[("a", held())]);
+    let due = world.now + jiff::SignedDuration::from_secs(10);
+    world.wait(4);
+    world.create(Kind::Other, "b", held());
+    world.settle();
+    assert_eq!(world.pass(Kind::Cluster, &super::model::key(Kind::Cluster, CLUSTER)).until, Some(due));
+}
+
+#[test]
 fn a_steps_own_deletion_does_not_hide_an_object_from_it() {
     let earlier =
         json!({ "metadata": { "finalizers": [SLOW], "deletionTimestamp": "2029-01-01T00:00:00Z" } });
