@@ -251,11 +251,10 @@ fn a_step_wakes_when_its_fallback_is_due_although_another_object_has_longer() {
     let both = json!({ "match": { "name": null, "namePattern": "a|b" } });
     let mut step = step("a", both);
     merge(&mut step, stripping("gate"));
-    let mut world = destroyed(vec![step], &[("a", held())]);
+    let late = json!({ "metadata": { "finalizers": [SLOW], "deletionTimestamp": "2030-01-01T00:00:04Z" } });
+    let mut world = destroyed(vec![step], &[("a", held()), ("b", late)]);
     let due = world.now + jiff::SignedDuration::from_secs(10);
     world.wait(4);
-    world.create(Kind::Other, "b", held());
-    world.settle();
     assert_eq!(world.pass(Kind::Cluster, &super::model::key(Kind::Cluster, CLUSTER)).until, Some(due));
 }
 

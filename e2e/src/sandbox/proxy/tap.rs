@@ -1,8 +1,8 @@
 //! The requests that the controller makes for one namespace, and what is done to one of them.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use axum::http::{Method, Request, StatusCode, header};
@@ -13,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::api::{items, text};
 use crate::stand_in;
+
+/// Shorter than the controller waits for the request that is held meanwhile.
+const FLUX_LETS_GO: Duration = Duration::from_secs(10);
 
 /// A request, in words that are the same in every namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,15 +71,15 @@ pub struct Tap {
     plan: Plan,
     calls: Mutex<Vec<Call>>,
     has_struck: AtomicBool,
-    /// A write went through although its object had changed.
-    was_blind: AtomicBool,
+    /// What fails the trial, whatever it ends in.
+    complaint: OnceLock<String>,
     thawed: CancellationToken,
 }
 
 impl Tap {
     pub(super) fn new(plan: Plan) -> Self {
-        let (calls, has_struck, was_blind, thawed) = Default::default();
-        Self { plan, calls, has_struck, was_blind, thawed }
+        let (calls, has_struck, complaint, thawed) = Default::default();
+        Self { plan, calls, has_struck, complaint, thawed }
     }
 
     pub fn calls(&self) -> Vec<Call> {
@@ -88,11 +91,7 @@ impl Tap {
     }
 
     pub fn check(&self) -> Result<()> {
-        ensure!(
-            !self.was_blind.load(Ordering::SeqCst),
-            "Surgical: a write took effect on an object that had changed"
-        );
-        Ok(())
+        self.complaint.get().map_or(Ok(()), |complaint| bail!("{complaint}"))
     }
 
     /// The requests that were held are lost.
@@ -126,9 +125,13 @@ impl Tap {
                 bail!("it was held")
             }
             Plan::Fail(wanted, fault) if *wanted == call => {
-                if matches!(fault, Fault::Edited | Fault::Replaced) {
-                    // It may have gone by itself, and the write then fails all the same.
-                    _ = meddle(admin, path.trim_end_matches("/status"), *fault == Fault::Replaced).await;
+                // A request of the meddler's fails if the object has gone by itself. The write then fails too.
+                if matches!(fault, Fault::Edited | Fault::Replaced)
+                    && let Err(error) =
+                        meddle(admin, path.trim_end_matches("/status"), *fault == Fault::Replaced).await
+                    && !error.is::<kube::Error>()
+                {
+                    _ = self.complaint.set(format!("the fault could not be planted: {error}"));
                 }
                 self.has_struck.store(true, Ordering::SeqCst);
                 self.fail(*fault, forward).await
@@ -152,9 +155,13 @@ impl Tap {
             }
             Fault::Hang => std::future::pending().await,
             Fault::LostReply => forward.await.and_then(|_| bail!("the reply was lost")),
-            Fault::Edited | Fault::Replaced => forward
-                .await
-                .inspect(|response| self.was_blind.store(response.status().is_success(), Ordering::SeqCst)),
+            Fault::Edited | Fault::Replaced => forward.await.inspect(|response| {
+                if response.status().is_success() {
+                    _ = self
+                        .complaint
+                        .set("Surgical: a write took effect on an object that had changed".into());
+                }
+            }),
         }
     }
 }
@@ -183,7 +190,9 @@ async fn meddle(admin: &Client, path: &str, replaces: bool) -> Result<()> {
     if items(&old["metadata"]["finalizers"]).iter().any(|finalizer| finalizer != stand_in::FINALIZER) {
         _ = send(Method::PATCH, path, json!({ "metadata": { "finalizers": null } })).await;
     }
+    let deadline = Instant::now() + FLUX_LETS_GO;
     while send(Method::GET, path, json!({})).await.is_ok() {
+        ensure!(Instant::now() < deadline, "{path} did not go");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     let mut new = crate::api::merged(old.clone(), json!({ "status": null, "metadata": null }));
