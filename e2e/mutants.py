@@ -263,7 +263,7 @@ def main() -> None:
     viable, missed = try_one_by_one(others) if others else (0, [])
     viable, survivors = viable + len(functions), survivors + missed
     print(f"{len(mutants)} mutants, {viable} viable, {viable - len(survivors)} caught")
-    accepted = [line.strip() for line in ACCEPTED.read_text().splitlines()]
+    accepted = [line for line in ACCEPTED.read_text().splitlines() if line and not line.startswith("#")]
     for mutant in list(survivors):
         if mutant.words in accepted:
             accepted.remove(mutant.words)
@@ -272,6 +272,9 @@ def main() -> None:
         sys.exit(
             "\n".join([f"Catch these with a test, or say in {ACCEPTED.name} why not:", *(it.name for it in survivors)])
         )
+    # A line that is left would excuse a later gap.
+    if accepted and not sys.argv[1:]:
+        sys.exit("\n".join([f"These no longer survive; take them out of {ACCEPTED.name}:", *accepted]))
 
 
 if __name__ == "__main__":
