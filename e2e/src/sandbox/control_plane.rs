@@ -3,32 +3,53 @@
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use kube::Client;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::audit::AuditLog;
+use super::audit::{self, AuditLog};
 use super::pki::Pki;
 use super::process::{self, Group, Process, free_port, http_get, tool};
 use crate::api::{self, Kind, Objects};
+
+/// What differs between the uses of a sandbox.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    pub audit_policy: &'static str,
+    /// How often etcd tells each watch how far it has come. Without that, a new watch may time out.
+    pub etcd_progress: Duration,
+}
+
+impl Default for Setup {
+    /// The policy is the one that the checker of the promises needs. This etcd cannot report progress on
+    /// request, so it reports as often as the API server would ask a newer one.
+    fn default() -> Self {
+        Self { audit_policy: audit::POLICY, etcd_progress: Duration::from_millis(100) }
+    }
+}
 
 /// What every control plane stands on.
 pub struct Ground {
     pub pki: Pki,
     etcd_port: u16,
     peer_port: u16,
+    etcd_progress: Duration,
     etcd: Mutex<Option<Process>>,
     pub group: Group,
 }
 
 impl Ground {
-    pub async fn start(directory: PathBuf, audit_policy: &str) -> Result<Arc<Self>> {
+    pub async fn start(
+        directory: PathBuf,
+        Setup { audit_policy, etcd_progress }: Setup,
+    ) -> Result<Arc<Self>> {
         let pki = Pki::write(&directory)?;
         fs::write(directory.join("audit-policy.yaml"), audit_policy)?;
         let (group, etcd_port, peer_port) = (Group::new(directory)?, free_port()?, free_port()?);
-        let ground = Self { pki, etcd_port, peer_port, etcd: Mutex::default(), group };
+        let ground = Self { pki, etcd_port, peer_port, etcd_progress, etcd: Mutex::default(), group };
         ground.start_etcd().await?;
         Ok(Arc::new(ground))
     }
@@ -51,9 +72,10 @@ impl Ground {
                 &format!("--listen-peer-urls={peers}"),
                 &format!("--initial-advertise-peer-urls={peers}"),
                 &format!("--initial-cluster=default={peers}"),
-                // This etcd cannot report progress on request, which the API server asks of a newer one this
-                // often. Without it a new watch may time out.
-                "--experimental-watch-progress-notify-interval=100ms",
+                &format!(
+                    "--experimental-watch-progress-notify-interval={}ms",
+                    self.etcd_progress.as_millis()
+                ),
             ]),
         )?;
         etcd.until_ready(async || http_get(self.etcd_port, "/health").await.is_ok()).await?;

@@ -22,8 +22,8 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use self::charts::Charts;
-pub use self::control_plane::ControlPlane;
 use self::control_plane::Ground;
+pub use self::control_plane::{ControlPlane, Setup};
 pub use self::controller::{ACCOUNT, Controller, Launch};
 pub use self::pki::Pki;
 use self::process::{Process, free_port};
@@ -58,13 +58,12 @@ pub struct Sandbox {
 impl Sandbox {
     /// Its directory, with every log, stays unless [`Sandbox::remove`] is called.
     pub async fn start() -> Result<Arc<Self>> {
-        Self::start_auditing(audit::POLICY).await
+        Self::start_with(Setup::default()).await
     }
 
-    /// The same, with another audit policy than the one that the checker of the promises needs.
-    pub async fn start_auditing(policy: &str) -> Result<Arc<Self>> {
+    pub async fn start_with(setup: Setup) -> Result<Arc<Self>> {
         let directory = tempfile::Builder::new().prefix("unmoor-sandbox-").tempdir()?.keep();
-        let ground = Ground::start(directory, policy).await?;
+        let ground = Ground::start(directory, setup).await?;
         let (management, charts) =
             tokio::try_join!(ControlPlane::new(&ground, "management"), Charts::serve(&ground.group))?;
         let sandbox = Self {

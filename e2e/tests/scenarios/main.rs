@@ -28,6 +28,7 @@ mod upheaval;
 
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
@@ -35,7 +36,7 @@ use libtest_mimic::{Arguments, Trial};
 use sha2::{Digest, Sha256};
 use tokio::runtime::Runtime;
 use unmoor_e2e::fleet::Fleet;
-use unmoor_e2e::sandbox::{Sandbox, crds, flux};
+use unmoor_e2e::sandbox::{Sandbox, Setup, crds, flux};
 
 pub struct Scenario {
     name: String,
@@ -117,10 +118,12 @@ fn main() -> Result<ExitCode> {
 
     let is_whole = scenarios.len() == count;
     let runtime = Arc::new(Runtime::new()?);
+    // Reports to the watches of two management clusters would otherwise keep much of a core busy.
+    let setup = Setup { etcd_progress: Duration::from_millis(500), ..Setup::default() };
     let start = async |alone: bool| match !arguments.list
         && scenarios.iter().any(|scenario| scenario.alone == alone)
     {
-        true => Sandbox::start().await.map(Some),
+        true => Sandbox::start_with(setup).await.map(Some),
         false => Ok(None),
     };
     let (shared, private) = runtime.block_on(async { tokio::try_join!(start(false), start(true)) })?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use kube::Client;
 use unmoor_e2e::api;
-use unmoor_e2e::sandbox::{ControlPlane, Installer, Launch, Sandbox};
+use unmoor_e2e::sandbox::{ControlPlane, Installer, Launch, Sandbox, Setup};
 
 use crate::meters::Mark;
 
@@ -24,7 +24,8 @@ pub struct Stage {
 
 impl Stage {
     pub async fn start() -> Result<Self> {
-        let sandbox = Sandbox::start_auditing(include_str!("audit-policy.yaml")).await?;
+        let setup = Setup { audit_policy: include_str!("audit-policy.yaml"), ..Setup::default() };
+        let sandbox = Sandbox::start_with(setup).await?;
         let (workload, ()) =
             tokio::try_join!(sandbox.borrow_workload(), sandbox.start_flux(Installer::Nothing))?;
         let rival = api::connect(&sandbox.management.kubeconfig(RIVAL)?).await?;
