@@ -146,9 +146,10 @@ async fn an_object_that_does_not_decode_stalls_no_other(fleet: &Fleet) -> Result
     let spec = json!({ "deletionPolicy": "Archive", "dependsOn": [{ "plugin": "cni" }] });
     api::eventually("the new CRD", async || Ok(fleet.add("future", "edge", spec.clone()).await.is_ok()))
         .await?;
-
-    fleet.sandbox.start_controller(&[]).await?;
     mentions(&fleet.event("future", "Unreadable").await?, &["spec.deletionPolicy"]);
+
+    // It came by the watch, and now comes in the first list. An earlier kill could lose the Event.
+    fleet.sandbox.start_controller(&[]).await?;
     fleet.install("dns", "edge", json!({})).await?;
     fleet.plugins.delete("dns").await?;
     fleet.removed("dns", "Uninstalled").await?;
