@@ -195,6 +195,8 @@ fn a_paused_cluster_is_still_shown_as_paused_while_its_origin_is_unreadable() {
     world.edit(kind, CLUSTER, json!({ "spec": { "paused": true } }));
     world.settle();
     world.unreadable.insert(kind);
+    // Only an origin that the cache has lost is read live.
+    world.stale.insert(kind, Vec::new());
     world.annotate(Kind::Cluster, CLUSTER, "reconcile.fluxcd.io/requestedAt", "now");
     world.contacts = 0;
     world.wait(3600);
