@@ -147,7 +147,7 @@ impl History {
         }
     }
 
-    /// The log does not show what became of a write whose sender was killed. A list that came after the log does.
+    /// The log does not show what became of a write whose sender was killed or gave up. A later list does.
     pub fn learn_from_list(&mut self, kind: Kind, listed: &[Value], now: Timestamp) {
         let doubts = self.doubts.values().filter(|(resource, ..)| resource == kind.2);
         for (_, name, from) in doubts.cloned().collect::<Vec<_>>() {

@@ -91,9 +91,9 @@ impl Record {
             .try_for_each(|(history, plane)| history.follow(&plane.log, &self.namespace))
     }
 
-    /// Finds out what the writes did that were cut off.
-    pub async fn settle_doubts(&mut self, management: &ControlPlane) -> Result<()> {
-        for kind in [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::REPORT] {
+    /// Finds out what the writes to these kinds did that were cut off.
+    pub async fn settle_doubts(&mut self, management: &ControlPlane, kinds: &[Kind]) -> Result<()> {
+        for &kind in kinds {
             let listed = match kind {
                 api::REPORT => {
                     management

@@ -159,7 +159,8 @@ impl<'a> Operator<'a> {
         let rests = async || {
             sleep(Duration::from_millis(200)).await;
             site.look()?;
-            site.record.settle_doubts(&site.rig.sandbox.management).await?;
+            let kinds = [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::REPORT];
+            site.record.settle_doubts(&site.rig.sandbox.management, &kinds).await?;
             Ok(is_at_rest(&site.record))
         };
         let rested = eventually("everything to come to rest", rests).await;

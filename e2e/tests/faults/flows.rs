@@ -2,10 +2,15 @@
 
 use anyhow::Result;
 use serde_json::json;
-use unmoor_e2e::api::{self, condition, is_terminating, items, name_of, text};
+use unmoor_e2e::api::{self, Kind, condition, is_terminating, items, name_of, text};
 use unmoor_e2e::promises::Record;
 
 use crate::rig::Site;
+
+/// In the version that the controller writes, so that a list and the log show the same fields.
+const EVENT: Kind = Kind("events.k8s.io/v1", "Event", "events");
+const OBJECTS: [Kind; 7] =
+    [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::CHART, api::REPOSITORY, api::CONFIG_MAP];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flow {
@@ -124,12 +129,15 @@ impl Flow {
     }
 }
 
+/// The kinds that [`summary`] reads on the management cluster.
+pub fn summarised() -> Vec<Kind> {
+    [&OBJECTS[..], &[api::REPORT, EVENT]].concat()
+}
+
 /// What is there, and what was said of all that has gone.
 pub fn summary(record: &Record) -> Vec<String> {
     let (history, mut lines) = (&record.management, Vec::new());
-    for kind in
-        [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::CHART, api::REPOSITORY, api::CONFIG_MAP]
-    {
+    for kind in OBJECTS {
         lines.extend(history.present(kind).map(|object| {
             let (name, ready) = (name_of(object), condition(object, "Ready"));
             let words = match kind {
@@ -170,7 +178,7 @@ pub fn summary(record: &Record) -> Vec<String> {
         "Residue",
         "Unknown",
     ];
-    for event in history.present(api::EVENT).filter(|event| endings.contains(&text(&event["reason"]))) {
+    for event in history.present(EVENT).filter(|event| endings.contains(&text(&event["reason"]))) {
         lines.push(format!("{} announced {}", text(&event["regarding"]["name"]), text(&event["reason"])));
     }
     lines.extend(history.present(api::REPORT).map(|report| {

@@ -10,7 +10,7 @@ use unmoor_e2e::api::{self, PATIENCE, condition, name_of};
 use unmoor_e2e::promises::Record;
 use unmoor_e2e::sandbox::proxy::{Fault, Plan, Tap};
 
-use crate::flows::{Flow, is_at_rest, summary};
+use crate::flows::{Flow, is_at_rest, summarised, summary};
 use crate::rig::{Rig, Site};
 
 const POLL: Duration = Duration::from_millis(200);
@@ -85,7 +85,13 @@ impl<'a> Trial<'a> {
             if is_quiet && holds(record) {
                 return Ok(());
             }
-            anyhow::ensure!(Instant::now() < deadline, "it came only to {:?}", summary(record));
+            if Instant::now() >= deadline {
+                // A write that the controller gave up on is logged as failed, and may have taken effect.
+                let record = &mut self.site.record;
+                record.settle_doubts(&self.site.rig.sandbox.management, &summarised()).await?;
+                anyhow::ensure!(is_quiet && holds(record), "it came only to {:?}", summary(record));
+                return Ok(());
+            }
             let failing = record.management.present(api::PLUGIN).find(|plugin| {
                 condition(plugin, "UninstallFailed")["reason"] == "HelmUninstallFailed"
                     && plugin["spec"]["uninstall"].is_null()
