@@ -78,6 +78,26 @@ fn what_keeps_a_deleted_plugin_is_named_however_long_it_lasts() {
 }
 
 #[test]
+fn an_overdue_uninstall_says_one_thing_while_a_read_fails() {
+    let mut world = one_plugin(json!({}), json!({}));
+    world.flux_runs = false;
+    world.delete(Kind::Plugin, "dns");
+    world.wait(301);
+    assert_eq!(world.reason(Kind::Plugin, "dns", "UninstallFailed"), "Timeout");
+
+    // The cluster has had no pass since, and so is still Ready.
+    world.unreadable.insert(Kind::Secret);
+    assert!(world.pass(Kind::Plugin, &key(Kind::Plugin, "dns")).retry);
+    let shown = world.condition(Kind::Plugin, "dns", "UninstallPending")["message"].as_str().unwrap();
+    assert!(shown.starts_with("Retrying: cannot get Secret"), "{shown}");
+    assert_eq!(world.told("Timeout"), 1);
+
+    world.unreadable.clear();
+    world.wait(1);
+    assert_eq!(world.reason(Kind::Plugin, "dns", "UninstallFailed"), "Timeout");
+}
+
+#[test]
 fn fluxs_finalizer_is_removed_only_after_five_seconds() {
     let mut world = one_plugin(json!({}), json!({ "deletionPolicy": "Retain" }));
     world.flux_runs = false;

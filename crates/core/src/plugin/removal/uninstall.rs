@@ -5,7 +5,7 @@ use unmoor_api::condition::{self, FailedReason, PendingReason, UNINSTALL_FAILED}
 use unmoor_api::flux::{self, HelmRelease};
 use unmoor_api::{Target, keys};
 
-use super::wait::Wait;
+use super::wait::{Reason, Wait};
 use super::{Progress, Removal};
 use crate::cluster::departure::require_certainty;
 use crate::contact::{Approachable, Vantage};
@@ -89,7 +89,10 @@ impl Removal<'_, '_> {
                 .map(|failure| &*failure.message))
             .filter(|_| release.annotation(NUDGE) == Some(&token));
 
+        // The clock counts, and not only what is shown: a failed read replaces that, and the two would alternate.
+        let wait = self.wait_for(release, "uninstall");
         let is_going_well = failure.is_none()
+            && matches!(wait.reason, Reason::Pending(_))
             && edit.is_none()
             && self.shown_failure().is_none()
             && (target.cluster.is_terminating() || cluster::is_ready(target.cluster));
@@ -104,7 +107,7 @@ impl Removal<'_, '_> {
             return cx.apply(edit);
         }
         release::nudge(cx, release, &token)?;
-        let Some(failure) = failure else { return Ok(self.wait_for(release, "uninstall")) };
+        let Some(failure) = failure else { return Ok(wait) };
         self.note_failure(failure);
         let message = format!(
             "{}. Flux keeps trying. Mend the cause, set spec.uninstall.disableHooks if a hook fails, or {RETAIN}",
