@@ -1,5 +1,7 @@
 //! Deleting a Plugin while its cluster stays: what it waits for, and what frees it.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use unmoor_e2e::api::{self, Kind, is_terminating};
@@ -110,8 +112,10 @@ async fn an_unreachable_cluster_holds_a_plugin_until_it_is_back(fleet: &Fleet) -
     fleet.plugins.delete("dns").await?;
     fleet.failing("dns", "ClusterUnreachable").await?;
     // The retries outlast uninstall.timeout, and a failure must not time out into success.
+    let overdue = Instant::now() + Duration::from_secs(2);
+    api::eventually("the timeout", async || Ok(Instant::now() > overdue)).await?;
     let tries = cluster.wire.connections();
-    api::eventually("more tries", async || Ok(cluster.wire.connections() > tries + 5)).await?;
+    api::eventually("another try", async || Ok(cluster.wire.connections() > tries)).await?;
     fleet.failing("dns", "ClusterUnreachable").await?;
 
     fleet.edit("dns", json!({ "uninstall": null })).await?;
