@@ -164,7 +164,10 @@ impl History {
                     .unwrap_or(now);
                 let is_gone = |uid: &str| live.is_none_or(|live| live["metadata"]["uid"] != uid);
                 for (_, life) in lives.iter_mut().filter(|(uid, _)| is_gone(uid)) {
-                    if life.versions.iter().all(|version| version.written.from <= from) {
+                    // A later write that changed nothing repeats a rank, and may have taken effect first.
+                    let earlier = life.versions.iter().filter(|it| it.written.from <= from);
+                    let last = earlier.map(|it| it.rank).max();
+                    if life.versions.iter().all(|version| Some(version.rank) <= last) {
                         life.ended.get_or_insert(Span { from, to });
                     }
                 }

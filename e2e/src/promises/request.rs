@@ -13,7 +13,7 @@ use crate::sandbox::audit::Subject;
 pub struct Request {
     #[serde(rename = "auditID")]
     pub id: String,
-    stage: String,
+    pub(super) stage: String,
     pub verb: String,
     #[serde(rename = "requestURI")]
     pub uri: String,

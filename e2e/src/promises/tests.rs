@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::history::History;
 use super::request::Request;
 use super::{FINALIZER, Record};
-use crate::api::merged;
+use crate::api::{PLUGIN, merged};
 
 const PLUGIN_PASS: &str = "unmoor/0 (Plugin fleet/dns)";
 const CLUSTER_PASS: &str = "unmoor/0 (WorkloadCluster fleet/edge)";
@@ -219,4 +219,19 @@ fn each_breach_is_named_by_its_promise() {
             said.lines().skip(1).step_by(2).filter_map(|line| line.split(':').next()).collect();
         assert_eq!(named.join(", "), promise, "{said}");
     }
+}
+
+#[test]
+fn a_write_that_changes_nothing_does_not_hide_an_end_that_was_cut_off() {
+    let mut script = Script::new();
+    let plugin = script.record.management.present(PLUGIN).next().unwrap().clone();
+    let mut cut_off = script.request(PLUGIN_PASS, "patch", "plugins", "dns", Value::Null, Value::Null);
+    cut_off.stage = "RequestReceived".to_owned();
+    let idle = script.request("kubectl", "patch", "plugins", "dns", Value::Null, plugin);
+    let (now, history) = (idle.received + SignedDuration::from_secs(1), &mut script.record.management);
+    history.add(cut_off);
+    history.add(idle);
+
+    history.learn_from_list(PLUGIN, &[], now);
+    assert_eq!(history.present(PLUGIN).count(), 0);
 }
