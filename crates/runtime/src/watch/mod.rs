@@ -87,7 +87,7 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
             }
         };
         match event {
-            // Each failed list is followed by this, so it must not reset the backoff.
+            // A list that fails on a later page brings these two each time, so they must not reset the backoff.
             Event::Init => {
                 shared.gaps.list_begins(kind);
                 listing = Some(BTreeSet::new());
@@ -99,6 +99,7 @@ pub(crate) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
                     listing.get_or_insert_default().insert(object.key());
                     wake::on_change(shared, &object, false);
                 }
+                continue;
             }
             Event::InitDone => {
                 wake::on_relist(shared, kind, &listing.take().unwrap_or_default());
