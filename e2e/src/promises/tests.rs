@@ -222,16 +222,18 @@ fn each_breach_is_named_by_its_promise() {
 }
 
 #[test]
-fn a_write_that_changes_nothing_does_not_hide_an_end_that_was_cut_off() {
-    let mut script = Script::new();
-    let plugin = script.record.management.present(PLUGIN).next().unwrap().clone();
-    let mut cut_off = script.request(PLUGIN_PASS, "patch", "plugins", "dns", Value::Null, Value::Null);
-    cut_off.stage = "RequestReceived".to_owned();
-    let idle = script.request("kubectl", "patch", "plugins", "dns", Value::Null, plugin);
-    let (now, history) = (idle.received + SignedDuration::from_secs(1), &mut script.record.management);
-    history.add(cut_off);
-    history.add(idle);
+fn only_a_later_change_shows_that_a_cut_off_write_did_not_end_its_object() {
+    for (change, present) in [(json!({}), 0), (json!({ "metadata": { "resourceVersion": "999" } }), 1)] {
+        let mut script = Script::new();
+        let plugin = script.record.management.present(PLUGIN).next().unwrap().clone();
+        let mut cut_off = script.request(PLUGIN_PASS, "patch", "plugins", "dns", Value::Null, Value::Null);
+        cut_off.stage = "RequestReceived".to_owned();
+        let later = script.request("kubectl", "patch", "plugins", "dns", Value::Null, merged(plugin, change));
+        let (now, history) = (later.received + SignedDuration::from_secs(1), &mut script.record.management);
+        history.add(cut_off);
+        history.add(later);
 
-    history.learn_from_list(PLUGIN, &[], now);
-    assert_eq!(history.present(PLUGIN).count(), 0);
+        history.learn_from_list(PLUGIN, &[], now);
+        assert_eq!(history.present(PLUGIN).count(), present);
+    }
 }

@@ -111,11 +111,12 @@ async fn an_unreachable_cluster_holds_a_plugin_until_it_is_back(fleet: &Fleet) -
     cluster.wire.set(Traffic::Cut);
     fleet.plugins.delete("dns").await?;
     fleet.failing("dns", "ClusterUnreachable").await?;
-    // The retries outlast uninstall.timeout, and a failure must not time out into success.
+    // A pass after uninstall.timeout must not turn the failure into success.
     let overdue = Instant::now() + Duration::from_secs(2);
     api::eventually("the timeout", async || Ok(Instant::now() > overdue)).await?;
-    let tries = cluster.wire.connections();
-    api::eventually("another try", async || Ok(cluster.wire.connections() > tries)).await?;
+    fleet.plugins.annotate("dns", json!({ "reconcile.fluxcd.io/requestedAt": "late" })).await?;
+    let echoes = |plugin: &Value| plugin["status"]["lastHandledReconcileAt"] == "late";
+    fleet.plugins.until("dns", "echo the request", echoes).await?;
     fleet.failing("dns", "ClusterUnreachable").await?;
 
     fleet.edit("dns", json!({ "uninstall": null })).await?;
