@@ -205,6 +205,14 @@ impl Objects {
         Ok(found?.remove(0))
     }
 
+    /// Asks for a pass as `flux reconcile` does, and waits until the status echoes the request.
+    pub async fn reconcile(&self, name: &str) -> Result<()> {
+        let token = jiff::Timestamp::now().to_string();
+        self.annotate(name, json!({ "reconcile.fluxcd.io/requestedAt": token })).await?;
+        let echoes = |object: &Value| object["status"]["lastHandledReconcileAt"] == token;
+        self.until(name, "echo the request", echoes).await.map(drop)
+    }
+
     pub async fn until_gone(&self, name: &str) -> Result<()> {
         self.until_all(named(name), &format!("{name} to go"), <[Value]>::is_empty).await.map(drop)
     }

@@ -167,12 +167,8 @@ impl Fleet {
 
     /// Waits until Flux has no pass left to make for the cluster, and returns its contacts so far.
     pub async fn settle(&self, cluster: &Cluster) -> Result<(usize, usize)> {
-        let token = jiff::Timestamp::now().to_string();
-        let request = json!({ "metadata": { "annotations": { "reconcile.fluxcd.io/requestedAt": token } } });
         for release in self.releases.list(&format!("unmoor.dev/cluster={}", cluster.name)).await? {
-            self.releases.patch(name_of(&release), request.clone()).await?;
-            let echoes = |release: &Value| release["status"]["lastHandledReconcileAt"] == token;
-            self.releases.until(name_of(&release), "echo the request", echoes).await?;
+            self.releases.reconcile(name_of(&release)).await?;
         }
         // A pass that was queued already may have answered the request, which then brings one more.
         let mut quiet = (cluster.contacts()?, Instant::now());

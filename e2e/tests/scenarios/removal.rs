@@ -114,9 +114,7 @@ async fn an_unreachable_cluster_holds_a_plugin_until_it_is_back(fleet: &Fleet) -
     // A pass after uninstall.timeout must not turn the failure into success.
     let overdue = Instant::now() + Duration::from_secs(2);
     api::eventually("the timeout", async || Ok(Instant::now() > overdue)).await?;
-    fleet.plugins.annotate("dns", json!({ "reconcile.fluxcd.io/requestedAt": "late" })).await?;
-    let echoes = |plugin: &Value| plugin["status"]["lastHandledReconcileAt"] == "late";
-    fleet.plugins.until("dns", "echo the request", echoes).await?;
+    fleet.plugins.reconcile("dns").await?;
     fleet.failing("dns", "ClusterUnreachable").await?;
 
     fleet.edit("dns", json!({ "uninstall": null })).await?;
