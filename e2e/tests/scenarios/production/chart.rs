@@ -1,7 +1,7 @@
 //! Installing, upgrading and removing the chart, and what it brings.
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use unmoor_e2e::api::{self, Kind, is_terminating, items};
 use unmoor_e2e::fleet::{Fleet, Said, follow, residue};
 use unmoor_e2e::sandbox::{ACCOUNT, HOME};
@@ -103,6 +103,9 @@ async fn each_shipped_policy_brings_its_rights(fleet: &Fleet) -> Result<()> {
     // The fifth has variables, and so is only for a sweep.
     for name in ["cluster-api", "helm-releases-in-waves", "kamaji-kubevirt-tenant", "release-data"] {
         let policies = fleet.sandbox.management.objects(api::POLICY, "");
+        // Its role may take effect between two access reviews, and the message then lags until the next check.
+        let can_run = |policy: &Value| api::condition(policy, "Ready")["message"] == "Every step can run";
+        policies.until(name, "have all its rights", can_run).await?;
         assert_eq!(policies.until_condition(name, "Ready", true, "Valid").await?, "Every step can run");
     }
     fleet.sandbox.kubectl(&["delete", "-f", "config/policies"], "").await.map(drop)
