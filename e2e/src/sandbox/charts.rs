@@ -1,8 +1,9 @@
 //! The charts of `e2e/charts`, served as a Helm repository and from an OCI registry.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
@@ -10,16 +11,21 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use serde_json::Value;
 use tokio::net::TcpListener;
+use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::process::{self, Group, Process, free_port, http_get, output, tool};
+use crate::api::text;
 
 pub const USERNAME: &str = "reader";
 pub const PASSWORD: &str = "charts-password-4f9c";
 
 pub struct Charts {
     port: u16,
+    /// Locked while its index is written.
+    directory: Mutex<PathBuf>,
     _registry: Process,
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
@@ -27,27 +33,44 @@ pub struct Charts {
 impl Charts {
     pub async fn serve(group: &Group) -> Result<Self> {
         let directory = group.directory.join("charts");
-        let helm = async |args: &[&str]| {
-            output(tool("helm")?.args(args).env("HOME", &group.directory).current_dir(&directory), &[]).await
-        };
-        std::fs::create_dir(&directory)?;
-        let source = |chart: &str| process::repository().join("e2e/charts").join(chart).display().to_string();
-        helm(&["package", &source("addon"), &source("operator"), &source("widgets")]).await?;
-        helm(&["package", &source("addon"), "--version=1.1.0"]).await?;
-        helm(&["repo", "index", "."]).await?;
+        fs::create_dir(&directory)?;
+        let sources = process::repository().join("e2e/charts");
+        let all = fs::read_dir(&sources)?.map(|entry| Ok(entry?.path().display().to_string()));
+        let all: Vec<String> = all.collect::<Result<_>>()?;
+        let package: Vec<&str> = ["package"].into_iter().chain(all.iter().map(String::as_str)).collect();
+        helm(&directory, &package).await?;
+        helm(&directory, &["package", &sources.join("addon").display().to_string(), "--version=1.1.0"])
+            .await?;
+        helm(&directory, &["repo", "index", "."]).await?;
 
         let registry_port = free_port()?;
         let address = format!("127.0.0.1:{registry_port}");
         let mut registry =
             group.spawn("registry", tool("crane")?.args(["registry", "serve", "--address", &address]))?;
         registry.until_ready(async || http_get(registry_port, "/v2/").await.is_ok()).await?;
-        helm(&["push", "addon-1.0.0.tgz", &format!("oci://{address}/charts"), "--plain-http"]).await?;
+        helm(&directory, &["push", "addon-1.0.0.tgz", &format!("oci://{address}/charts"), "--plain-http"])
+            .await?;
 
         let port = free_port()?;
         let routes =
             Router::new().fallback(answer).with_state((directory.clone(), process::http(registry_port)?));
         let server = axum::serve(TcpListener::bind(("127.0.0.1", port)).await?, routes).into_future();
-        Ok(Self { port, _registry: registry, _server: AbortOnDropHandle::new(tokio::spawn(server)) })
+        let server = AbortOnDropHandle::new(tokio::spawn(server));
+        Ok(Self { port, directory: Mutex::new(directory), _registry: registry, _server: server })
+    }
+
+    /// Serves one more packaged chart, and returns its name and version. Flux reads an index seldom, so
+    /// call this before the first Plugin of a namespace names the repository.
+    pub async fn add(&self, archive: &Path) -> Result<(String, String)> {
+        let directory = self.directory.lock().await;
+        let archive = std::path::absolute(archive)?;
+        let shown = helm(&directory, &["show", "chart", &archive.display().to_string()]).await;
+        let chart: Value =
+            serde_saphyr::from_str(&shown.with_context(|| format!("{} is no chart", archive.display()))?)?;
+        let [name, version] = ["name", "version"].map(|field| text(&chart[field]).to_owned());
+        fs::write(directory.join(format!("{name}-{version}.tgz")), fs::read(&archive)?)?;
+        helm(&directory, &["repo", "index", "."]).await?;
+        Ok((name, version))
     }
 
     pub fn public(&self) -> String {
@@ -63,6 +86,11 @@ impl Charts {
     pub fn oci(&self) -> String {
         format!("oci://127.0.0.1:{}/charts", self.port)
     }
+}
+
+async fn helm(directory: &Path, args: &[&str]) -> Result<String> {
+    let home = directory.parent().unwrap_or(directory);
+    output(tool("helm")?.args(args).env("HOME", home).current_dir(directory), &[]).await
 }
 
 async fn answer(State((directory, registry)): State<(PathBuf, kube::Client)>, request: Request) -> Response {

@@ -2,14 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::Installer;
 use super::process::{self, Group, Process, built, free_port, http_get, isolated, tool};
+use crate::api::name_of;
 
 /// The two halves, and the variables that name a real binary for each.
 const HALVES: [(&str, &str); 2] = [("helm", "HELM_CONTROLLER"), ("source", "SOURCE_CONTROLLER")];
+
+/// Folders whose CRDs replace those of the same name, for a controller that is newer than the `flux` command.
+const CRDS: &str = "FLUX_CRDS";
 
 fn real(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).filter(|path| !path.is_empty()).and_then(|path| std::path::absolute(path).ok())
@@ -29,7 +33,27 @@ pub async fn crds() -> Result<Vec<Value>> {
     let manifests = process::output(tool("flux")?.args(export), &[]).await?;
     let mut objects: Vec<Value> = serde_saphyr::from_multiple(&manifests)?;
     objects.retain(|object| object["kind"] == "CustomResourceDefinition");
+    let folders = std::env::var_os(CRDS).unwrap_or_default();
+    for folder in std::env::split_paths(&folders).filter(|folder| !folder.as_os_str().is_empty()) {
+        let newer =
+            documents_in(&folder).with_context(|| format!("{CRDS}: cannot read {}", folder.display()))?;
+        for crd in newer.into_iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+            objects.retain(|old| name_of(old) != name_of(&crd));
+            objects.push(crd);
+        }
+    }
     Ok(objects)
+}
+
+fn documents_in(folder: &Path) -> Result<Vec<Value>> {
+    let mut documents = Vec::new();
+    for entry in std::fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == "yaml") {
+            documents.extend(serde_saphyr::from_multiple::<Value>(&std::fs::read_to_string(path)?)?);
+        }
+    }
+    Ok(documents)
 }
 
 /// Only Helm can be the installer of the real helm-controller. Any other brings the stand-in.
