@@ -3,19 +3,52 @@
 use std::fs;
 
 use anyhow::{Context, Result};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::Installer;
 use super::imitation::Imitation;
-use crate::api::{items, text};
+use super::{Installer, inventory};
+use crate::api::{self, Objects, condition, items, merged, name_of, text};
 use crate::sandbox::process::{output, tool};
 
 /// The length of an inventory where nothing is installed, so that a HelmRelease has its usual size.
 const IMAGINED_OBJECTS: usize = 10;
 
+/// How many revisions Flux has Helm keep, unless `maxHistory` says otherwise.
+pub const MAX_HISTORY: usize = 5;
+
+/// One of Helm's records of a release.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Revision {
+    pub number: u64,
+    pub status: String,
+}
+
+impl Revision {
+    pub fn deployed(number: u64) -> Self {
+        Self { number, status: "deployed".into() }
+    }
+
+    /// The one that an entry of `status.history` is about.
+    pub fn of(snapshot: &Value) -> Option<Self> {
+        Some(Self { number: snapshot["version"].as_u64()?, status: text(&snapshot["status"]).into() })
+    }
+}
+
+/// A revision that Helm has stored. It does so before it applies anything, so it may have failed.
+pub struct Stored {
+    pub revision: Revision,
+    pub inventory: Vec<Value>,
+    pub failure: Option<anyhow::Error>,
+}
+
 pub struct Helm<'a> {
+    /// The HelmRelease.
+    object: &'a Value,
     spec: &'a Value,
+    kubeconfig: String,
     impersonate: Option<String>,
     means: Means,
 }
@@ -29,22 +62,22 @@ enum Means {
 
 impl<'a> Helm<'a> {
     pub async fn new(
-        spec: &'a Value,
+        object: &'a Value,
         kubeconfig: &[u8],
         impersonate: Option<String>,
         installer: Installer,
     ) -> Result<Self> {
-        let kubeconfig = sanitised(kubeconfig)?.to_string();
+        let (spec, kubeconfig) = (&object["spec"], sanitised(kubeconfig)?.to_string());
         let means = match installer {
             Installer::Helm => {
                 let home = tempfile::tempdir()?;
-                fs::write(home.path().join("kubeconfig"), kubeconfig)?;
+                fs::write(home.path().join("kubeconfig"), &kubeconfig)?;
                 Means::Helm(home)
             }
             Installer::Imitation => Means::Imitation(Box::new(Imitation::new(spec, &kubeconfig).await?)),
             Installer::Nothing => Means::Nothing,
         };
-        Ok(Self { spec, impersonate, means })
+        Ok(Self { object, spec, kubeconfig, impersonate, means })
     }
 
     async fn run(&self, home: &TempDir, args: &[String]) -> Result<String> {
@@ -69,51 +102,89 @@ impl<'a> Helm<'a> {
         args
     }
 
-    /// Whether Helm has a deployed release of this name.
-    pub async fn is_deployed(&self) -> Result<bool> {
+    /// Runs a command that takes the release's name and then these flags.
+    async fn ask(&self, home: &TempDir, verb: &[&str], flags: &[&str]) -> Result<String> {
+        let args = [verb, &[text(&self.spec["releaseName"])], flags].concat();
+        self.run(home, &args.into_iter().map(Into::into).collect::<Vec<_>>()).await
+    }
+
+    async fn client(&self) -> Result<Client> {
+        let file = Kubeconfig::from_yaml(&self.kubeconfig)?;
+        let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
+        config.auth_info.impersonate.clone_from(&self.impersonate);
+        Ok(config.try_into()?)
+    }
+
+    /// The newest revision that Helm has of this release.
+    pub async fn latest(&self) -> Result<Option<Revision>> {
         let home = match &self.means {
             Means::Helm(home) => home,
-            Means::Imitation(imitation) => return imitation.is_deployed().await,
-            Means::Nothing => return Ok(true),
+            Means::Imitation(imitation) => {
+                return Ok(imitation.is_deployed().await?.then(|| Revision::deployed(1)));
+            }
+            Means::Nothing => return Ok(Revision::of(&self.object["status"]["history"][0])),
         };
-        match self
-            .run(home, &["status".into(), text(&self.spec["releaseName"]).into(), "--output=json".into()])
-            .await
-        {
-            Ok(release) => Ok(serde_json::from_str::<Value>(&release)?["info"]["status"] == "deployed"),
-            Err(error) if error.to_string().contains("release: not found") => Ok(false),
+        match self.ask(home, &["history"], &["--max=1", "--output=json"]).await {
+            Ok(history) => {
+                let latest = &serde_json::from_str::<Value>(&history)?[0];
+                let status = text(&latest["status"]).into();
+                Ok(latest["revision"].as_u64().map(|number| Revision { number, status }))
+            }
+            Err(error) if error.to_string().contains("release: not found") => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Installs, upgrades or adopts. Returns the revision, and the inventory's entries.
-    pub async fn release(&self, chart: &[u8], values: &Value) -> Result<(Value, Vec<Value>)> {
+    /// Does `action`, which is `install` or `upgrade`, after the revision `before`. An error means that
+    /// nothing was stored.
+    pub async fn release(
+        &self,
+        action: &str,
+        before: Option<&Revision>,
+        chart: &Value,
+        archive: &[u8],
+        values: &Value,
+    ) -> Result<Stored> {
+        let namespace = text(&self.spec["targetNamespace"]);
+        let maps = |names: Vec<String>| {
+            let entry = |name| {
+                let metadata = json!({ "name": name, "namespace": namespace });
+                inventory::entry(&json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata }))
+            };
+            let inventory = names.into_iter().map(entry).collect();
+            Stored { revision: Revision::deployed(1), inventory, failure: None }
+        };
+        let name = text(&self.spec["releaseName"]);
         let home = match &self.means {
             Means::Helm(home) => home,
             Means::Imitation(imitation) => {
-                return Ok((json!(1), vec![self.inventory_entry(&imitation.release(values).await?)]));
+                return imitation.release(chart, values).await.map(|()| maps(vec![name.into()]));
             }
             Means::Nothing => {
-                let imagined = |number| {
-                    let name = format!("{}-{number}", text(&self.spec["releaseName"]));
-                    self.inventory_entry(
-                        &json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name } }),
-                    )
-                };
-                return Ok((json!(1), (0..IMAGINED_OBJECTS).map(imagined).collect()));
+                return Ok(maps((0..IMAGINED_OBJECTS).map(|number| format!("{name}-{number}")).collect()));
             }
         };
         anyhow::ensure!(
             self.spec["storageNamespace"] == self.spec["targetNamespace"],
             "the stand-in cannot keep Helm's record outside targetNamespace"
         );
-        fs::write(home.path().join("chart.tgz"), chart)?;
+        fs::write(home.path().join("chart.tgz"), archive)?;
         fs::write(home.path().join("values.json"), values.to_string())?;
-        let mut args = self.command("upgrade", "install", &[("createNamespace", "--create-namespace")]);
+        let client = self.client().await?;
+        let crds =
+            inventory::objects(&self.run(home, &["show", "crds", "chart.tgz"].map(Into::into)).await?)?;
+        self.apply_crds(&client, action, &crds).await?;
+
+        let mut args = self.command("upgrade", action, &[("createNamespace", "--create-namespace")]);
+        args.push(format!(
+            "--history-max={}",
+            self.spec["maxHistory"].as_u64().unwrap_or(MAX_HISTORY as u64)
+        ));
         args.extend(
             [
                 "chart.tgz",
                 "--install",
+                "--skip-crds",
                 "--take-ownership",
                 "--reset-values",
                 "--values=values.json",
@@ -121,22 +192,43 @@ impl<'a> Helm<'a> {
             ]
             .map(Into::into),
         );
-        let release: Value = serde_json::from_str(&self.run(home, &args).await?)?;
-        let objects: Vec<Value> = serde_saphyr::from_multiple(text(&release["manifest"]))?;
-        Ok((release["version"].clone(), objects.iter().map(|object| self.inventory_entry(object)).collect()))
+        let (revision, manifest, failure) = match self.run(home, &args).await {
+            Ok(release) => {
+                let release: Value = serde_json::from_str(&release)?;
+                let number = release["version"].as_u64().context("the release has no revision")?;
+                (Revision::deployed(number), text(&release["manifest"]).to_owned(), None)
+            }
+            Err(error) => match self.latest().await.ok().flatten().filter(|now| Some(now) != before) {
+                Some(revision) => (revision, self.ask(home, &["get", "manifest"], &[]).await?, Some(error)),
+                None => return Err(error),
+            },
+        };
+        let objects = inventory::placed(&client, inventory::objects(&manifest)?, namespace).await;
+        Ok(Stored {
+            revision,
+            inventory: objects.iter().chain(&crds).map(inventory::entry).collect(),
+            failure,
+        })
     }
 
-    fn inventory_entry(&self, object: &Value) -> Value {
-        let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]));
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let namespace = match object["metadata"]["namespace"].as_str() {
-            _ if kind.starts_with("Cluster") || matches!(kind, "CustomResourceDefinition" | "Namespace") => {
-                ""
+    /// Flux applies `crds/` by itself, and passes over whatever is no CRD.
+    async fn apply_crds(&self, client: &Client, action: &str, objects: &[Value]) -> Result<()> {
+        let default = if action == "install" { "Create" } else { "Skip" };
+        let policy = self.spec[action]["crds"].as_str().unwrap_or(default);
+        let labels = json!({
+            "helm.toolkit.fluxcd.io/name": self.object["metadata"]["name"],
+            "helm.toolkit.fluxcd.io/namespace": self.object["metadata"]["namespace"],
+        });
+        let crds = Objects::new(client, api::CRD, "");
+        for crd in objects.iter().filter(|object| policy != "Skip" && object["kind"] == api::CRD.1) {
+            let name = name_of(crd);
+            if policy == "CreateReplace" || !crds.exists(name).await? {
+                crds.apply(name, merged(crd.clone(), json!({ "metadata": { "labels": labels } }))).await?;
+                crds.until(name, "be served", |crd| condition(crd, "Established")["status"] == "True")
+                    .await?;
             }
-            given => given.unwrap_or(text(&self.spec["targetNamespace"])),
-        };
-        let name = text(&object["metadata"]["name"]).replace(':', "__");
-        json!({ "id": format!("{namespace}_{name}_{group}_{kind}"), "v": version })
+        }
+        Ok(())
     }
 
     /// Whether there was a release to uninstall.

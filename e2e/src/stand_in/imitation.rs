@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::{Value, json};
@@ -16,6 +18,7 @@ static CLIENTS: LazyLock<Mutex<HashMap<String, Client>>> = LazyLock::new(Mutex::
 
 pub struct Imitation {
     name: String,
+    namespace: String,
     hook_fails: bool,
     maps: Objects,
     secrets: Objects,
@@ -36,6 +39,7 @@ impl Imitation {
         let objects = |kind| Objects::new(&clients[kubeconfig], kind, text(&spec["targetNamespace"]));
         Ok(Self {
             name: text(&spec["releaseName"]).to_owned(),
+            namespace: text(&spec["targetNamespace"]).to_owned(),
             hook_fails: spec["values"]["failingHook"] == true && spec["uninstall"]["disableHooks"] != true,
             maps: objects(api::CONFIG_MAP),
             secrets: objects(api::SECRET),
@@ -50,11 +54,30 @@ impl Imitation {
         self.secrets.exists(&self.record()).await
     }
 
-    /// Returns the ConfigMap.
-    pub async fn release(&self, values: &Value) -> Result<Value> {
-        let labels = json!({ "owner": "helm", "name": self.name, "status": "deployed", "version": "1" });
-        self.secrets.apply(&self.record(), json!({ "metadata": { "labels": labels } })).await?;
-        self.maps.apply(&self.name, json!({ "data": { "values": values.to_string() } })).await
+    /// It writes over revision 1 each time. `chart` has the chart's `name` and `version`.
+    pub async fn release(&self, chart: &Value, values: &Value) -> Result<()> {
+        let Self { name, namespace, .. } = self;
+        let record = json!({
+            "name": name,
+            "namespace": namespace,
+            "version": 1,
+            "info": { "status": "deployed" },
+            "chart": { "metadata": chart },
+            "manifest": format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {}\n", json!(name)),
+        });
+        let secret = json!({
+            "metadata": { "labels": { "owner": "helm", "name": name, "status": "deployed", "version": "1" } },
+            "type": "helm.sh/release.v1",
+            // Helm encodes it once, and a Secret's data is encoded again.
+            "data": { "release": STANDARD.encode(STANDARD.encode(record.to_string())) },
+        });
+        self.secrets.apply(&self.record(), secret).await?;
+        let metadata = json!({
+            "labels": { "app.kubernetes.io/managed-by": "Helm" },
+            "annotations": { "meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace },
+        });
+        let map = json!({ "metadata": metadata, "data": { "values": values.to_string() } });
+        self.maps.apply(name, map).await.map(drop)
     }
 
     /// Whether there was a release to uninstall.

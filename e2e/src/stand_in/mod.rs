@@ -6,6 +6,7 @@
 
 mod helm;
 mod imitation;
+mod inventory;
 mod queue;
 pub mod release;
 pub mod source;
@@ -31,6 +32,7 @@ pub enum Installer {
 
 pub(crate) const FINALIZER: &str = "finalizers.fluxcd.io";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
 
 fn has_finalizer(object: &Value) -> bool {
     items(&object["metadata"]["finalizers"]).contains(&json!(FINALIZER))
@@ -61,6 +63,12 @@ fn set_condition(object: &mut Value, type_: &str, status: bool, reason: &str, me
     let others =
         items(&object["status"]["conditions"]).iter().filter(|other| other["type"] != type_).cloned();
     object["status"]["conditions"] = others.chain([condition]).collect();
+}
+
+fn remove_condition(object: &mut Value, type_: &str) {
+    if let Some(conditions) = object["status"].get_mut("conditions").and_then(Value::as_array_mut) {
+        conditions.retain(|condition| condition["type"] != type_);
+    }
 }
 
 fn now() -> Value {

@@ -9,9 +9,12 @@ use kube::Client;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::helm::Helm;
+use super::helm::{Helm, MAX_HISTORY, Revision, Stored};
 use super::queue::{self, Key, Pass};
-use super::{Installer, REQUESTED_AT, has_finalizer, now, secret_value, set_condition, set_finalizer};
+use super::{
+    Installer, REQUESTED_AT, RESET_AT, has_finalizer, now, remove_condition, secret_value, set_condition,
+    set_finalizer,
+};
 use crate::api::{self, Kind, Objects, condition, is_terminating, items, merged, name_of, text};
 use crate::sandbox::process::http;
 
@@ -108,7 +111,8 @@ impl Release {
     }
 
     /// `None` means that the Secret, or the ServiceAccount, does not exist.
-    async fn helm<'a>(&self, spec: &'a Value) -> Result<Option<Helm<'a>>> {
+    async fn helm<'a>(&self, object: &'a Value) -> Result<Option<Helm<'a>>> {
+        let spec = &object["spec"];
         let reference = &spec["kubeConfig"]["secretRef"];
         if spec["kubeConfig"].is_null() {
             ensure!(spec["serviceAccountName"].is_string(), "the stand-in does not lend its own rights");
@@ -120,18 +124,19 @@ impl Release {
             return if skips {
                 Ok(None)
             } else {
-                Helm::new(spec, &own, Some(user), self.installer).await.map(Some)
+                Helm::new(object, &own, Some(user), self.installer).await.map(Some)
             };
         }
         let Some(secret) = self.find(api::SECRET, &reference["name"]).await? else { return Ok(None) };
         let kubeconfig = secret_value(&secret, reference["key"].as_str().unwrap_or("value"));
-        Helm::new(spec, &kubeconfig.context("the Secret has no such key")?, None, self.installer)
+        Helm::new(object, &kubeconfig.context("the Secret has no such key")?, None, self.installer)
             .await
             .map(Some)
     }
 
     async fn install(&mut self) -> Pass {
-        let spec = self.object["spec"].clone();
+        let before = self.object.clone();
+        let spec = &before["spec"];
         let namespace = spec["chartRef"]["namespace"].as_str().unwrap_or(&self.namespace);
         let Some(chart) =
             Objects::new(&self.client, api::CHART, namespace).find(text(&spec["chartRef"]["name"])).await?
@@ -148,48 +153,114 @@ impl Release {
             );
             return Ok(Some(REQUEUE_DEPENDENCY));
         }
-        let values = self.values(&spec).await.map_err(|error| self.not_ready("ValuesError", error))?;
+        let values = self.values(spec).await.map_err(|error| self.not_ready("ValuesError", error))?;
         let archive = download(artifact).await.map_err(|error| self.not_ready("ArtifactFailed", error))?;
-        let helm = self.helm(&spec).await.and_then(|helm| helm.context("could not get KubeConfig secret"));
+        let helm = self.helm(&before).await.and_then(|helm| helm.context("could not get KubeConfig secret"));
         let helm = helm.map_err(|error| self.not_ready("RESTClientError", error))?;
         self.object["status"]["storageNamespace"] = spec["storageNamespace"].clone();
 
-        let deployed = helm.is_deployed().await.map_err(|error| self.not_ready("StateError", error))?;
+        let stored = helm.latest().await.map_err(|error| self.not_ready("StateError", error))?;
         let digest = format!("sha256:{:x}", Sha256::digest(format!("{}{values}", artifact["digest"])));
-        let latest = self.object["status"]["history"][0].clone();
-        let action = if latest.is_null() && !deployed { "Install" } else { "Upgrade" };
-        if deployed && latest["configDigest"] == digest {
+        let may_try = self.begin_attempt(&digest, &artifact["revision"]);
+        let latest = &before["status"]["history"][0];
+        let is_ours = stored.is_some() && stored == Revision::of(latest);
+        if is_ours && latest["status"] == "deployed" && latest["configDigest"] == digest {
             let released = condition(&self.object, "Released").clone();
-            self.released(
-                true,
-                released["reason"].as_str().unwrap_or("InstallSucceeded"),
+            let reason = if text(&released["reason"]).starts_with("Upgrade") { "Upgrade" } else { "Install" };
+            let message = format!("Helm {} succeeded for {}", reason.to_lowercase(), self.title());
+            remove_condition(&mut self.object, "Stalled");
+            self.released(true, &format!("{reason}Succeeded"), &message);
+            return Ok(None);
+        }
+        if is_ours && !may_try {
+            let released = condition(&self.object, "Released").clone();
+            set_condition(
+                &mut self.object,
+                "Ready",
+                false,
+                text(&released["reason"]),
                 text(&released["message"]),
             );
             return Ok(None);
         }
-        let (revision, entries) = helm.release(&archive, &values).await.inspect_err(|error| {
-            self.released(
-                false,
-                &format!("{action}Failed"),
-                &format!("Helm {} failed: {error}", action.to_lowercase()),
+        remove_condition(&mut self.object, "Stalled");
+        let is_absent = stored.as_ref().is_none_or(|revision| revision.status == "uninstalled");
+        let (action, reason) = if is_absent { ("install", "Install") } else { ("upgrade", "Upgrade") };
+        if is_absent || !is_ours {
+            self.object["status"]["history"] = Value::Null;
+        }
+        self.object["status"]["lastAttemptedReleaseAction"] = action.into();
+
+        let chart = json!({ "name": chart["spec"]["chart"], "version": artifact["revision"] });
+        let failed = |this: &mut Self, error: &anyhow::Error| {
+            let [namespace, name, chart, version] =
+                [&spec["targetNamespace"], &spec["releaseName"], &chart["name"], &chart["version"]].map(text);
+            let message = format!(
+                "Helm {action} failed for release {namespace}/{name} with chart {chart}@{version}: {error}"
             );
-        })?;
-        self.object["status"]["inventory"] = json!({ "entries": entries });
-        self.object["status"]["history"] = json!([{
-            "name": spec["releaseName"],
-            "namespace": spec["targetNamespace"],
-            "version": revision,
-            "status": "deployed",
+            this.released(false, &format!("{reason}Failed"), &message);
+        };
+        // A failure that stored no revision is tried again, and one that did stalls the release.
+        let result = helm.release(action, stored.as_ref(), &chart, &archive, &values).await;
+        let Stored { revision, inventory, failure } = result.inspect_err(|error| failed(self, error))?;
+        self.object["status"]["inventory"] = json!({ "entries": inventory });
+        self.record(&revision, &chart, &digest);
+        if let Some(error) = failure {
+            failed(self, &error);
+            self.object["status"][format!("{action}Failures")] = 1.into();
+            let message = format!("Failed to {action} after 1 attempt(s)");
+            set_condition(&mut self.object, "Stalled", true, "RetriesExceeded", &message);
+        } else {
+            let message = format!("Helm {action} succeeded for {}", self.title());
+            self.released(true, &format!("{reason}Succeeded"), &message);
+        }
+        Ok(None)
+    }
+
+    /// Whether no failure stands in the way. A new generation, chart or values, or a reset, clears them.
+    fn begin_attempt(&mut self, digest: &str, version: &Value) -> bool {
+        let metadata = self.object["metadata"].clone();
+        let (reset, status) = (&metadata["annotations"][RESET_AT], &mut self.object["status"]);
+        let is_reset =
+            *reset != status["lastHandledResetAt"] && *reset == metadata["annotations"][REQUESTED_AT];
+        let is_new = status["lastAttemptedGeneration"] != metadata["generation"]
+            || status["lastAttemptedConfigDigest"] != digest;
+        if reset.is_string() {
+            status["lastHandledResetAt"] = reset.clone();
+        }
+        status["lastAttemptedGeneration"] = metadata["generation"].clone();
+        status["lastAttemptedRevision"] = version.clone();
+        status["lastAttemptedConfigDigest"] = digest.into();
+        for count in ["failures", "installFailures", "upgradeFailures"] {
+            if let Some(count) = status.get_mut(count).filter(|_| is_reset || is_new) {
+                *count = Value::Null;
+            }
+        }
+        status["installFailures"].is_null() && status["upgradeFailures"].is_null()
+    }
+
+    /// Puts a revision at the head of the history.
+    fn record(&mut self, revision: &Revision, chart: &Value, digest: &str) {
+        let mut history = items(&self.object["status"]["history"]).to_vec();
+        history.retain(|snapshot| snapshot["version"] != revision.number);
+        for snapshot in &mut history {
+            if revision.status == "deployed" && snapshot["status"] == "deployed" {
+                snapshot["status"] = "superseded".into();
+            }
+        }
+        let snapshot = json!({
+            "name": self.object["spec"]["releaseName"],
+            "namespace": self.object["spec"]["targetNamespace"],
+            "version": revision.number,
+            "status": revision.status,
             "digest": digest,
             "configDigest": digest,
-            "chartName": chart["spec"]["chart"],
-            "chartVersion": artifact["revision"],
-            "firstDeployed": now(),
+            "chartName": chart["name"],
+            "chartVersion": chart["version"],
+            "firstDeployed": history.first().map_or_else(now, |previous| previous["firstDeployed"].clone()),
             "lastDeployed": now(),
-        }]);
-        let message = format!("Helm {} succeeded for {}", action.to_lowercase(), self.title());
-        self.released(true, &format!("{action}Succeeded"), &message);
-        Ok(None)
+        });
+        self.object["status"]["history"] = [snapshot].into_iter().chain(history).take(MAX_HISTORY).collect();
     }
 
     async fn values(&self, spec: &Value) -> Result<Value> {
@@ -217,8 +288,8 @@ impl Release {
         if self.object["status"]["storageNamespace"].is_null() {
             return Ok(());
         }
-        let spec = self.object["spec"].clone();
-        let helm = self.helm(&spec).await.map_err(|error| {
+        let before = self.object.clone();
+        let helm = self.helm(&before).await.map_err(|error| {
             self.not_ready(
                 "UninstallFailed",
                 anyhow!("failed to build REST client getter to uninstall release: {error}"),
@@ -228,26 +299,47 @@ impl Release {
             return Ok(());
         };
         let title = self.title();
-        let found = helm.uninstall().await.inspect_err(|error| {
-            self.released(false, "UninstallFailed", &format!("Helm uninstall failed for {title}: {error}"));
-        })?;
-        let message = if found {
-            format!("Helm uninstall succeeded for {title}")
-        } else {
-            format!("The {title} was not found")
-        };
-        self.released(false, "UninstallSucceeded", &message);
-        for field in ["inventory", "history", "storageNamespace"] {
+        match helm.uninstall().await {
+            Ok(true) => {
+                self.released(false, "UninstallSucceeded", &format!("Helm uninstall succeeded for {title}"));
+                self.object["status"]["inventory"] = Value::Null;
+            }
+            Ok(false) => {
+                let message =
+                    format!("Release {} was not found, assuming it is uninstalled", self.revision());
+                self.released(false, "UninstallSucceeded", &message);
+            }
+            Err(error) => {
+                self.released(
+                    false,
+                    "UninstallFailed",
+                    &format!("Helm uninstall failed for {title}: {error}"),
+                );
+                // Flux sees each write to Helm's record, also the last one before it is purged.
+                if !error.to_string().contains("unreachable")
+                    && let Ok(latest) = helm.latest().await
+                {
+                    let status = latest.map_or("uninstalled".into(), |revision| revision.status);
+                    self.object["status"]["history"][0]["status"] = status.into();
+                }
+                return Err(error);
+            }
+        }
+        for field in ["history", "storageNamespace"] {
             self.object["status"][field] = Value::Null;
         }
         Ok(())
     }
 
+    fn revision(&self) -> String {
+        let latest = &self.object["status"]["history"][0];
+        format!("{}/{}.v{}", text(&latest["namespace"]), text(&latest["name"]), latest["version"])
+    }
+
     fn title(&self) -> String {
         let latest = &self.object["status"]["history"][0];
-        let [namespace, name, chart, version] =
-            ["namespace", "name", "chartName", "chartVersion"].map(|f| text(&latest[f]));
-        format!("release {namespace}/{name}.v{} with chart {chart}@{version}", latest["version"])
+        let [chart, version] = ["chartName", "chartVersion"].map(|field| text(&latest[field]));
+        format!("release {} with chart {chart}@{version}", self.revision())
     }
 }
 
