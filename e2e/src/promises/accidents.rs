@@ -61,7 +61,8 @@ fn uninstall_is_wanted(record: &Record, deed: &Deed) -> Result<()> {
     );
     let born = time(&deed.before["metadata"]["creationTimestamp"]);
     let removes_unmoor = |request: &super::Request| {
-        request.target.resource == api::CRD.2
+        request.verb == "delete"
+            && request.target.resource == api::CRD.2
             && request.target.name.ends_with(".unmoor.dev")
             && request.succeeded()
             // The HelmRelease's own time is in whole seconds.

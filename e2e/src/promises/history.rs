@@ -83,7 +83,12 @@ impl History {
         for (slot, namespace) in ["", namespace].into_iter().enumerate() {
             for line in log.about(namespace, self.lines_read[slot])? {
                 self.lines_read[slot] += 1;
-                self.add(Request::parse(&line)?);
+                // A real chart's CRDs run to megabytes, and only their deletion bears on every namespace.
+                let is_about_a_crd =
+                    || line.contains(r#""objectRef":{"resource":"customresourcedefinitions""#);
+                if slot > 0 || Request::verb_of(&line) == Some("delete") || !is_about_a_crd() {
+                    self.add(Request::parse(&line)?);
+                }
             }
         }
         Ok(())
@@ -112,6 +117,9 @@ impl History {
         let (written, answer) = (Span { from: request.received, to }, &request.answer);
         match &*request.verb {
             _ if !request.succeeded() => {}
+            // The answer is not the object.
+            _ if !["", "status"].contains(&&*target.subresource) => {}
+            verb if target.resource == api::CRD.2 && verb != "delete" => {}
             // The server deletes its objects by itself, and logs none of that.
             _ if target.resource == api::CRD.2 => {
                 let resource = target.name.split('.').next().unwrap_or_default().to_owned();

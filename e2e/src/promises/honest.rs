@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::history::Span;
+use super::request::Request;
 use super::{Deed, Record, cluster_of, plural, time};
 use crate::api::{self, is_terminating, items, name_of, text};
 
@@ -57,10 +58,26 @@ fn outcome_is_true(record: &Record, span: Span, name: &str, outcome: &Value) -> 
         let [namespace, object, _, kind] = text(&entry["id"]).split('_').collect::<Vec<_>>()[..] else {
             continue;
         };
+        // A history is whole only for the fleet's namespace. The listings judge the rest.
+        if namespace != record.namespace {
+            continue;
+        }
         let key = [&*plural(kind), namespace, object];
-        let is_left =
-            |it: &Value| !it.is_null() && it["metadata"]["annotations"]["helm.sh/resource-policy"] != "keep";
-        let mut hosts = clusters.iter().filter(|history| history.named(key).next().is_some()).peekable();
+        let is_left = |it: &Value| {
+            let annotations = &it["metadata"]["annotations"];
+            let owner = &annotations["meta.helm.sh/release-name"];
+            !it.is_null()
+                && annotations["helm.sh/resource-policy"] != "keep"
+                && (owner.is_null() || *owner == release.object["spec"]["releaseName"])
+        };
+        // Flux lists all of a chart's `crds` directory, even what only another tool has made.
+        let is_helms = |write: &Request| {
+            write.target.resource == key[0]
+                && name_of(&write.answer) == object
+                && !write.is_by_a_person()
+                && write.subject().is_none()
+        };
+        let mut hosts = clusters.iter().filter(|history| history.requests.iter().any(is_helms)).peekable();
         ensure!(
             hosts.peek().is_none() || !hosts.all(|history| history.surely(key, span, is_left)),
             "{name} is called Uninstalled, and its {kind} {object} is still there"

@@ -1,12 +1,15 @@
-//! The checker of the seven promises. It reads only the API servers' audit logs and what they hold at
-//! the end, and shares no code with the controller. It objects only to what is certain.
+//! The checker of the eight promises. It reads only the API servers' audit logs and what they hold at
+//! the start and the end, and shares no code with the controller. It objects only to what is certain.
 
 mod accidents;
 mod bounded;
+pub mod census;
+mod collateral;
 mod hands_off;
 mod held;
 pub mod history;
 mod honest;
+pub mod listing;
 pub mod request;
 mod surgical;
 #[cfg(test)]
@@ -27,7 +30,8 @@ pub const FINALIZER: &str = "unmoor.dev/cleanup";
 
 type Rule = fn(&Record, &Deed) -> Result<()>;
 
-/// What each write of the controller's is held against.
+/// What each write of the controller's in its own name is held against. The eighth promise is about the
+/// cluster that a release is on, and has `collateral` and `census`.
 const RULES: [(&str, Rule); 7] = [
     ("Held", held::outlives_its_release),
     ("Hands off", hands_off::creates_nothing),
@@ -116,7 +120,9 @@ impl Record {
         };
         for (position, request) in self.management.requests.iter().enumerate() {
             note("Surgical", request, surgical::is_guarded(request));
-            if let Some(deed) = self.deed(position) {
+            if request.is_impersonated() {
+                note("No collateral", request, collateral::touches_only_what_it_may(self, request));
+            } else if let Some(deed) = self.deed(position) {
                 RULES.iter().for_each(|(promise, rule)| note(promise, request, rule(self, &deed)));
             }
         }
@@ -124,6 +130,7 @@ impl Record {
         for request in self.workloads.iter().flat_map(|history| &history.requests) {
             note("Surgical", request, surgical::is_guarded(request));
             note("Hands off", request, hands_off::was_invited(self, &marks, request));
+            note("No collateral", request, collateral::touches_only_what_it_may(self, request));
         }
         if breaches.is_empty() { Ok(()) } else { bail!("a promise was broken.\n{}", breaches.join("\n")) }
     }
@@ -178,7 +185,7 @@ impl Record {
     }
 }
 
-/// It is right for every kind that the audit policy follows.
+/// It is right for every kind that a rule must follow. A wrong one finds no object, and so no breach.
 fn plural(kind: &str) -> String {
     let kind = kind.to_lowercase();
     kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"))

@@ -18,6 +18,8 @@ pub struct Request {
     #[serde(rename = "requestURI")]
     pub uri: String,
     pub user_agent: String,
+    user: Value,
+    impersonated_user: Value,
     #[serde(rename = "objectRef")]
     pub target: Target,
     #[serde(rename = "requestReceivedTimestamp")]
@@ -31,8 +33,9 @@ pub struct Request {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Target {
+    pub api_group: String,
     pub resource: String,
     pub subresource: String,
     pub namespace: String,
@@ -42,6 +45,11 @@ pub struct Target {
 impl Request {
     pub fn parse(line: &str) -> Result<Self> {
         Ok(serde_json::from_str(line)?)
+    }
+
+    /// The verb of a line, without the cost of parsing it.
+    pub(super) fn verb_of(line: &str) -> Option<&str> {
+        line.split_once(r#""verb":""#)?.1.split('"').next()
     }
 
     /// A write took effect between its arrival and this.
@@ -55,6 +63,30 @@ impl Request {
 
     pub fn succeeded(&self) -> bool {
         self.code().is_some_and(|code| code < 300)
+    }
+
+    /// It surely changed nothing.
+    pub fn was_refused(&self) -> bool {
+        self.code().is_some_and(|code| (400..500).contains(&code))
+    }
+
+    /// The scenario made it, as a user, an operator's Pod or another tool.
+    pub fn is_by_a_person(&self) -> bool {
+        matches!(text(&self.user["username"]), "admin" | "operator" | "owner")
+    }
+
+    /// unmoor or Flux made it, with a workload cluster's kubeconfig.
+    pub fn is_by_a_tenant(&self) -> bool {
+        let user = text(&self.user["username"]);
+        user.starts_with("fleet") || user.starts_with("system:serviceaccount:")
+    }
+
+    pub fn is_by_helm(&self) -> bool {
+        self.is_by_a_tenant() && !self.user_agent.starts_with("unmoor/")
+    }
+
+    pub fn is_impersonated(&self) -> bool {
+        !self.impersonated_user.is_null()
     }
 
     pub fn is_write(&self) -> bool {

@@ -6,24 +6,25 @@ omitStages: [ResponseStarted]
 omitManagedFields: true
 rules:
   - {level: None, users: ["system:apiserver"]}
-  # Everyone's writes, with their results: the history that the promises are checked against.
-  - level: RequestResponse
-    verbs: [create, update, patch, delete, deletecollection]
-    resources:
-      - resources: [namespaces, configmaps, secrets, services, persistentvolumeclaims, pods]
-      - group: unmoor.dev
-      - group: helm.toolkit.fluxcd.io
-      - group: source.toolkit.fluxcd.io
-      - group: events.k8s.io
-      - group: cluster.x-k8s.io
-      - group: controlplane.cluster.x-k8s.io
-      - group: kamaji.clastix.io
-      - group: cdi.kubevirt.io
-      - group: cert-manager.io
-      - group: acme.cert-manager.io
+  # These requests are frequent, or store nothing, or are answered with a credential.
   - level: Metadata
-    verbs: [delete]
+    omitStages: [ResponseComplete]
+    users: [reader, fleet, fleet-renewed]
+    resources: &passing
+      - resources: [events, serviceaccounts/token]
+      - group: coordination.k8s.io
+      - group: authentication.k8s.io
+      - group: authorization.k8s.io
+  - {level: Metadata, omitStages: [ResponseComplete], userGroups: ["system:serviceaccounts"], resources: *passing}
+  - {level: None, resources: *passing}
+  # CRDs are large, and the sandbox applies its own again and again.
+  - {level: Request, verbs: [delete], resources: [{group: apiextensions.k8s.io}]}
+  - level: Metadata
+    users: [admin]
+    verbs: [create, update, patch]
     resources: [{group: apiextensions.k8s.io}]
+  # Everyone's other writes, with their results: the history that the promises are checked against.
+  - {level: RequestResponse, verbs: [create, update, patch, delete, deletecollection]}
   # Whether the read that lets a Plugin go was answered.
   - level: Metadata
     users: ["system:serviceaccount:unmoor-system:unmoor"]

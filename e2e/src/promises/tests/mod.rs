@@ -1,5 +1,7 @@
 //! The checker objects to a made-up history that breaks one promise, and to no other.
 
+mod census;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -69,15 +71,21 @@ impl Script {
         sent: Value,
         answer: Value,
     ) -> Request {
+        let mut line = self.line(agent, verb, resource, name);
+        (line["requestObject"], line["responseObject"]) = (sent, answer);
+        Request::parse(&line.to_string()).unwrap()
+    }
+
+    /// The audit log's line for the next request.
+    fn line(&mut self, agent: &str, verb: &str, resource: &str, name: &str) -> Value {
         self.count += 1;
         let received = DELETED.parse::<Timestamp>().unwrap() + SignedDuration::from_secs(self.count * 3);
-        let line = json!({
+        json!({
             "auditID": self.count.to_string(), "stage": "ResponseComplete", "verb": verb, "userAgent": agent,
             "objectRef": { "resource": resource, "namespace": "fleet", "name": name },
             "requestReceivedTimestamp": received, "stageTimestamp": received + SignedDuration::from_millis(1),
-            "responseStatus": { "code": 200 }, "requestObject": sent, "responseObject": answer,
-        });
-        Request::parse(&line.to_string()).unwrap()
+            "responseStatus": { "code": 200 },
+        })
     }
 
     fn read(&mut self, agent: &str, verb: &str, resource: &str, name: &str) {
@@ -125,6 +133,24 @@ impl Script {
         self.write("kubectl", resource, name, patch, false);
     }
 
+    /// A guarded write of the controller's to the workload cluster or, as a Plugin's account, to its own.
+    fn on_the_release(&mut self, verb: &str, path: &str, is_impersonated: bool) {
+        let mut line = self.line(CLUSTER_PASS, verb, "widgets", "mine");
+        let set = |path: &str| json!({ "path": path, "value": "1" });
+        line["requestObject"] = match verb {
+            "delete" => json!({ "preconditions": { "uid": "1", "resourceVersion": "1" } }),
+            _ => json!(["/metadata/uid", "/metadata/resourceVersion", path].map(set)),
+        };
+        let history = match is_impersonated {
+            true => {
+                line["impersonatedUser"] = json!({ "username": "system:serviceaccount:fleet:installer" });
+                &mut self.record.management
+            }
+            false => &mut self.record.workloads[0],
+        };
+        history.add(Request::parse(&line.to_string()).unwrap());
+    }
+
     fn in_a_pass(&mut self, resource: &str, patch: Value) {
         self.read(PLUGIN_PASS, "get", "plugins", "dns");
         self.read(PLUGIN_PASS, "list", "helmreleases", "");
@@ -146,7 +172,7 @@ fn clock(since: &str) -> Value {
 
 #[test]
 fn each_breach_is_named_by_its_promise() {
-    let stories: [(&str, Story); 16] = [
+    let stories: [(&str, Story); 21] = [
         ("", |it| {
             it.set("plugins", "dns", deleted());
             it.in_a_pass("helmreleases", deleted());
@@ -209,6 +235,15 @@ fn each_breach_is_named_by_its_promise() {
         ("Surgical", |it| {
             it.set("helmreleases", "dns", merged(deleted(), json!({ "spec": { "suspend": true } })));
             it.in_a_pass("helmreleases", gone());
+        }),
+        ("No collateral", |it| it.on_the_release("delete", "", false)),
+        ("No collateral", |it| it.on_the_release("delete", "", true)),
+        ("No collateral", |it| it.on_the_release("patch", "/metadata/finalizers", false)),
+        ("", |it| it.on_the_release("patch", "/metadata/annotations/helm.sh~1resource-policy", false)),
+        ("", |it| {
+            it.set("plugins", "dns", deleted());
+            it.on_the_release("delete", "", false);
+            it.on_the_release("delete", "", true);
         }),
     ];
     for (promise, story) in stories {

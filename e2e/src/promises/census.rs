@@ -1,0 +1,400 @@
+//! A workload cluster before the installs and after the removals: whatever an addon has left is in a
+//! report, and nothing that was not an addon's has gone without approval.
+//!
+//! The two listings say what came and went. The audit log says by whose hand, and shows what lived only between them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::history::{Life, Span};
+use super::listing::{Listing, Thing};
+use super::request::Request;
+use super::{Record, cluster_of, label, time};
+use crate::api::{self, condition, is_terminating, items, name_of, text};
+use crate::sandbox::audit::AuditLog;
+
+const POLICY: &str = "helm.sh/resource-policy";
+const DRAINED: [&str; 3] = ["services", "persistentvolumeclaims", "pods"];
+
+/// The writes that a log has gained since it was this long, each as far as it has come.
+pub fn writes_since(log: &AuditLog, length: u64) -> Result<Vec<Request>> {
+    let mut file = File::open(&log.path)?;
+    file.seek(SeekFrom::Start(length))?;
+    let (mut lines, mut line, mut writes) = (BufReader::new(file), Vec::new(), BTreeMap::new());
+    // The first line and the last may be parts of one.
+    while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+        let whole = str::from_utf8(&line).ok().filter(|line| line.starts_with(r#"{"kind":"Event""#));
+        let verb = whole.and_then(Request::verb_of);
+        if let Some(whole) = whole.filter(|_| !matches!(verb, Some("get" | "list" | "watch"))) {
+            let request = Request::parse(whole)?;
+            writes.insert((request.received, request.id.clone()), request);
+        }
+        line.clear();
+    }
+    Ok(writes.into_values().filter(Request::is_write).collect())
+}
+
+/// What is known of one workload cluster.
+pub struct Census<'a> {
+    record: &'a Record,
+    before: &'a Listing,
+    removals: Vec<Removal<'a>>,
+    /// By UID, what was there at first or has been written since.
+    known: BTreeMap<String, Known>,
+    deletions: Vec<&'a Request>,
+}
+
+struct Known {
+    /// As it was last seen before the second listing.
+    thing: Thing,
+    origin: Origin,
+    /// A person has given it Helm's annotation `keep`.
+    is_marked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    AlreadyThere,
+    Person(Timestamp),
+    Helm(Timestamp),
+    Kubernetes,
+}
+
+/// A Plugin of this cluster, and what became of it.
+struct Removal<'a> {
+    release: [&'a str; 2],
+    life: Span,
+    outcome: &'a str,
+}
+
+impl Removal<'_> {
+    /// Its outcome says that the cluster was looked at. Any other leaves the release on purpose, or claims nothing.
+    fn is_checked(&self) -> bool {
+        matches!(self.outcome, "Uninstalled" | "Incomplete" | "NeverInstalled")
+    }
+
+    fn may_have_uninstalled(&self) -> bool {
+        self.is_checked() || matches!(self.outcome, "Abandoned" | "Unverified" | "")
+    }
+}
+
+impl<'a> Census<'a> {
+    pub fn new(record: &'a Record, before: &'a Listing, writes: &'a [Request]) -> Self {
+        let first = |(uid, thing): (&String, &Thing)| {
+            (uid.clone(), Known { thing: thing.clone(), origin: Origin::AlreadyThere, is_marked: false })
+        };
+        let plugins = record.management.lives(api::PLUGIN);
+        let mut census = Self {
+            record,
+            before,
+            removals: plugins.filter_map(|life| removal(record, life, before.identity())).collect(),
+            known: before.things.iter().map(first).collect(),
+            deletions: writes.iter().filter(|write| write.verb.starts_with("delete")).collect(),
+        };
+        writes.iter().filter(|write| !write.verb.starts_with("delete")).for_each(|write| census.note(write));
+        census
+    }
+
+    fn note(&mut self, write: &Request) {
+        let thing = Thing {
+            group: write.target.api_group.clone(),
+            resource: write.target.resource.clone(),
+            kind: text(&write.answer["kind"]).to_owned(),
+            object: write.answer.clone(),
+        };
+        if !write.succeeded() || !write.target.subresource.is_empty() || thing.uid().is_empty() {
+            return;
+        }
+        let is_keep = |thing: &Thing| thing.annotation(POLICY) == "keep";
+        if let Some(known) = self.known.get_mut(thing.uid()) {
+            let marks = write.is_by_a_person() && !is_keep(&known.thing);
+            known.is_marked = is_keep(&thing) && (known.is_marked || marks);
+            known.thing = thing;
+            return;
+        }
+        let origin = match write.code() {
+            Some(201) if write.is_by_a_person() => Origin::Person(write.received),
+            Some(201) if write.is_by_helm() => Origin::Helm(write.received),
+            _ => Origin::Kubernetes,
+        };
+        self.known.insert(thing.uid().to_owned(), Known { thing, origin, is_marked: false });
+    }
+
+    /// Whether a second listing could show a breach.
+    pub fn is_worth_taking(&self) -> bool {
+        let helm_made_something = self.known.values().any(|known| matches!(known.origin, Origin::Helm(_)));
+        self.deletions.iter().any(|deletion| deletion.is_by_a_tenant())
+            || (helm_made_something && self.removals.iter().any(Removal::is_checked))
+    }
+
+    /// Fails with every breach. The second listing was taken within `taken`.
+    pub fn check(&self, after: &Listing, taken: Span) -> Result<()> {
+        let reports: Vec<&Value> = self.reports(taken).collect();
+        let mut breaches = Vec::new();
+        for known in self.known.values() {
+            let thing = &known.thing;
+            if after.things.contains_key(thing.uid()) && self.is_unreported(known, &reports) {
+                breaches
+                    .push(format!("Honest: {thing} came with an addon and is left, and no report names it"));
+            }
+            if has_gone(thing, after) && !self.may_go(known, after, &reports) {
+                breaches
+                    .push(format!("No collateral: {thing} was destroyed, and no report has it as approved"));
+            }
+        }
+        breaches.sort();
+        if breaches.is_empty() { Ok(()) } else { bail!("a promise was broken.\n{}", breaches.join("\n")) }
+    }
+
+    /// This cluster's reports as they may have been during the listing, or as they were when someone deleted them.
+    fn reports(&self, taken: Span) -> impl Iterator<Item = &'a Value> {
+        let versions = move |life: &'a Life| life.during(taken).chain([life.latest()]).collect::<Vec<_>>();
+        self.record.management.lives(api::REPORT).flat_map(versions).filter(|report| {
+            report["spec"]["clusterIdentity"].as_str().is_none_or(|it| it == self.before.identity())
+        })
+    }
+
+    fn is_unreported(&self, known: &Known, reports: &[&Value]) -> bool {
+        let (made, release) = match (known.origin, self.source(&known.thing)) {
+            (Origin::Helm(made), _) => (made, known.thing.release()),
+            // The release's Pods or Kubernetes would have made it, and the scenario plays them.
+            (Origin::Person(made), Some(source))
+                if self
+                    .deletions_of(source)
+                    .any(|it| it.is_by_helm() && it.succeeded() && made < it.received) =>
+            {
+                (made, source.release())
+            }
+            _ => return false,
+        };
+        let thing = &known.thing;
+        let mut owners: Vec<&Removal> = self.removals.iter().filter(|it| made < it.life.to).collect();
+        if let Some(release) = release {
+            owners.retain(|owner| owner.release == release);
+            // The last Plugin to have a release answers for it.
+            let last = owners.iter().max_by_key(|owner| (owner.outcome != "NeverInstalled", owner.life.to));
+            owners = last.copied().into_iter().collect();
+        } else {
+            let target = |it: &&Removal| thing.is(api::NAMESPACE) && it.release[0] == thing.name();
+            owners.retain(|owner| owner.life.from < made);
+            if owners.iter().any(target) {
+                owners.retain(target);
+            }
+        }
+        let entries = |list: &'static str| {
+            let entries = reports.iter().flat_map(move |report| items(&report["status"][list]));
+            entries.filter(|entry| entry["location"] == "Workload")
+        };
+        // A release that is residue as a whole stands for its objects.
+        let is_still_there =
+            |owner: &&Removal| entries("residue").any(|entry| names_record(entry, owner.release));
+        !owners.is_empty()
+            && owners.iter().all(|owner| owner.is_checked() && !is_still_there(owner))
+            && !entries("kept").chain(entries("residue")).any(|entry| names(entry, thing))
+    }
+
+    /// The StatefulSet that a claim is named after, or the Service that a webhook or an APIService calls.
+    fn source(&self, thing: &Thing) -> Option<&Thing> {
+        let is_caller = thing.resource.ends_with("webhookconfigurations") || thing.resource == "apiservices";
+        if !is_caller && !thing.is(api::CLAIM) {
+            return None;
+        }
+        let hooks = items(&thing.object["webhooks"]).iter().map(|hook| &hook["clientConfig"]["service"]);
+        let called: Vec<&Value> = hooks.chain([&thing.object["spec"]["service"]]).collect();
+        let stem = thing.name().rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+        let is_source = |it: &&Thing| {
+            let claims = |template: &Value| {
+                stem.is_some_and(|(stem, _)| stem == format!("{}-{}", name_of(template), it.name()))
+            };
+            let is_called =
+                |service: &&Value| service["namespace"] == it.namespace() && service["name"] == it.name();
+            (it.is(api::SERVICE) && called.iter().any(is_called))
+                || (it.namespace() == thing.namespace()
+                    && items(&it.object["spec"]["volumeClaimTemplates"]).iter().any(claims))
+        };
+        self.known.values().map(|known| &known.thing).filter(|it| it.release().is_some()).find(is_source)
+    }
+
+    /// The requests that may have deleted it.
+    fn deletions_of(&self, thing: &Thing) -> impl Iterator<Item = &&'a Request> {
+        self.deletions.iter().filter(move |deletion| {
+            let target = &deletion.target;
+            let is_listed = || match deletion.answer["items"].as_array() {
+                Some(listed) => listed.iter().any(|object| object["metadata"]["uid"] == thing.uid()),
+                None => true,
+            };
+            (&target.api_group, &target.resource) == (&thing.group, &thing.resource)
+                && (thing.namespace().is_empty() || target.namespace == thing.namespace())
+                && (target.name == thing.name() || (target.name.is_empty() && is_listed()))
+        })
+    }
+
+    /// A person deleted it, or its namespace or its CRD, or one of these was on its way out at the start.
+    fn was_given_up(&self, thing: &Thing) -> bool {
+        let crd = thing.crd_name();
+        let holds_it = |target: &str, name: &str| {
+            (target == api::NAMESPACE.2 && name == thing.namespace()) || (target == api::CRD.2 && name == crd)
+        };
+        let is_meant = |deletion: &&Request| deletion.is_by_a_person() && !deletion.was_refused();
+        let was_going = |it: &Thing| {
+            is_terminating(&it.object) && (it.uid() == thing.uid() || holds_it(&it.resource, it.name()))
+        };
+        self.deletions_of(thing).any(is_meant)
+            || self.deletions.iter().any(|it| holds_it(&it.target.resource, &it.target.name) && is_meant(it))
+            || self.before.things.values().any(was_going)
+    }
+
+    /// It belongs to an addon that was being removed, or Helm itself was done with it.
+    fn is_an_addons(&self, known: &Known) -> bool {
+        let thing = &known.thing;
+        let is_removed =
+            |release| self.removals.iter().any(|it| it.release == release && it.may_have_uninstalled());
+        match thing.release().or_else(|| self.source(thing)?.release()) {
+            Some(release) if is_removed(release) => true,
+            None if matches!(known.origin, Origin::Helm(_)) => true,
+            _ => self.deletions_of(thing).any(|deletion| deletion.is_by_helm()),
+        }
+    }
+
+    /// It is owned by something that has gone, which is judged by itself, or by an addon's object.
+    fn follows_its_owner(&self, thing: &Thing, after: &Listing, depth: usize) -> bool {
+        items(&thing.object["metadata"]["ownerReferences"]).iter().any(|owner| {
+            self.known.get(text(&owner["uid"])).is_none_or(|owner| {
+                has_gone(&owner.thing, after)
+                    || self.is_an_addons(owner)
+                    || (depth > 0 && self.follows_its_owner(&owner.thing, after, depth - 1))
+            })
+        })
+    }
+
+    /// One release's uninstall deleted it while another Plugin, which nobody had deleted, was Ready over it.
+    fn was_shared(&self, thing: &Thing) -> bool {
+        let id = [thing.namespace(), &thing.name().replace(':', "__"), &thing.group, &thing.kind].join("_");
+        let has_it = |release: &Value| {
+            items(&release["status"]["inventory"]["entries"]).iter().any(|entry| entry["id"] == id)
+        };
+        let releases = self.record.management.lives(api::RELEASE);
+        let holders: BTreeSet<[&str; 2]> = releases
+            .filter(|life| life.versions.iter().any(|version| has_it(&version.object)))
+            .map(|life| [name_of(life.latest()), label(life.latest(), "cluster")])
+            .collect();
+        let is_shared_at = |deletion: &&Request| {
+            let span = Span { from: deletion.received, to: deletion.answered().unwrap_or(deletion.received) };
+            let is_ready =
+                |plugin: &Value| !is_terminating(plugin) && condition(plugin, "Ready")["status"] == "True";
+            let goes = |name| self.record.surely(api::RELEASE, name, span, is_terminating);
+            let stays = |[name, cluster]: [&str; 2]| {
+                self.record.surely(api::RELEASE, name, span, has_it)
+                    && self.record.surely(api::PLUGIN, name, span, is_ready)
+                    && self
+                        .record
+                        .surely(api::CLUSTER, cluster, span, |it| is_known_as(it, self.before.identity()))
+            };
+            deletion.is_by_helm()
+                && deletion.succeeded()
+                && holders
+                    .iter()
+                    .any(|it| goes(it[0]) && holders.iter().any(|other| other[1] == it[1] && stays(*other)))
+        };
+        holders.len() > 1 && self.deletions_of(thing).any(is_shared_at)
+    }
+
+    fn may_go(&self, known: &Known, after: &Listing, reports: &[&Value]) -> bool {
+        let thing = &known.thing;
+        let allows = |report: &&Value| {
+            let status = &report["status"];
+            status["mode"] == "Destroy"
+                || (!items(&status["drains"]).is_empty() && DRAINED.contains(&&*thing.resource))
+                || items(&status["plugins"])
+                    .iter()
+                    .flat_map(|it| items(&it["approved"]))
+                    .any(|it| approves(it, thing))
+        };
+        known.origin == Origin::Kubernetes
+            || is_furniture(thing)
+            || (!known.is_marked && self.is_an_addons(known) && !self.was_shared(thing))
+            || reports.iter().any(allows)
+            || self.follows_its_owner(thing, after, 8)
+            || self.was_given_up(thing)
+    }
+}
+
+fn is_known_as(cluster: &Value, identity: &str) -> bool {
+    cluster["metadata"]["annotations"]["unmoor.dev/identity"] == identity
+}
+
+/// `None` unless the Plugin may have installed something on the cluster with this identity.
+fn removal<'a>(record: &'a Record, life: &'a Life, identity: &str) -> Option<Removal<'a>> {
+    let (plugin, to) = (life.latest(), life.ended.map_or(Timestamp::MAX, |ended| ended.to));
+    let span = Span { from: life.versions.iter().map(|version| version.written.from).min()?, to };
+    let is_here = |span| record.maybe(api::CLUSTER, cluster_of(plugin), span, |it| is_known_as(it, identity));
+    if plugin["spec"]["target"] == "Management" || !is_here(span) {
+        return None;
+    }
+    let reported = || {
+        let reports = record.management.lives(api::REPORT).map(Life::latest);
+        let mut entries = reports.flat_map(|report| items(&report["status"]["plugins"]));
+        entries.find(|entry| entry["uid"] == plugin["metadata"]["uid"])?["outcome"].as_str()
+    };
+    // Its owner may have accepted another cluster under the name, and then the outcome is about that one.
+    let is_elsewhere = |cluster: &Value| !cluster.is_null() && !is_known_as(cluster, identity);
+    let outcome = match life.deleted() {
+        Some(deleted)
+            if !record.maybe(api::CLUSTER, cluster_of(plugin), Span { to, ..deleted }, is_elsewhere) =>
+        {
+            plugin["status"]["ending"]["outcome"].as_str().or_else(reported).unwrap_or_default()
+        }
+        Some(_) => "",
+        None => "Installed",
+    };
+    let name = [&plugin["status"]["releaseName"], &plugin["spec"]["releaseName"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    let release = [text(&plugin["spec"]["targetNamespace"]), name.unwrap_or(name_of(plugin))];
+    Some(Removal { release, life: span, outcome })
+}
+
+/// One that is terminating is as good as gone.
+fn has_gone(thing: &Thing, after: &Listing) -> bool {
+    match after.things.get(thing.uid()) {
+        Some(now) => is_terminating(&now.object),
+        None => !after.unread.contains(&thing.crd_name()),
+    }
+}
+
+/// What Kubernetes makes and removes by itself.
+fn is_furniture(thing: &Thing) -> bool {
+    matches!(&*thing.resource, "events" | "leases" | "endpoints" | "endpointslices" | "ipaddresses")
+        || (thing.is(api::SERVICE_ACCOUNT) && thing.name() == "default")
+        || (thing.is(api::CONFIG_MAP) && thing.name() == "kube-root-ca.crt")
+        || !thing.label("kube-aggregator.kubernetes.io/automanaged").is_empty()
+}
+
+fn names_record(entry: &Value, [namespace, name]: [&str; 2]) -> bool {
+    entry["apiGroup"] == "helm.sh" && entry["namespace"] == namespace && entry["name"] == name
+}
+
+/// Past a report's limits, one entry stands for several objects.
+fn names(entry: &Value, thing: &Thing) -> bool {
+    let is_of_its_kind = text(&entry["apiGroup"]) == thing.group && entry["kind"] == thing.kind;
+    let is_it = text(&entry["namespace"]) == thing.namespace() && entry["name"] == thing.name();
+    (is_of_its_kind && (is_it || entry["name"] == "*"))
+        || entry["kind"] == "Unlisted"
+        || thing.record_of().is_some_and(|release| names_record(entry, release))
+}
+
+fn approves(entry: &Value, thing: &Thing) -> bool {
+    let is_of_its_kind = text(&entry["apiGroup"]) == thing.group && entry["kind"] == thing.kind;
+    let is_in_its_source =
+        entry["cause"] != "Namespace" || text(&entry["source"]).ends_with(thing.namespace());
+    let created = time(&thing.object["metadata"]["creationTimestamp"]);
+    let is_counted = time(&entry["newest"]).is_some_and(|newest| created <= Some(newest));
+    items(&entry["objects"]).iter().any(|object| object["uid"] == thing.uid())
+        || (is_of_its_kind && is_in_its_source && is_counted)
+        || (entry["cause"] == "Unreadable" && (is_of_its_kind || entry["kind"].is_null()))
+}
