@@ -47,8 +47,7 @@ async fn a_plugin_is_installed_upgraded_and_uninstalled(fleet: &Fleet) -> Result
     fleet.plugins.delete("dns").await?;
     fleet.removed("dns", "Uninstalled").await?;
     cluster.lacks("dns").await?;
-    assert!(fleet.reports().list(&format!("unmoor.dev/namespace={}", fleet.namespace)).await?.is_empty());
-    Ok(())
+    fleet.report("dns", "Clean").await.map(drop)
 }
 
 async fn private_http_and_oci_charts_install(fleet: &Fleet) -> Result<()> {

@@ -5,12 +5,14 @@ mod app_hooks;
 mod brake;
 mod cli;
 mod clusters;
+mod collateral;
 mod controller;
 mod departures;
 mod discovery;
 mod drain;
 mod hook;
 mod install;
+mod kit;
 mod leftovers;
 mod management;
 mod moving;
@@ -18,6 +20,7 @@ mod ownership;
 mod policies;
 mod presets;
 mod production;
+mod purge;
 mod removal;
 mod rollout;
 mod schema;
@@ -25,6 +28,7 @@ mod sweep;
 mod teardown;
 mod tenant_hook;
 mod upheaval;
+mod verdicts;
 
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -78,6 +82,9 @@ fn main() -> Result<ExitCode> {
         ownership::all,
         removal::all,
         leftovers::all,
+        collateral::all,
+        verdicts::all,
+        purge::all,
         clusters::all,
         teardown::all,
         drain::all,
@@ -92,6 +99,7 @@ fn main() -> Result<ExitCode> {
         cli::control::all,
         cli::delete::all,
         cli::plan::all,
+        cli::stakes::all,
         cli::status::all,
         cli::why::all,
         policies::all,

@@ -65,6 +65,8 @@ pub enum Plan {
     Fail(Call, Fault),
     /// This many writes reach the server. The last is not answered, and nothing else gets through until the thaw.
     Freeze(usize),
+    /// One request in this many is answered with 429.
+    Throttle(usize),
 }
 
 pub struct Tap {
@@ -106,12 +108,12 @@ impl Tap {
         path: &str,
         forward: impl Future<Output = Result<Response>>,
     ) -> Result<Response> {
-        let (call, writes_before) = {
+        let (call, writes_before, count) = {
             let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
             let call = Call { repeat: calls.iter().filter(|call| call.words == words).count(), words };
             let writes_before = calls.iter().filter(|call| call.is_write()).count();
             calls.push(call.clone());
-            (call, writes_before)
+            (call, writes_before, calls.len())
         };
         match &self.plan {
             Plan::Freeze(writes)
@@ -135,6 +137,10 @@ impl Tap {
                 }
                 self.has_struck.store(true, Ordering::SeqCst);
                 self.fail(*fault, forward).await
+            }
+            Plan::Throttle(period) if count % period == 0 => {
+                self.has_struck.store(true, Ordering::SeqCst);
+                self.fail(Fault::Status(429), forward).await
             }
             _ => forward.await,
         }

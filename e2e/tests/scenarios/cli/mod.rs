@@ -4,6 +4,7 @@ pub mod add;
 pub mod control;
 pub mod delete;
 pub mod plan;
+pub mod stakes;
 pub mod status;
 pub mod why;
 
