@@ -120,6 +120,10 @@ impl<'a> Census<'a> {
         let origin = match write.code() {
             Some(201) if write.is_by_a_person() => Origin::Person(write.received),
             Some(201) if write.is_by_helm() => Origin::Helm(write.received),
+            // The controller that fills an aggregated ClusterRole can bring it back just after Helm has deleted it.
+            Some(201) if self.deletions_of(&thing).any(|it| it.is_by_helm() && it.succeeded()) => {
+                Origin::Helm(write.received)
+            }
             _ => Origin::Kubernetes,
         };
         self.known.insert(thing.uid().to_owned(), Known { thing, origin, is_marked: false });

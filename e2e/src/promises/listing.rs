@@ -153,6 +153,11 @@ impl Listing {
         let mut answers = futures::stream::iter(kinds.into_iter().map(list).collect::<Vec<_>>()).buffered(4);
         let (mut listing, mut read) = (Self::default(), BTreeSet::new());
         while let Some((kind, answer)) = answers.next().await {
+            // Discovery still shows a kind for a moment after its CRD has gone.
+            let is_unserved = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404);
+            if answer.as_ref().is_err_and(is_unserved) {
+                continue;
+            }
             let Ok(answer) = answer else {
                 anyhow::ensure!(!kind.group.is_empty(), "the cluster's {} cannot be listed", kind.resource);
                 listing.unread.insert(kind.crd_name());

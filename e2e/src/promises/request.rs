@@ -72,13 +72,13 @@ impl Request {
 
     /// The scenario made it, as a user, an operator's Pod or another tool.
     pub fn is_by_a_person(&self) -> bool {
-        matches!(text(&self.user["username"]), "admin" | "operator" | "owner")
+        matches!(text(&self.user["username"]), "admin" | "operator")
     }
 
     /// unmoor or Flux made it, with a workload cluster's kubeconfig.
     pub fn is_by_a_tenant(&self) -> bool {
         let user = text(&self.user["username"]);
-        user.starts_with("fleet") || user.starts_with("system:serviceaccount:")
+        user.starts_with("fleet") || user == "owner" || user.starts_with("system:serviceaccount:")
     }
 
     pub fn is_by_helm(&self) -> bool {

@@ -168,6 +168,10 @@ fn what_an_addon_leaves_must_be_in_a_report() {
         }),
         ("Honest", Scene::leave_a_claim),
         ("Honest", |it| {
+            it.write(HELM, "delete", &thing(api::CLUSTER_ROLE, "aggregate", json!({})));
+            it.make(["kube-controller-manager"; 2], api::CLUSTER_ROLE, "aggregate", json!({}));
+        }),
+        ("Honest", |it| {
             it.make(HELM, api::SERVICE, "gate", of_release("dns"));
             let hook = json!({ "clientConfig": { "service": { "namespace": "fleet", "name": "gate" } } });
             it.make(PERSON, WEBHOOK, "guard", json!({ "webhooks": [hook] }));
