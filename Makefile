@@ -7,7 +7,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
 export RUST_LIB_BACKTRACE := 0
 
-.PHONY: demo sandbox bench test soak soak-faults soak-simulation soak-fuzz soak-mutants lint generate tools static image test-packages
+.PHONY: demo sandbox bench real-charts test soak soak-faults soak-simulation soak-fuzz soak-mutants lint generate tools static image test-packages
 
 # Tells unmoor's story on real control planes, and checks each step.
 demo: $(TOOLS)
@@ -23,6 +23,11 @@ sandbox: $(TOOLS)
 bench: $(TOOLS)
 	cargo build --locked --release --bin unmoor --bin bench --bin flux-stand-in
 	@$(TARGET)/release/bench --output $(TARGET)/bench
+
+# Removes each chart in the folder CHARTS on the real HELM_CONTROLLER, and prints a table. ONLY picks charts by name.
+real-charts: $(TOOLS)
+	$(BUILD)
+	@$(TARGET)/debug/real-charts
 
 # Runs every test, or those whose names contain ONLY.
 test: $(TOOLS)
