@@ -351,11 +351,13 @@ spec:
                       deletionPolicy:
                         default: Uninstall
                         description: >-
-                          What deleting this object means. Uninstall removes the release; Retain leaves
-                          it running. It may be edited while the object is terminating.
+                          What deleting this object means. Uninstall removes the release; Purge also
+                          deletes what Helm leaves, such as CRDs, claims and the namespace; Retain leaves it
+                          running. It may be edited while the object is terminating.
                         enum:
                         - Uninstall
                         - Retain
+                        - Purge
                         type: string
                       dependsOn:
                         description: >-
@@ -543,6 +545,12 @@ spec:
                         enum:
                         - Skip
                         - Uninstall
+                        type: string
+                      onCollateral:
+                        description: What happens to a removal that would destroy objects that are not the release's.
+                        enum:
+                        - Hold
+                        - Delete
                         type: string
                       postRenderers:
                         description: Changes to the rendered chart, applied in order, as in a HelmRelease.

@@ -136,11 +136,13 @@ spec:
               deletionPolicy:
                 default: Uninstall
                 description: >-
-                  What deleting this object means. Uninstall removes the release; Retain leaves
-                  it running. It may be edited while the object is terminating.
+                  What deleting this object means. Uninstall removes the release; Purge also
+                  deletes what Helm leaves, such as CRDs, claims and the namespace; Retain leaves it
+                  running. It may be edited while the object is terminating.
                 enum:
                 - Uninstall
                 - Retain
+                - Purge
                 type: string
               dependsOn:
                 description: >-
@@ -328,6 +330,12 @@ spec:
                 enum:
                 - Skip
                 - Uninstall
+                type: string
+              onCollateral:
+                description: What happens to a removal that would destroy objects that are not the release's.
+                enum:
+                - Hold
+                - Delete
                 type: string
               postRenderers:
                 description: Changes to the rendered chart, applied in order, as in a HelmRelease.
@@ -741,6 +749,134 @@ spec:
               ending:
                 description: How the removal ends, once that is settled.
                 properties:
+                  approved:
+                    description: "The collateral that was approved, by unmoor approve or by onCollateral: Delete."
+                    items:
+                      description: >-
+                        Objects of one kind that a removal would destroy, and that are not the
+                        release's.
+                      properties:
+                        apiGroup:
+                          description: Their API group, which is empty for the core group.
+                          type: string
+                        cause:
+                          description: Why they are at stake.
+                          enum:
+                          - Crd
+                          - Namespace
+                          - Shared
+                          - MarkedToKeep
+                          - Unreadable
+                          type: string
+                        count:
+                          description: How many there are. What they own goes with them, and is not counted.
+                          format: int32
+                          type: integer
+                        error:
+                          description: Why the read failed, if the cause is Unreadable.
+                          type: string
+                        kind:
+                          description: Their kind.
+                          type: string
+                        newest:
+                          description: >-
+                            When the newest was created, if not all are listed. An approval covers none
+                            that is newer.
+                          format: date-time
+                          type: string
+                        objects:
+                          description: The first of them.
+                          items:
+                            description: One object that is collateral.
+                            properties:
+                              name:
+                                description: Its name.
+                                type: string
+                              namespace:
+                                description: Its namespace, if it has one.
+                                type: string
+                              uid:
+                                description: Its UID.
+                                type: string
+                            required:
+                            - name
+                            - uid
+                            type: object
+                          type: array
+                        source:
+                          description: >-
+                            The CRD or the Namespace that they would go with, the other release that has
+                            them, or what could not be read.
+                          type: string
+                      required:
+                      - cause
+                      type: object
+                    type: array
+                  chart:
+                    description: The chart's name.
+                    type: string
+                  chartVersion:
+                    description: The chart's version.
+                    type: string
+                  hooksSkipped:
+                    description: True if the uninstall ran without the chart's hooks.
+                    type: boolean
+                  kept:
+                    description: What stays by design.
+                    items:
+                      description: Something that stays by design after an uninstall. It leaves the verdict Clean.
+                      properties:
+                        apiGroup:
+                          description: Its API group, which is empty for the core group.
+                          type: string
+                        count:
+                          description: >-
+                            For a CRD, how many objects it has, now without the release's operator. For the
+                            name *, how many objects the entry stands for.
+                          format: int32
+                          type: integer
+                        kind:
+                          description: Its kind.
+                          type: string
+                        location:
+                          description: "The cluster that it is on: Management or Workload."
+                          enum:
+                          - Management
+                          - Workload
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                        plugin:
+                          description: The Plugin whose release it came with.
+                          type: string
+                        reason:
+                          description: Why it stays.
+                          type: string
+                        role:
+                          description: How it came with the release.
+                          enum:
+                          - Manifest
+                          - Keep
+                          - CrdsDirectory
+                          - Hook
+                          - Claim
+                          - Namespace
+                          - Dropped
+                          - History
+                          type: string
+                      required:
+                      - kind
+                      - location
+                      - name
+                      - plugin
+                      - reason
+                      - role
+                      type: object
+                    type: array
                   message:
                     description: Why.
                     type: string
@@ -756,6 +892,37 @@ spec:
                     - Abandoned
                     - Unverified
                     type: string
+                  purged:
+                    description: True if deletionPolicy was Purge, and unmoor went on to delete what Helm leaves.
+                    type: boolean
+                  release:
+                    description: The Helm release, as namespace/name.
+                    type: string
+                  removed:
+                    description: The release's objects that were confirmed gone, by kind.
+                    items:
+                      description: Objects of one kind that went with a release.
+                      properties:
+                        apiGroup:
+                          description: Their API group, which is empty for the core group.
+                          type: string
+                        count:
+                          description: How many there were.
+                          format: int32
+                          type: integer
+                        kind:
+                          description: Their kind.
+                          type: string
+                        names:
+                          description: The first of them, as namespace/name.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - count
+                      - kind
+                      type: object
+                    type: array
                   residue:
                     description: What is, or may be, left on the workload cluster.
                     items:
@@ -764,8 +931,8 @@ spec:
                         apiGroup:
                           description: >-
                             Its API group, which is empty for the core group. The group helm.sh stands for
-                            Helm's record of a release, and the kind Unlisted for things that could not be
-                            named one by one.
+                            Helm's record of a release or for its delete hooks, and the kind Unlisted for
+                            things that could not be named one by one.
                           type: string
                         count:
                           description: How many objects the entry stands for, if they are counted and not listed.
@@ -802,6 +969,9 @@ spec:
                         remedy:
                           description: How to clear it.
                           type: string
+                        service:
+                          description: The Service that it calls and that has gone, as namespace/name.
+                          type: string
                         serviceAccount:
                           description: >-
                             The ServiceAccount that it is read as, if it belongs to a Plugin with the
@@ -832,11 +1002,55 @@ spec:
                 - message
                 - outcome
                 type: object
+              inventoryHash:
+                description: >-
+                  A hash of the Helm revision and the inventory that objects and sharedWith
+                  describe.
+                type: string
               lastHandledReconcileAt:
                 description: >-
                   The last value of the annotation reconcile.fluxcd.io/requestedAt that has been
                   acted on.
                 type: string
+              objects:
+                description: >-
+                  The release's CRDs, Namespaces and claims, and the objects that an earlier
+                  revision may have left.
+                items:
+                  description: An object that a release has made, or may have.
+                  properties:
+                    apiGroup:
+                      description: Its API group, which is empty for the core group.
+                      type: string
+                    kind:
+                      description: Its kind.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      type: string
+                    role:
+                      description: >-
+                        How it came with the release. An uninstall deletes only those with the role
+                        Manifest.
+                      enum:
+                      - Manifest
+                      - Keep
+                      - CrdsDirectory
+                      - Hook
+                      - Claim
+                      - Namespace
+                      - Dropped
+                      - History
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - role
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -846,16 +1060,167 @@ spec:
                   The Helm release that this Plugin answers for. It is set once the Plugin has
                   had a HelmRelease, or was handed the release by another Plugin.
                 type: string
+              sharedWith:
+                description: The Plugins that already had an object which this one's chart has too.
+                items:
+                  type: string
+                type: array
               uninstall:
                 description: The progress of the uninstall, once one is wanted.
                 properties:
+                  approved:
+                    description: The collateral that has been approved.
+                    items:
+                      description: >-
+                        Objects of one kind that a removal would destroy, and that are not the
+                        release's.
+                      properties:
+                        apiGroup:
+                          description: Their API group, which is empty for the core group.
+                          type: string
+                        cause:
+                          description: Why they are at stake.
+                          enum:
+                          - Crd
+                          - Namespace
+                          - Shared
+                          - MarkedToKeep
+                          - Unreadable
+                          type: string
+                        count:
+                          description: How many there are. What they own goes with them, and is not counted.
+                          format: int32
+                          type: integer
+                        error:
+                          description: Why the read failed, if the cause is Unreadable.
+                          type: string
+                        kind:
+                          description: Their kind.
+                          type: string
+                        newest:
+                          description: >-
+                            When the newest was created, if not all are listed. An approval covers none
+                            that is newer.
+                          format: date-time
+                          type: string
+                        objects:
+                          description: The first of them.
+                          items:
+                            description: One object that is collateral.
+                            properties:
+                              name:
+                                description: Its name.
+                                type: string
+                              namespace:
+                                description: Its namespace, if it has one.
+                                type: string
+                              uid:
+                                description: Its UID.
+                                type: string
+                            required:
+                            - name
+                            - uid
+                            type: object
+                          type: array
+                        source:
+                          description: >-
+                            The CRD or the Namespace that they would go with, the other release that has
+                            them, or what could not be read.
+                          type: string
+                      required:
+                      - cause
+                      type: object
+                    type: array
+                  chart:
+                    description: The chart's name.
+                    type: string
+                  chartVersion:
+                    description: The chart's version.
+                    type: string
+                  clearingSince:
+                    description: Since when the removal has waited for deleted custom resources to go.
+                    format: date-time
+                    type: string
                   clusterIdentity:
                     description: >-
                       The identity of the cluster that the release is on. No other cluster can show
                       that it is gone.
                     type: string
+                  collateral:
+                    description: >-
+                      What the removal would destroy that is not the release's, and that has not been
+                      approved.
+                    items:
+                      description: >-
+                        Objects of one kind that a removal would destroy, and that are not the
+                        release's.
+                      properties:
+                        apiGroup:
+                          description: Their API group, which is empty for the core group.
+                          type: string
+                        cause:
+                          description: Why they are at stake.
+                          enum:
+                          - Crd
+                          - Namespace
+                          - Shared
+                          - MarkedToKeep
+                          - Unreadable
+                          type: string
+                        count:
+                          description: How many there are. What they own goes with them, and is not counted.
+                          format: int32
+                          type: integer
+                        error:
+                          description: Why the read failed, if the cause is Unreadable.
+                          type: string
+                        kind:
+                          description: Their kind.
+                          type: string
+                        newest:
+                          description: >-
+                            When the newest was created, if not all are listed. An approval covers none
+                            that is newer.
+                          format: date-time
+                          type: string
+                        objects:
+                          description: The first of them.
+                          items:
+                            description: One object that is collateral.
+                            properties:
+                              name:
+                                description: Its name.
+                                type: string
+                              namespace:
+                                description: Its namespace, if it has one.
+                                type: string
+                              uid:
+                                description: Its UID.
+                                type: string
+                            required:
+                            - name
+                            - uid
+                            type: object
+                          type: array
+                        source:
+                          description: >-
+                            The CRD or the Namespace that they would go with, the other release that has
+                            them, or what could not be read.
+                          type: string
+                      required:
+                      - cause
+                      type: object
+                    type: array
+                  collateralDigest:
+                    description: >-
+                      The value of the annotation unmoor.dev/approve-collateral that approves exactly
+                      that.
+                    type: string
                   failure:
                     description: The latest failure.
+                    type: string
+                  hookFailure:
+                    description: The error of a post-delete hook. Helm does not run it again.
                     type: string
                   inventory:
                     description: The release's objects, as Flux listed them.
@@ -873,21 +1238,207 @@ spec:
                       - v
                       type: object
                     type: array
-                  neverAttempted:
-                    description: True if Flux had not yet tried to install the release.
+                  madeNamespace:
+                    description: True if the install made targetNamespace, and false if it was there before.
                     type: boolean
+                  neverAttempted:
+                    description: True if Flux never got as far as to make a Helm release.
+                    type: boolean
+                  objects:
+                    description: What Helm's record adds to the inventory, or corrects in it.
+                    items:
+                      description: An object that a release has made, or may have.
+                      properties:
+                        apiGroup:
+                          description: Its API group, which is empty for the core group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                        role:
+                          description: >-
+                            How it came with the release. An uninstall deletes only those with the role
+                            Manifest.
+                          enum:
+                          - Manifest
+                          - Keep
+                          - CrdsDirectory
+                          - Hook
+                          - Claim
+                          - Namespace
+                          - Dropped
+                          - History
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - role
+                      type: object
+                    type: array
+                  postDeleteHooks:
+                    description: The names of the chart's post-delete hooks, until Helm is seen to have run them.
+                    items:
+                      type: string
+                    type: array
+                  purged:
+                    description: What Purge has set out to delete.
+                    items:
+                      description: An object on the cluster that a release is on.
+                      properties:
+                        apiGroup:
+                          description: Its API group, which is empty for the core group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
                   recoveries:
                     description: >-
                       How often the cluster has come back during the uninstall. Each time, Flux is
                       asked to retry.
                     format: int32
                     type: integer
+                  remaining:
+                    description: The first few objects that the removal waits for.
+                    items:
+                      description: Something that is, or may be, left.
+                      properties:
+                        apiGroup:
+                          description: >-
+                            Its API group, which is empty for the core group. The group helm.sh stands for
+                            Helm's record of a release or for its delete hooks, and the kind Unlisted for
+                            things that could not be named one by one.
+                          type: string
+                        count:
+                          description: How many objects the entry stands for, if they are counted and not listed.
+                          format: int32
+                          type: integer
+                        externalId:
+                          description: The hostname of a load balancer, or the handle of a volume.
+                          type: string
+                        heldBy:
+                          description: >-
+                            The finalizers that hold it, after the object that keeps its step's gate shut
+                            if there is one.
+                          items:
+                            type: string
+                          type: array
+                        kind:
+                          description: Its kind.
+                          type: string
+                        location:
+                          description: "The cluster that it is on: Management or Workload."
+                          enum:
+                          - Management
+                          - Workload
+                          type: string
+                        name:
+                          description: Its name, or * for several objects of this kind.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                        reason:
+                          description: Why it is left.
+                          type: string
+                        remedy:
+                          description: How to clear it.
+                          type: string
+                        service:
+                          description: The Service that it calls and that has gone, as namespace/name.
+                          type: string
+                        serviceAccount:
+                          description: >-
+                            The ServiceAccount that it is read as, if it belongs to a Plugin with the
+                            target Management.
+                          type: string
+                        state:
+                          description: Present, or Unknown if it could not be read.
+                          enum:
+                          - Present
+                          - Unknown
+                          type: string
+                        step:
+                          description: The policy step that matches it, as policy/step.
+                          type: string
+                        uid:
+                          description: Its UID, if that was read.
+                          type: string
+                      required:
+                      - kind
+                      - location
+                      - name
+                      - reason
+                      - remedy
+                      - state
+                      type: object
+                    type: array
+                  revision:
+                    description: >-
+                      The latest revision in Helm's record, once that has been read. 0 means that
+                      there was none.
+                    format: int64
+                    type: integer
+                  unconfirmed:
+                    description: >-
+                      The objects of the manifest that have not been seen gone, once the check has
+                      begun.
+                    items:
+                      description: An object on the cluster that a release is on.
+                      properties:
+                        apiGroup:
+                          description: Its API group, which is empty for the core group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Its namespace, if it has one.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    type: array
+                  unread:
+                    description: What could not be read of the release, so that objects may lack something.
+                    type: string
+                  unsureSince:
+                    description: Since when the search for collateral has had no sure answer.
+                    format: date-time
+                    type: string
                   verifyingSince:
                     description: >-
                       When the HelmRelease was found gone, and the check of the workload cluster
                       began.
                     format: date-time
                     type: string
+                  waitsFor:
+                    description: >-
+                      The deleted Plugins that go first, because this removal would destroy objects
+                      of theirs.
+                    items:
+                      type: string
+                    type: array
                 type: object
             type: object
         required:

@@ -40,9 +40,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A TeardownReport records the removal of a WorkloadCluster, or of a Plugin that
-          may have left something behind. It outlives its subject's namespace. Creating one
-          removes nothing.
+          A TeardownReport records the removal of a WorkloadCluster or of a Plugin. It
+          outlives its subject's namespace. Creating one removes nothing.
         properties:
           spec:
             description: What was removed, and when that began.
@@ -188,8 +187,8 @@ spec:
                           apiGroup:
                             description: >-
                               Its API group, which is empty for the core group. The group helm.sh stands for
-                              Helm's record of a release, and the kind Unlisted for things that could not be
-                              named one by one.
+                              Helm's record of a release or for its delete hooks, and the kind Unlisted for
+                              things that could not be named one by one.
                             type: string
                           count:
                             description: How many objects the entry stands for, if they are counted and not listed.
@@ -225,6 +224,9 @@ spec:
                             type: string
                           remedy:
                             description: How to clear it.
+                            type: string
+                          service:
+                            description: The Service that it calls and that has gone, as namespace/name.
                             type: string
                           serviceAccount:
                             description: >-
@@ -264,8 +266,8 @@ spec:
                           apiGroup:
                             description: >-
                               Its API group, which is empty for the core group. The group helm.sh stands for
-                              Helm's record of a release, and the kind Unlisted for things that could not be
-                              named one by one.
+                              Helm's record of a release or for its delete hooks, and the kind Unlisted for
+                              things that could not be named one by one.
                             type: string
                           count:
                             description: How many objects the entry stands for, if they are counted and not listed.
@@ -302,6 +304,9 @@ spec:
                           remedy:
                             description: How to clear it.
                             type: string
+                          service:
+                            description: The Service that it calls and that has gone, as namespace/name.
+                            type: string
                           serviceAccount:
                             description: >-
                               The ServiceAccount that it is read as, if it belongs to a Plugin with the
@@ -337,6 +342,64 @@ spec:
                 description: When the removal ended.
                 format: date-time
                 type: string
+              kept:
+                description: >-
+                  What the uninstalls left by design, as it was when they ended. It has no
+                  bearing on the verdict.
+                items:
+                  description: Something that stays by design after an uninstall. It leaves the verdict Clean.
+                  properties:
+                    apiGroup:
+                      description: Its API group, which is empty for the core group.
+                      type: string
+                    count:
+                      description: >-
+                        For a CRD, how many objects it has, now without the release's operator. For the
+                        name *, how many objects the entry stands for.
+                      format: int32
+                      type: integer
+                    kind:
+                      description: Its kind.
+                      type: string
+                    location:
+                      description: "The cluster that it is on: Management or Workload."
+                      enum:
+                      - Management
+                      - Workload
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      type: string
+                    plugin:
+                      description: The Plugin whose release it came with.
+                      type: string
+                    reason:
+                      description: Why it stays.
+                      type: string
+                    role:
+                      description: How it came with the release.
+                      enum:
+                      - Manifest
+                      - Keep
+                      - CrdsDirectory
+                      - Hook
+                      - Claim
+                      - Namespace
+                      - Dropped
+                      - History
+                      type: string
+                  required:
+                  - kind
+                  - location
+                  - name
+                  - plugin
+                  - reason
+                  - role
+                  type: object
+                type: array
               message:
                 default: ""
                 description: The verdict in a sentence.
@@ -353,6 +416,78 @@ spec:
                 items:
                   description: One Plugin in a report.
                   properties:
+                    approved:
+                      description: "The collateral that was approved, by unmoor approve or by onCollateral: Delete."
+                      items:
+                        description: >-
+                          Objects of one kind that a removal would destroy, and that are not the
+                          release's.
+                        properties:
+                          apiGroup:
+                            description: Their API group, which is empty for the core group.
+                            type: string
+                          cause:
+                            description: Why they are at stake.
+                            enum:
+                            - Crd
+                            - Namespace
+                            - Shared
+                            - MarkedToKeep
+                            - Unreadable
+                            type: string
+                          count:
+                            description: How many there are. What they own goes with them, and is not counted.
+                            format: int32
+                            type: integer
+                          error:
+                            description: Why the read failed, if the cause is Unreadable.
+                            type: string
+                          kind:
+                            description: Their kind.
+                            type: string
+                          newest:
+                            description: >-
+                              When the newest was created, if not all are listed. An approval covers none
+                              that is newer.
+                            format: date-time
+                            type: string
+                          objects:
+                            description: The first of them.
+                            items:
+                              description: One object that is collateral.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  type: string
+                                namespace:
+                                  description: Its namespace, if it has one.
+                                  type: string
+                                uid:
+                                  description: Its UID.
+                                  type: string
+                              required:
+                              - name
+                              - uid
+                              type: object
+                            type: array
+                          source:
+                            description: >-
+                              The CRD or the Namespace that they would go with, the other release that has
+                              them, or what could not be read.
+                            type: string
+                        required:
+                        - cause
+                        type: object
+                      type: array
+                    chart:
+                      description: The chart's name.
+                      type: string
+                    chartVersion:
+                      description: The chart's version.
+                      type: string
+                    hooksSkipped:
+                      description: True if the uninstall ran without the chart's hooks.
+                      type: boolean
                     message:
                       description: Why.
                       type: string
@@ -371,6 +506,37 @@ spec:
                       - Abandoned
                       - Unverified
                       type: string
+                    purged:
+                      description: True if deletionPolicy was Purge, and unmoor went on to delete what Helm leaves.
+                      type: boolean
+                    release:
+                      description: The Helm release, as namespace/name.
+                      type: string
+                    removed:
+                      description: The release's objects that were confirmed gone, by kind.
+                      items:
+                        description: Objects of one kind that went with a release.
+                        properties:
+                          apiGroup:
+                            description: Their API group, which is empty for the core group.
+                            type: string
+                          count:
+                            description: How many there were.
+                            format: int32
+                            type: integer
+                          kind:
+                            description: Their kind.
+                            type: string
+                          names:
+                            description: The first of them, as namespace/name.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - count
+                        - kind
+                        type: object
+                      type: array
                     settled:
                       description: When the outcome was settled.
                       format: date-time
@@ -394,8 +560,8 @@ spec:
                     apiGroup:
                       description: >-
                         Its API group, which is empty for the core group. The group helm.sh stands for
-                        Helm's record of a release, and the kind Unlisted for things that could not be
-                        named one by one.
+                        Helm's record of a release or for its delete hooks, and the kind Unlisted for
+                        things that could not be named one by one.
                       type: string
                     count:
                       description: How many objects the entry stands for, if they are counted and not listed.
@@ -431,6 +597,9 @@ spec:
                       type: string
                     remedy:
                       description: How to clear it.
+                      type: string
+                    service:
+                      description: The Service that it calls and that has gone, as namespace/name.
                       type: string
                     serviceAccount:
                       description: >-

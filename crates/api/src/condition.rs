@@ -86,13 +86,13 @@ pub enum PluginReason {
     DependencyNotReady,
     /// The Plugin depends on itself.
     DependencyCycle,
-    /// The release, or the HelmRelease's name, belongs to something else.
+    /// The release, one of its objects, or the HelmRelease's name belongs to something else.
     Conflict,
     /// `chartRef` names another namespace, and the controller does not allow that.
     AccessDenied,
     /// The Plugin or its HelmRelease is suspended.
     Suspended,
-    /// A request to the management cluster failed.
+    /// A request failed.
     RequestFailed,
     /// The object does not decode.
     Unreadable,
@@ -102,8 +102,10 @@ pub enum PluginReason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantNames)]
 #[non_exhaustive]
 pub enum PendingReason {
-    /// Plugins that depend on this one go first.
+    /// Plugins that depend on this one, or have objects that would go with it, go first.
     WaitingForDependents,
+    /// Custom resources that would go with the release go first, while their operator still runs.
+    DeletingCollateral,
     /// Flux has not let go of the HelmRelease.
     WaitingForFlux,
     /// Another controller's finalizer holds the HelmRelease.
@@ -130,6 +132,8 @@ pub enum FailedReason {
     ServiceAccountMissing,
     /// The kubeconfig now leads to another cluster.
     IdentityChanged,
+    /// The removal would destroy objects that are not the release's, or that could not be ruled out.
+    WouldDestroyData,
     /// The HelmRelease outlived `uninstall.timeout`.
     Timeout,
 }

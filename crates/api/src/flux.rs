@@ -45,7 +45,7 @@ pub struct HelmReleaseStatus {
     pub failures: i64,
     /// The releases that Flux made.
     pub history: Vec<Snapshot>,
-    /// The objects of the last successful release.
+    /// The objects of the latest revision, even if that failed, and whatever is in the chart's `crds` directory.
     pub inventory: Option<Inventory>,
 }
 
@@ -56,6 +56,8 @@ pub struct HelmReleaseStatus {
 pub struct Snapshot {
     /// Helm's revision number. The highest is current.
     pub version: i64,
+    /// Helm's word for its state, such as `deployed` or `failed`.
+    pub status: String,
     /// The chart's version.
     pub chart_version: String,
 }

@@ -26,6 +26,10 @@ pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 /// Annotation on a PluginPreset: the digest of the held removals that may go ahead.
 pub const APPROVE_REMOVAL: &str = "unmoor.dev/approve-removal";
+/// Annotation on a Plugin: the digest of the collateral that its removal may destroy.
+pub const APPROVE_COLLATERAL: &str = "unmoor.dev/approve-collateral";
+/// Annotation on an object of a release: unmoor set its `helm.sh/resource-policy`, so that no upgrade deletes it.
+pub const KEPT_FROM_UPGRADES: &str = "unmoor.dev/kept-from-upgrades";
 
 /// Annotation on a discovered object: the WorkloadCluster's `deletionPolicy`.
 pub const DELETION_POLICY: &str = "unmoor.dev/deletion-policy";

@@ -5,6 +5,7 @@
 mod cluster;
 mod cluster_ref;
 pub mod condition;
+mod contents;
 mod crds;
 mod duration;
 pub mod flux;
@@ -19,6 +20,7 @@ mod selector;
 
 pub use cluster::*;
 pub use cluster_ref::*;
+pub use contents::*;
 pub use crds::crds;
 pub use duration::Duration;
 pub use plugin::*;

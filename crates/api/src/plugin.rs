@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::flux::InventoryEntry;
 use crate::schema::{self, DNS_LABEL, DNS_NAME, is_default};
-use crate::{Duration, Outcome, Residue, helm};
+use crate::{Collateral, Duration, Kept, ObjectRef, Outcome, ReleaseObject, RemovalDetails, Residue, helm};
 
 /// The chart, where it goes, and what deleting this object means.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -71,10 +71,16 @@ pub struct PluginSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub depends_on: Vec<Dependency>,
-    /// What deleting this object means. Uninstall removes the release; Retain leaves it running.
-    /// It may be edited while the object is terminating.
+    /// What deleting this object means. Uninstall removes the release; Purge also deletes what Helm
+    /// leaves, such as CRDs, claims and the namespace; Retain leaves it running. It may be edited
+    /// while the object is terminating.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+    /// What happens if the removal would destroy objects that are not the release's, such as the
+    /// custom resources of its CRDs. Hold, the default, waits for unmoor approve. Delete approves
+    /// ahead of time. It may be edited while the object is terminating.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_collateral: Option<OnCollateral>,
     /// What happens when the cluster is deleted with the policy Destroy. Skip sends it no request.
     /// Uninstall is for an addon that owns something outside its cluster.
     #[serde(default)]
@@ -252,6 +258,17 @@ pub enum DeletionPolicy {
     Uninstall,
     /// Leave the release running.
     Retain,
+    /// Uninstall the release, and then delete what Helm leaves.
+    Purge,
+}
+
+/// What happens to a removal that would destroy objects that are not the release's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum OnCollateral {
+    /// Wait until they are gone, or approved.
+    Hold,
+    /// Destroy them.
+    Delete,
 }
 
 /// What happens to a Plugin when its cluster is destroyed.
@@ -288,6 +305,15 @@ pub struct PluginStatus {
     /// The chart version of the latest release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chart_version: Option<String>,
+    /// The release's CRDs, Namespaces and claims, and the objects that an earlier revision may have left.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ReleaseObject>,
+    /// A hash of the Helm revision and the inventory that objects and sharedWith describe.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inventory_hash: Option<String>,
+    /// The Plugins that already had an object which this one's chart has too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shared_with: Vec<String>,
     /// The progress of the uninstall, once one is wanted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uninstall: Option<UninstallStatus>,
@@ -304,10 +330,61 @@ pub struct UninstallStatus {
     /// The release's objects, as Flux listed them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inventory: Option<Vec<InventoryEntry>>,
+    /// What Helm's record adds to the inventory, or corrects in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<ReleaseObject>,
+    /// The latest revision in Helm's record, once that has been read. 0 means that there was none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<i64>,
+    /// What could not be read of the release, so that objects may lack something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread: Option<String>,
+    /// The chart's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart: Option<String>,
+    /// The chart's version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chart_version: Option<String>,
+    /// The names of the chart's post-delete hooks, until Helm is seen to have run them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub post_delete_hooks: Vec<String>,
+    /// The error of a post-delete hook. Helm does not run it again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook_failure: Option<String>,
+    /// What the removal would destroy that is not the release's, and that has not been approved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub collateral: Vec<Collateral>,
+    /// The value of the annotation unmoor.dev/approve-collateral that approves exactly that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collateral_digest: Option<String>,
+    /// The collateral that has been approved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<Collateral>,
+    /// Since when the search for collateral has had no sure answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unsure_since: Option<MicroTime>,
+    /// Since when the removal has waited for deleted custom resources to go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clearing_since: Option<MicroTime>,
+    /// The deleted Plugins that go first, because this removal would destroy objects of theirs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits_for: Vec<String>,
+    /// The first few objects that the removal waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remaining: Vec<Residue>,
+    /// The objects of the manifest that have not been seen gone, once the check has begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unconfirmed: Option<Vec<ObjectRef>>,
+    /// What Purge has set out to delete.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub purged: Vec<ObjectRef>,
+    /// True if the install made targetNamespace, and false if it was there before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made_namespace: Option<bool>,
     /// The identity of the cluster that the release is on. No other cluster can show that it is gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_identity: Option<String>,
-    /// True if Flux had not yet tried to install the release.
+    /// True if Flux never got as far as to make a Helm release.
     #[serde(default, skip_serializing_if = "is_default")]
     pub never_attempted: bool,
     /// The latest failure.
@@ -331,4 +408,17 @@ pub struct Ending {
     /// What is, or may be, left on the workload cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub residue: Vec<Residue>,
+    /// What stays by design.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Kept>,
+    /// What the removal did.
+    #[serde(flatten)]
+    pub details: RemovalDetails,
+}
+
+impl Ending {
+    /// An ending that leaves nothing, and has no details yet.
+    pub fn new(outcome: Outcome, message: String) -> Self {
+        Self { outcome, message, residue: Vec::new(), kept: Vec::new(), details: RemovalDetails::default() }
+    }
 }

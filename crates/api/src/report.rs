@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantNames};
 
 use crate::schema::{self, is_default};
-use crate::{Cause, ClusterRef, Drain, Mode, Step};
+use crate::{Cause, ClusterRef, Drain, Kept, Mode, RemovalDetails, Step};
 
 /// What was removed, and when that began.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -17,8 +17,8 @@ use crate::{Cause, ClusterRef, Drain, Mode, Step};
     group = "unmoor.dev",
     version = "v1alpha1",
     kind = "TeardownReport",
-    doc = "A TeardownReport records the removal of a WorkloadCluster, or of a Plugin that may have left \
-           something behind. It outlives its subject's namespace. Creating one removes nothing.",
+    doc = "A TeardownReport records the removal of a WorkloadCluster or of a Plugin. It \
+           outlives its subject's namespace. Creating one removes nothing.",
     status = "TeardownReportStatus",
     shortname = "tdr",
     category = "unmoor",
@@ -142,6 +142,9 @@ pub struct TeardownReportStatus {
     /// What is, or may be, left. An entry is dropped once it is read as gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub residue: Vec<Residue>,
+    /// What the uninstalls left by design, as it was when they ended. It has no bearing on the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<Kept>,
 }
 
 /// The state of a removal.
@@ -278,6 +281,9 @@ pub struct PluginRecord {
     pub message: String,
     /// When the outcome was settled.
     pub settled: MicroTime,
+    /// What the removal did.
+    #[serde(flatten)]
+    pub details: RemovalDetails,
 }
 
 /// What became of a Plugin's release.
@@ -293,7 +299,7 @@ pub enum Outcome {
     HandedOver,
     /// There was nothing to remove.
     NeverInstalled,
-    /// The HelmRelease went, but objects or Helm's record remain.
+    /// The HelmRelease went, but objects or Helm's record remain, or a delete hook failed.
     Incomplete,
     /// An uninstall was wanted, and given up.
     Abandoned,
@@ -315,7 +321,7 @@ pub struct Residue {
     /// The cluster that it is on: Management or Workload.
     pub location: Location,
     /// Its API group, which is empty for the core group. The group helm.sh stands for Helm's record
-    /// of a release, and the kind Unlisted for things that could not be named one by one.
+    /// of a release or for its delete hooks, and the kind Unlisted for things that could not be named one by one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub api_group: String,
     /// Its kind.
@@ -339,6 +345,9 @@ pub struct Residue {
     /// The hostname of a load balancer, or the handle of a volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_id: Option<String>,
+    /// The Service that it calls and that has gone, as namespace/name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
     /// The policy step that matches it, as policy/step.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,

@@ -1,7 +1,5 @@
 //! The permit to contact a workload cluster, and what its answers mean.
 
-use std::collections::BTreeMap;
-
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -10,7 +8,7 @@ use unmoor_api::{WorkloadCluster, keys};
 
 use crate::kubeconfig::{self, Credentials};
 use crate::world::object::{Key, Meta};
-use crate::world::resource::GroupKind;
+use crate::world::remote::Viewpoint;
 use crate::world::step::{Context, Flow};
 
 /// A check ends this long before a teardown's opt-in does, while it can still name what it sees.
@@ -77,6 +75,11 @@ impl Permit {
         seen.is_none_or(|seen| seen.uid() != self.id.uid || seen.generation() > self.id.generation)
     }
 
+    /// Where this permit's reads are made.
+    pub fn viewpoint(&self) -> Viewpoint {
+        Viewpoint::Cluster(self.cluster.clone())
+    }
+
     pub(crate) fn id(&self) -> &PermitId {
         &self.id
     }
@@ -123,37 +126,6 @@ impl ProbeRecord {
     ) -> Self {
         Self { permit: permit.id.clone(), result, finished, backoff }
     }
-}
-
-/// Something that a release may have left.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum RemoteObject {
-    /// An object, in whichever version its kind is served.
-    Object(GroupKind, Key),
-    /// The latest revision in Helm's record of the release with this storage namespace and name.
-    HelmRecord(Key),
-}
-
-/// The metadata of something that a release has left.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Sighting {
-    /// Its labels.
-    pub labels: BTreeMap<String, String>,
-    /// Its annotations.
-    pub annotations: BTreeMap<String, String>,
-    /// Its finalizers.
-    pub finalizers: Vec<String>,
-    /// When it was deleted, if it is terminating.
-    pub deletion_timestamp: Option<String>,
-}
-
-/// Where a release's objects are looked for, and with whose rights.
-pub(crate) enum Vantage {
-    Workload(Box<Permit>),
-    /// The management cluster, as this account.
-    ServiceAccount(Key),
 }
 
 /// Why a cluster cannot be worked on.

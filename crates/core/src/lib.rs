@@ -9,8 +9,10 @@
 //! This crate serves the `unmoor` binary. Its interface is not stable.
 
 mod cluster;
+mod collateral;
 mod conditions;
 mod contact;
+mod contents;
 mod crd;
 pub mod desk;
 mod file;
@@ -33,12 +35,14 @@ mod tests;
 mod text;
 mod time;
 mod unreadable;
+mod view;
 mod world;
 
 use jiff::{SignedDuration, Timestamp};
 use unmoor_api::Selector;
 
-pub use contact::{Permit, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting};
+pub use collateral::describe as describe_collateral;
+pub use contact::{Permit, Probe, ProbeFailure, ProbeRecord};
 pub use crd::{lists_inventory, served_schema};
 pub use file::FILE_LIMIT;
 pub use flux::glimpse::Glimpse;
@@ -50,13 +54,16 @@ pub use residue::{count as residue_count, title as residue_title};
 pub use selector::parse_selector;
 pub use share::Share;
 pub use text::{command_start, is_dns_label, quoted};
-pub use world::cargo::{Cargo, CargoKind, Jettison};
+pub use world::cargo::{Cargo, CargoKind};
 pub use world::facts::{Facts, Memory};
 pub use world::kind::{Key, Kind};
+pub use world::live::LiveObject;
 pub use world::object::Object;
 pub use world::packed::Packed;
 pub use world::query::{Answer, Freshness, Query, Read, Scope};
+pub use world::remote::{Listing, RemoteAnswer, RemoteQuery, Viewpoint};
 pub use world::resource::{Catalog, GroupKind, Resource, Selection};
+pub use world::revision::Revision;
 use world::step::Context;
 pub use world::step::{Contact, Rest, Step};
 pub use world::write::{Change, Guard, Notice, Write};

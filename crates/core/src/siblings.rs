@@ -38,6 +38,27 @@ impl<'a> Siblings<'a> {
         self.0.iter().copied().filter(is_dependent).collect()
     }
 
+    /// Whether one deleted Plugin can wait for another to go without a deadlock. Of Plugins that have begun to
+    /// wait for each other at once, the first by name goes on waiting.
+    pub fn may_wait_for(&self, plugin: &Plugin, other: &Plugin) -> bool {
+        let has_to_wait = |from: &Object, to: &Object| depends_on(to, from);
+        let waits = |from: &Object, to: &Object| {
+            has_to_wait(from, to)
+                || from.as_plugin().is_some_and(|from| awaited(from).iter().any(|it| it == to.name()))
+        };
+        let waits_for_plugin = |start: &Plugin| self.reach(start, waits).contains(plugin.name());
+        if !waits_for_plugin(other) {
+            return true;
+        }
+        let downstream = self.reach(other, waits);
+        let mut in_cycle = self.readable().filter(|it| {
+            (it.name() == other.name() || downstream.contains(it.name())) && waits_for_plugin(it)
+        });
+        awaited(plugin).iter().any(|name| name == other.name())
+            && !self.reach(other, has_to_wait).contains(plugin.name())
+            && !in_cycle.any(|it| it.name() < plugin.name() && !awaited(it).is_empty())
+    }
+
     pub fn is_in_cycle(&self, plugin: &Plugin) -> bool {
         self.reach(plugin, depends_on).contains(plugin.name())
     }
@@ -75,6 +96,15 @@ impl<'a> Siblings<'a> {
 /// Whether the Plugin has had a HelmRelease, or was handed the release.
 pub(crate) fn answers_for_release(plugin: &Plugin) -> bool {
     plugin.status.as_ref().is_some_and(|status| status.release_name.is_some())
+}
+
+/// The Plugins that a deleted one waits for, besides its dependents.
+pub(crate) fn awaited(plugin: &Plugin) -> &[String] {
+    plugin
+        .status
+        .as_ref()
+        .and_then(|status| status.uninstall.as_ref())
+        .map_or(&[], |record| &record.waits_for)
 }
 
 /// Lowest first. A creation time is in whole seconds, so it alone could unseat an owner.

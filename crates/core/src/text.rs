@@ -79,7 +79,7 @@ pub fn quoted(word: &str) -> String {
 
 /// Where the command begins that a message ends in, if it does.
 pub fn command_start(message: &str) -> Option<usize> {
-    [": kubectl ", ": helm ", ": flux "]
+    [": kubectl ", ": helm ", ": flux ", ": unmoor -n "]
         .iter()
         .filter_map(|opening| message.find(opening))
         .min()

@@ -225,7 +225,7 @@ impl Shared {
         let (schedule, due) = entry.value_mut();
         // A pass that a watch woke early does not lengthen the wait.
         if *due <= now {
-            *due = now + schedule.next_delay();
+            *due = now + schedule.next_delay().max(rest.least_delay.unsigned_abs());
         }
         deadline.min(*due - now)
     }

@@ -1,38 +1,71 @@
 //! Where a server keeps a kind.
 
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
 use serde_json::Value;
 use unmoor_core::{Catalog, GroupKind, Resource};
 
 use crate::request::{Failure, JSON, Server, api_root};
 
-/// `None` means that the server confirms that it serves the kind in no version.
-pub(crate) async fn discover(server: &Server, wanted: &GroupKind) -> Result<Option<Resource>, Failure> {
-    let list = async |path: String, field: &str| match server.get(&path, JSON).await?[field].take() {
+/// A kind that the server confirms that it serves in no version is left out. An error is the cause, in words.
+pub(crate) async fn discover_all<'k>(
+    server: &Server,
+    kinds: impl Iterator<Item = &'k GroupKind>,
+) -> BTreeMap<GroupKind, Result<Resource, String>> {
+    let mut by_group = BTreeMap::<String, Vec<GroupKind>>::new();
+    kinds.for_each(|kind| by_group.entry(kind.group.clone()).or_default().push(kind.clone()));
+    // A 404 for the group itself could come from a proxy, so the list of groups is asked.
+    let groups = match by_group.keys().all(String::is_empty) {
+        true => Ok(Vec::new()),
+        false => list(server, "/apis", "groups").await,
+    };
+    let lookups: Vec<_> = by_group
+        .into_iter()
+        .map(|(group, kinds)| in_group(server, versions(&groups, &group), group, kinds))
+        .collect();
+    join_all(lookups).await.into_iter().flatten().collect()
+}
+
+async fn list(server: &Server, path: &str, field: &str) -> Result<Vec<Value>, String> {
+    match server.get(path, JSON).await.map_err(|failure| server.describe(&failure))?[field].take() {
         Value::Array(items) => Ok(items),
-        _ => Err(Failure::Garbled),
-    };
-    let GroupKind { group, kind } = wanted.clone();
-    // A 404 for the group itself could come from a proxy, so the list of groups is asked. It puts the
-    // preferred version first.
-    let versions: Vec<String> = if group.is_empty() {
-        vec!["v1".to_owned()]
-    } else {
-        let groups = list("/apis".to_owned(), "groups").await?;
-        let served =
-            groups.iter().filter(|served| served["name"] == group).filter_map(|g| g["versions"].as_array());
-        served.flatten().filter_map(|version| version["version"].as_str().map(str::to_owned)).collect()
-    };
-    for version in versions {
-        for resource in list(api_root(&group, &version), "resources").await? {
-            if let Some(plural) =
-                resource["name"].as_str().filter(|name| resource["kind"] == kind && !name.contains('/'))
-            {
-                let namespaced = resource["namespaced"] == true;
-                return Ok(Some(Resource { group, version, kind, plural: plural.to_owned(), namespaced }));
+        _ => Err(Failure::Garbled.to_string()),
+    }
+}
+
+/// The preferred version is first.
+fn versions(groups: &Result<Vec<Value>, String>, group: &str) -> Result<Vec<String>, String> {
+    if group.is_empty() {
+        return Ok(vec!["v1".to_owned()]);
+    }
+    let served = groups.as_ref()?.iter().filter(|served| served["name"] == group);
+    let versions = served.filter_map(|served| served["versions"].as_array()).flatten();
+    Ok(versions.filter_map(|version| version["version"].as_str().map(str::to_owned)).collect())
+}
+
+async fn in_group(
+    server: &Server,
+    versions: Result<Vec<String>, String>,
+    group: String,
+    mut wanted: Vec<GroupKind>,
+) -> Vec<(GroupKind, Result<Resource, String>)> {
+    let (mut found, mut failure) = (Vec::new(), versions.as_ref().err().cloned());
+    for version in versions.unwrap_or_default() {
+        if wanted.is_empty() || failure.is_some() {
+            break;
+        }
+        let served = list(server, &api_root(&group, &version), "resources").await;
+        for served in served.map_err(|cause| failure = Some(cause)).unwrap_or_default() {
+            let Some(plural) = served["name"].as_str().filter(|name| !name.contains('/')) else { continue };
+            for kind in wanted.extract_if(.., |wanted| served["kind"] == wanted.kind) {
+                let resource = Resource::namespaced(&group, &version, &kind.kind, plural);
+                found.push((kind, Ok(Resource { namespaced: served["namespaced"] == true, ..resource })));
             }
         }
     }
-    Ok(None)
+    found.extend(wanted.into_iter().filter_map(|kind| Some((kind, Err(failure.clone()?)))));
+    found
 }
 
 pub(crate) async fn catalog(server: &Server) -> Result<Catalog, Failure> {
@@ -50,9 +83,10 @@ pub(crate) async fn catalog(server: &Server) -> Result<Catalog, Failure> {
         (server.get(&api_root(&group, &version), JSON).await, group, version)
     };
     let mut catalog = Catalog::default();
-    for (answer, group, version) in futures::future::join_all(apis.map(ask)).await {
-        let served = answer
-            .map_err(|failure| catalog.failed.push((format!("{group}/{version}"), failure.to_string())));
+    for (answer, group, version) in join_all(apis.map(ask)).await {
+        let served = answer.map_err(|failure| {
+            catalog.failed.push((format!("{group}/{version}"), server.describe(&failure)))
+        });
         for found in served.iter().filter_map(|served| served["resources"].as_array()).flatten() {
             let resource =
                 Resource::namespaced(&group, &version, &text(&found["kind"]), &text(&found["name"]));

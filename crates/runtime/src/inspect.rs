@@ -1,77 +1,245 @@
-//! Looking for what a release has left. Only metadata is read, so no Secret's data arrives.
+//! Reading the cluster that a release is on. Of most objects only the metadata is asked for, so the only Secrets
+//! whose data arrives are Helm's records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::{StreamExt, stream};
-use serde::Deserialize;
 use serde_json::Value;
-use unmoor_core::{Key, Kind, Read, RemoteObject, Resource, Sighting};
+use tokio::sync::Semaphore;
+use unmoor_api::ObjectRef;
+use unmoor_core::{GroupKind, Key, Kind, Listing, LiveObject, RemoteAnswer, RemoteQuery, Resource, Revision};
 
-use crate::discovery::discover;
-use crate::request::{METADATA, METADATA_LIST, Recency, Server, collection, encode, member};
+use crate::discovery::{catalog, discover_all};
+use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Recency, Server, collection, encode, member};
 
 const AT_ONCE: usize = 8;
+/// For this many objects of one kind and namespace, one list is cheaper than a read of each.
+const WORTH_A_LIST: usize = 8;
+/// A CRD can be a megabyte, so a page of whole objects holds few.
+const PAGE_OF_WHOLE_OBJECTS: usize = 20;
 
+/// Decoding one of Helm's records takes a core and many megabytes, so the whole process decodes two at a time.
+static DECODERS: Semaphore = Semaphore::const_new(2);
+
+type Answers = Vec<(RemoteQuery, RemoteAnswer)>;
+
+/// One request, or one list of several pages.
+enum Job {
+    Get(Arc<Resource>, ObjectRef),
+    /// Objects of one namespace, to pick from its list.
+    Pick(Arc<Resource>, String, Vec<ObjectRef>),
+    List(Resource, String, String),
+    Revision(Key),
+    Catalog,
+}
+
+/// Hands each answer over as it comes, so that none is lost if the rest are given up.
 pub(crate) async fn inspect(
     server: &Server,
-    objects: &[RemoteObject],
-    mut found: impl FnMut(RemoteObject, Read<Sighting>),
+    queries: &[RemoteQuery],
+    mut found: impl FnMut(RemoteQuery, RemoteAnswer),
 ) {
-    let mut resources = BTreeMap::new();
-    for object in objects {
-        if let RemoteObject::Object(kind, _) = object
-            && !resources.contains_key(kind)
-        {
-            resources.insert(kind, discover(server, kind).await);
+    let jobs = plan(server, queries, &mut found).await;
+    let inspector = Inspector { server, silences: AtomicUsize::new(0) };
+    let mut answers = stream::iter(jobs).map(|job| inspector.run(job)).buffer_unordered(AT_ONCE);
+    while let Some(answers) = answers.next().await {
+        answers.into_iter().for_each(|(query, answer)| found(query, answer));
+    }
+}
+
+/// Answers what discovery alone can, and groups the rest.
+async fn plan(
+    server: &Server,
+    queries: &[RemoteQuery],
+    found: &mut impl FnMut(RemoteQuery, RemoteAnswer),
+) -> Vec<Job> {
+    let (mut jobs, mut by_kind) = (Vec::new(), BTreeMap::<GroupKind, Vec<ObjectRef>>::new());
+    for query in queries.iter().collect::<BTreeSet<_>>() {
+        match query {
+            RemoteQuery::Get(object) => {
+                let kind = GroupKind { group: object.api_group.clone(), kind: object.kind.clone() };
+                by_kind.entry(kind).or_default().push(object.clone());
+            }
+            RemoteQuery::List { resource, namespace, labels } => {
+                jobs.push(Job::List(resource.clone(), namespace.clone(), labels.clone()))
+            }
+            RemoteQuery::Revision(secret) => jobs.push(Job::Revision(secret.clone())),
+            RemoteQuery::Catalog => jobs.push(Job::Catalog),
         }
     }
-    let resources = &resources;
-    let mut reads = stream::iter(objects.to_vec())
-        .map(|object| async move {
-            let read = match &object {
-                RemoteObject::HelmRecord(release) => helm_record(server, release).await,
-                RemoteObject::Object(kind, key) => match resources.get(kind) {
-                    Some(Ok(Some(resource))) => get(server, resource, key).await,
-                    Some(Ok(None)) => Read::Absent,
-                    Some(Err(failure)) => {
-                        Read::Unknown(format!("discovery of {kind} failed: {}", failure.discreetly()))
-                    }
-                    None => Read::Unknown(format!("{kind} was not discovered")),
-                },
-            };
-            (object, read)
-        })
-        .buffer_unordered(AT_ONCE);
-    while let Some((object, read)) = reads.next().await {
-        found(object, read);
+    let mut resources = discover_all(server, by_kind.keys()).await;
+    for (kind, objects) in by_kind {
+        let answer = match resources.remove(&kind) {
+            Some(Ok(resource)) => {
+                jobs.extend(jobs_for(&Arc::new(resource), objects));
+                continue;
+            }
+            Some(Err(cause)) => RemoteAnswer::Failed(format!("discovery of {kind} failed: {cause}")),
+            None => RemoteAnswer::Object(None),
+        };
+        objects.into_iter().for_each(|object| found(RemoteQuery::Get(object), answer.clone()));
+    }
+    jobs
+}
+
+fn jobs_for(resource: &Arc<Resource>, objects: Vec<ObjectRef>) -> Vec<Job> {
+    let mut by_namespace = BTreeMap::<String, Vec<ObjectRef>>::new();
+    for object in objects {
+        let namespace = if resource.namespaced { object.namespace.clone() } else { String::new() };
+        by_namespace.entry(namespace).or_default().push(object);
+    }
+    let mut jobs = Vec::new();
+    for (namespace, objects) in by_namespace {
+        let has_a_place = !(resource.namespaced && namespace.is_empty());
+        if objects.len() >= WORTH_A_LIST && has_a_place && !LiveObject::needs_spec(resource) {
+            jobs.push(Job::Pick(Arc::clone(resource), namespace, objects));
+        } else {
+            jobs.extend(objects.into_iter().map(|object| Job::Get(Arc::clone(resource), object)));
+        }
+    }
+    jobs
+}
+
+struct Inspector<'s> {
+    server: &'s Server,
+    /// How many requests in a row have had no answer. A cluster that has died is not asked for the rest.
+    silences: AtomicUsize,
+}
+
+impl Inspector<'_> {
+    async fn run(&self, job: Job) -> Answers {
+        vec![match job {
+            Job::Get(resource, object) => self.get(&resource, object).await,
+            Job::Pick(resource, namespace, objects) => {
+                return self.pick(&resource, &namespace, objects).await;
+            }
+            Job::List(resource, namespace, labels) => {
+                let mut listing = Listing::default();
+                let answer = match self
+                    .list(&Arc::new(resource.clone()), &namespace, &labels, |it| listing.add(it))
+                    .await
+                {
+                    Ok(()) => RemoteAnswer::Listing(listing),
+                    Err(failure) => failed("list", &resource, &failure),
+                };
+                (RemoteQuery::List { resource, namespace, labels }, answer)
+            }
+            Job::Revision(secret) => (RemoteQuery::Revision(secret.clone()), self.revision(&secret).await),
+            Job::Catalog => match catalog(self.server).await {
+                Ok(catalog) => (RemoteQuery::Catalog, RemoteAnswer::Catalog(catalog)),
+                Err(failure) => (
+                    RemoteQuery::Catalog,
+                    RemoteAnswer::Failed(format!("discovery failed: {}", failure.discreetly())),
+                ),
+            },
+        }]
+    }
+
+    async fn unless_dead<T>(&self, request: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        if self.silences.load(Ordering::Relaxed) >= AT_ONCE {
+            return Err(Failure::Timeout);
+        }
+        let result = request.await;
+        match result {
+            Err(Failure::Timeout) => _ = self.silences.fetch_add(1, Ordering::Relaxed),
+            _ => self.silences.store(0, Ordering::Relaxed),
+        }
+        result
+    }
+
+    async fn get(&self, resource: &Arc<Resource>, object: ObjectRef) -> (RemoteQuery, RemoteAnswer) {
+        if resource.namespaced && object.namespace.is_empty() {
+            return (
+                RemoteQuery::Get(object),
+                RemoteAnswer::Failed("the inventory gives no namespace".to_owned()),
+            );
+        }
+        let accept = if LiveObject::needs_spec(resource) { JSON } else { METADATA };
+        let path = member(resource, &Key::new(&object.namespace, &object.name));
+        let read = self.unless_dead(self.server.get(&path, accept)).await;
+        let answer = match read.and_then(|json| LiveObject::decode(resource, &json).ok_or(Failure::Garbled)) {
+            Ok(live) => RemoteAnswer::Object(Some(Box::new(live))),
+            Err(failure) if failure.is_absence_of(&object.name) => RemoteAnswer::Object(None),
+            Err(failure) => failed("get", resource, &failure),
+        };
+        (RemoteQuery::Get(object), answer)
+    }
+
+    async fn pick(&self, resource: &Arc<Resource>, namespace: &str, objects: Vec<ObjectRef>) -> Answers {
+        let mut wanted: BTreeMap<String, Option<Box<LiveObject>>> =
+            objects.iter().map(|it| (it.name.clone(), None)).collect();
+        let keep = |live: LiveObject| {
+            if let Some(slot) = wanted.get_mut(live.object_name()) {
+                *slot = Some(Box::new(live));
+            }
+        };
+        let failure = match self.list(resource, namespace, "", keep).await {
+            // The credentials may still get what they may not list.
+            Err(failure) if failure.code() == Some(403) => {
+                return stream::iter(objects)
+                    .map(|it| self.get(resource, it))
+                    .buffer_unordered(AT_ONCE)
+                    .collect()
+                    .await;
+            }
+            listed => listed.err().map(|failure| failed("list", resource, &failure)),
+        };
+        let answer = |object: ObjectRef| {
+            let found = || RemoteAnswer::Object(wanted.get(&object.name).cloned().flatten());
+            let answer = failure.clone().unwrap_or_else(found);
+            (RemoteQuery::Get(object), answer)
+        };
+        objects.into_iter().map(answer).collect()
+    }
+
+    async fn list(
+        &self,
+        resource: &Arc<Resource>,
+        namespace: &str,
+        labels: &str,
+        mut take: impl FnMut(LiveObject),
+    ) -> Result<(), Failure> {
+        let (path, mut is_whole) =
+            (format!("{}?labelSelector={}", collection(resource, namespace), encode(labels)), true);
+        let decode = |json: Value| match LiveObject::decode(resource, &json) {
+            Some(live) => take(live),
+            None => is_whole = false,
+        };
+        match LiveObject::needs_spec(resource) {
+            true => {
+                self.unless_dead(self.server.list_by(
+                    PAGE_OF_WHOLE_OBJECTS,
+                    &path,
+                    Recency::Latest,
+                    JSON,
+                    decode,
+                ))
+                .await?
+            }
+            false => {
+                self.unless_dead(self.server.list(&path, Recency::Latest, METADATA_LIST, decode)).await?
+            }
+        }
+        if is_whole { Ok(()) } else { Err(Failure::Garbled) }
+    }
+
+    async fn revision(&self, secret: &Key) -> RemoteAnswer {
+        let resource = Kind::Secret.resource();
+        let json = match self.unless_dead(self.server.get(&member(&resource, secret), JSON)).await {
+            Ok(json) => json,
+            Err(failure) => return failed("get", &resource, &failure),
+        };
+        let _turn = DECODERS.acquire().await;
+        let decoded = tokio::task::spawn_blocking(move || Revision::decode(&json)).await;
+        RemoteAnswer::Revision(decoded.unwrap_or(Err("it does not decode")))
     }
 }
 
-async fn get(server: &Server, resource: &Resource, key: &Key) -> Read<Sighting> {
-    if resource.namespaced && key.namespace.is_empty() {
-        return Read::Unknown("the inventory gives no namespace".to_owned());
-    }
-    match server.get(&member(resource, key), METADATA).await {
-        Ok(object) => sighting(&object),
-        Err(failure) if failure.is_absence_of(&key.name) => Read::Absent,
-        Err(failure) => Read::Unknown(format!("get {resource}: {}", failure.discreetly())),
-    }
-}
-
-async fn helm_record(server: &Server, release: &Key) -> Read<Sighting> {
-    let selector = encode(&format!("owner=helm,name={}", release.name));
-    let path =
-        format!("{}?labelSelector={selector}", collection(&Kind::Secret.resource(), &release.namespace));
-    let revision = |record: &Value| record["metadata"]["labels"]["version"].as_str()?.parse::<u64>().ok();
-    let mut latest = None;
-    let keep_latest = |record| latest = latest.take().into_iter().chain([record]).max_by_key(revision);
-    match server.list(&path, Recency::Latest, METADATA_LIST, keep_latest).await {
-        Ok(()) => latest.as_ref().map_or(Read::Absent, sighting),
-        Err(failure) => Read::Unknown(format!("list secrets: {}", failure.discreetly())),
-    }
-}
-
-fn sighting(object: &Value) -> Read<Sighting> {
-    Sighting::deserialize(&object["metadata"])
-        .map_or(Read::Unknown("the answer has no metadata".to_owned()), Read::Present)
+fn failed(verb: &str, resource: &Resource, failure: &Failure) -> RemoteAnswer {
+    RemoteAnswer::Failed(match failure.code() {
+        Some(403) => format!("the credentials may not {verb} {resource}"),
+        _ => format!("{verb} {resource}: {}", failure.discreetly()),
+    })
 }

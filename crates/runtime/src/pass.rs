@@ -33,7 +33,7 @@ impl<'a> Pass<'a> {
             Some(rest) => rest,
             // Thousands may wait here, so the bulk of a pass is made only once it has its turn.
             None => {
-                let turn = self.take_turn(cluster.as_ref()).await;
+                let turn = self.take_turn(cluster.as_ref(), false).await;
                 Box::pin(self.trace(cluster.as_ref(), turn)).await
             }
         };
@@ -72,18 +72,18 @@ impl<'a> Pass<'a> {
         }
     }
 
-    fn lane(&self) -> Lane {
+    fn lane(&self, is_resumed: bool) -> Lane {
         let (kind, object) = (self.kind, self.shared.cache.get(self.kind, self.key));
         let is_removal = object.is_some_and(|object| object.metadata().deletion_timestamp.is_some());
-        Lane { kind, is_removal, is_retry: self.shared.is_retrying(kind, self.key) }
+        Lane { kind, is_removal, is_retry: self.shared.is_retrying(kind, self.key), is_resumed }
     }
 
     /// An object that is deleted while it waits changes its lane.
-    async fn take_turn(&self, cluster: Option<&Key>) -> Turn<'a> {
+    async fn take_turn(&self, cluster: Option<&Key>, is_resumed: bool) -> Turn<'a> {
         loop {
-            let lane = self.lane();
+            let lane = self.lane(is_resumed);
             let has_changed = async {
-                while self.lane() == lane {
+                while self.lane(is_resumed) == lane {
                     self.bell.rings().await;
                 }
             };
@@ -106,7 +106,7 @@ impl<'a> Pass<'a> {
     }
 
     async fn work(&self, cluster: Option<&Key>, mut turn: Turn<'a>) -> Rest {
-        let (shared, Shared { cache, management, workloads, .. }) = (self.shared, self.shared);
+        let (shared, Shared { cache, management, .. }) = (self.shared, self.shared);
         self.bell.answer();
         // The object may have been made again for another cluster while the pass waited for this one's turn.
         match cache.get(self.kind, self.key) {
@@ -138,22 +138,42 @@ impl<'a> Pass<'a> {
                 Step::Contact(contact) => {
                     // A cluster that hangs must hold neither a worker nor its own teardown.
                     drop(turn);
-                    facts.start_over(Freshness::Cached);
-                    let is_probe = matches!(contact, Contact::Probe(_));
-                    let contacted = contact.permit().cluster().clone();
-                    let asking = workloads.contact(contact, read_at, cache, &mut facts);
-                    if let Err(Revoked) =
-                        Box::pin(agent::on_behalf_of(Kind::Cluster, &contacted, asking)).await
-                    {
+                    if let Err(Revoked) = Box::pin(self.contact(contact, read_at, &mut facts)).await {
                         return Rest::RETRY;
                     }
-                    if let Some(cluster) = cluster.filter(|_| is_probe && self.kind != Kind::Cluster) {
-                        shared.wake(Kind::Cluster, cluster);
-                    }
-                    turn = self.take_turn(cluster).await;
+                    turn = self.take_turn(cluster, true).await;
                 }
             }
         }
         Rest::stuck("the objects kept changing during the pass".to_owned())
+    }
+
+    /// Asks a workload cluster, and then forgets the reads of the management cluster, which may be old by now.
+    ///
+    /// One answer about a release often leads to the next question. Such reads change nothing, and the watch
+    /// revokes their permit, so they follow each other without the management cluster being read in between.
+    async fn contact(
+        &self,
+        mut contact: Contact,
+        read_at: Instant,
+        facts: &mut Facts,
+    ) -> Result<(), Revoked> {
+        let Shared { cache, workloads, .. } = self.shared;
+        loop {
+            let (cluster, is_probe) =
+                (contact.permit().cluster().clone(), matches!(contact, Contact::Probe(_)));
+            let is_read = is_probe || matches!(contact, Contact::Inspect(..));
+            agent::on_behalf_of(Kind::Cluster, &cluster, workloads.contact(contact, read_at, cache, facts))
+                .await?;
+            if is_probe && self.kind != Kind::Cluster {
+                self.shared.wake(Kind::Cluster, &cluster);
+            }
+            match is_read.then(|| self.decide(facts)) {
+                Some(Step::Contact(next @ Contact::Inspect(..))) => contact = next,
+                _ => break,
+            }
+        }
+        facts.start_over(Freshness::Cached);
+        Ok(())
     }
 }

@@ -9,9 +9,10 @@ use kube::Client;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use unmoor_core::{Guard, Key, Resource};
+use unmoor_core::{Change, Guard, Key, Resource, Write};
 
 pub(crate) const MANAGEMENT: &str = "management";
+pub(crate) const MANAGER: &str = "unmoor";
 pub(crate) const JSON: &str = "application/json";
 pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -20,6 +21,9 @@ pub(crate) const METADATA_LIST: &str = "application/json;as=PartialObjectMetadat
 const PAGE_LIMIT: usize = 16 << 20;
 /// How many times its limit an answer may take once it is decoded.
 const INFLATION: usize = 8;
+/// How often a workload cluster's "too many requests" is waited out, and for how long at most each time.
+const MOST_THROTTLES: usize = 5;
+const LONGEST_THROTTLE: Duration = Duration::from_secs(10);
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// Why a request brought no object.
@@ -33,6 +37,9 @@ pub(crate) enum Failure {
     AlreadyExists(String),
     #[error("{message}")]
     Refused { code: u16, message: String },
+    /// A workload cluster asks for this pause.
+    #[error("HTTP 429")]
+    Throttled(Duration),
     #[error("no answer in time")]
     Timeout,
     #[error("the time ran out before it was sent")]
@@ -51,6 +58,7 @@ impl Failure {
             Self::NotFound { .. } => Some(404),
             Self::AlreadyExists(_) => Some(409),
             Self::Refused { code, .. } => Some(*code),
+            Self::Throttled(_) => Some(429),
             Self::Timeout | Self::TooLate | Self::Garbled | Self::NotServed | Self::Transport(_) => None,
         }
     }
@@ -115,13 +123,40 @@ pub(crate) struct Server {
 
 impl Server {
     pub async fn get(&self, path: &str, accept: &str) -> Result<Value, Failure> {
-        self.send(http::Request::get(path).header(header::ACCEPT, accept), Vec::new()).await
+        self.send_patiently(|| http::Request::get(path).header(header::ACCEPT, accept), &[]).await
+    }
+
+    /// A failure in words. Only the management cluster's own answers to unmoor are repeated.
+    pub fn describe(&self, failure: &Failure) -> String {
+        if self.role == MANAGEMENT && self.impersonate.is_none() {
+            failure.to_string()
+        } else {
+            failure.discreetly()
+        }
+    }
+
+    /// The same server, with this ServiceAccount's rights.
+    pub fn as_account(&self, account: &Key) -> Self {
+        let user = format!("system:serviceaccount:{}:{}", account.namespace, account.name);
+        Self { impersonate: Some(user), ..self.clone() }
     }
 
     /// Hands each item of a list to `take`, so that the caller decides how much is kept. `path` must
     /// have a query already.
     pub async fn list(
         &self,
+        path: &str,
+        recency: Recency<'_>,
+        accept: &str,
+        take: impl FnMut(Value),
+    ) -> Result<(), Failure> {
+        self.list_by(250, path, recency, accept, take).await
+    }
+
+    /// The same, with this many items on a page.
+    pub async fn list_by(
+        &self,
+        limit: usize,
         path: &str,
         recency: Recency<'_>,
         accept: &str,
@@ -133,8 +168,9 @@ impl Server {
         for _ in 0..MOST_PAGES {
             // Only a first page may name a version.
             let version = if next.is_empty() { recency.query() } else { String::new() };
-            let mut page =
-                server.get(&format!("{path}{version}&limit=250&continue={}", encode(&next)), accept).await?;
+            let mut page = server
+                .get(&format!("{path}{version}&limit={limit}&continue={}", encode(&next)), accept)
+                .await?;
             // Without this, any JSON would read as an empty list.
             if !page["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
                 return Err(Failure::Garbled);
@@ -152,8 +188,41 @@ impl Server {
 
     pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value, Failure> {
         let content = if method == Method::PATCH { "application/json-patch+json" } else { JSON };
-        let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, content);
-        self.send(request, body.to_string().into_bytes()).await
+        let request =
+            || http::Request::builder().method(&method).uri(path).header(header::CONTENT_TYPE, content);
+        self.send_patiently(request, body.to_string().as_bytes()).await
+    }
+
+    /// Sends a decision's write, with its guard.
+    pub async fn apply(&self, write: &Write) -> Result<Value, Failure> {
+        let (resource, key) = (write.resource(), write.key());
+        let path = member(resource, key);
+        let (method, path, body) = match write.change() {
+            Change::Create(object) => (Method::POST, collection(resource, &key.namespace), object.clone()),
+            Change::Set(guard, values) => {
+                (Method::PATCH, path, patch(guard, values.iter().map(|(at, value)| (*at, value))))
+            }
+            Change::Status(guard, status) => {
+                (Method::PATCH, format!("{path}/status"), patch(guard, [("/status", status)]))
+            }
+            Change::Delete(guard) => (Method::DELETE, path, preconditions(guard)),
+        };
+        self.write(method, &format!("{path}?fieldManager={MANAGER}"), &body).await
+    }
+
+    /// A server that throttles a request has not acted on it, so even a write can be sent again.
+    async fn send_patiently(
+        &self,
+        request: impl Fn() -> http::request::Builder,
+        body: &[u8],
+    ) -> Result<Value, Failure> {
+        for _ in 0..MOST_THROTTLES {
+            match self.send(request(), body.to_vec()).await {
+                Err(Failure::Throttled(pause)) => tokio::time::sleep(pause).await,
+                answer => return answer,
+            }
+        }
+        self.send(request(), body.to_vec()).await
     }
 
     // kube's own helpers would log a body that does not decode, and that may be a Secret.
@@ -174,6 +243,9 @@ impl Server {
             // An error may be a proxy's, with a clock of its own.
             if self.role == MANAGEMENT && status.is_success() {
                 crate::clock::learn(sent, response.headers());
+            }
+            if self.role != MANAGEMENT && status == http::StatusCode::TOO_MANY_REQUESTS {
+                return Err(Failure::Throttled(retry_after(response.headers())));
             }
             let body = Limited::new(response.into_body(), self.answer_limit).collect().await;
             let json = body
@@ -208,6 +280,11 @@ fn decode(bytes: &[u8], memory_limit: usize) -> Option<Value> {
     let fits = bytes.len().saturating_mul(MAP) <= memory_limit
         || bytes.windows(2).map(weight).sum::<usize>() <= memory_limit;
     fits.then(|| serde_json::from_slice(bytes).ok())?
+}
+
+fn retry_after(headers: &http::HeaderMap) -> Duration {
+    let seconds = headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(1)).min(LONGEST_THROTTLE)
 }
 
 fn refusal(status: http::StatusCode, answer: &Value) -> Failure {
@@ -247,8 +324,21 @@ pub(crate) fn member(resource: &Resource, key: &Key) -> String {
 }
 
 /// The body of a deletion. Without the policy, a Job's Pods would be orphaned.
-pub(crate) fn preconditions(guard: &Guard) -> Value {
+fn preconditions(guard: &Guard) -> Value {
     json!({ "preconditions": { "uid": guard.uid, "resourceVersion": guard.resource_version }, "propagationPolicy": "Background" })
+}
+
+/// A JSON patch, because a merge patch would drop the nulls in a chart's values. The server compares
+/// the UID and the resourceVersion in the result with its own, and answers 409 if they differ.
+fn patch<'a>(guard: &Guard, values: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Value {
+    let guards =
+        [("/metadata/uid", json!(guard.uid)), ("/metadata/resourceVersion", json!(guard.resource_version))];
+    let values = values.into_iter().map(|(path, value)| (path, value.clone()));
+    guards
+        .into_iter()
+        .chain(values)
+        .map(|(path, value)| json!({ "op": "add", "path": path, "value": value }))
+        .collect()
 }
 
 /// An error with its causes, each said once.

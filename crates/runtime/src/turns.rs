@@ -16,6 +16,8 @@ pub(crate) struct Lane {
     pub kind: Kind,
     pub is_removal: bool,
     pub is_retry: bool,
+    /// The pass is back from a workload cluster. Behind a fleet's backlog, thousands would wait half done.
+    pub is_resumed: bool,
 }
 
 pub(crate) struct Turns {
@@ -98,7 +100,7 @@ mod tests {
 
     use super::*;
 
-    const INSTALL: Lane = Lane { kind: Kind::Plugin, is_removal: false, is_retry: false };
+    const INSTALL: Lane = Lane { kind: Kind::Plugin, is_removal: false, is_retry: false, is_resumed: false };
     const REMOVAL: Lane = Lane { is_removal: true, ..INSTALL };
 
     #[tokio::test]

@@ -173,19 +173,22 @@ pub struct Doomed {
     /// With -l, in every namespace
     #[arg(short = 'A', long, requires = "selector")]
     all_namespaces: bool,
-    /// Use this deletionPolicy: Detach, Offboard or Destroy for a cluster, else Uninstall or Retain
+    /// Use this deletionPolicy: Detach, Offboard or Destroy for a cluster, else Uninstall, Purge or Retain
     #[arg(long, value_parser = policy)]
     pub policy: Option<&'static str>,
+    /// Also read the workload clusters, with your own right to their Secrets, for what would be destroyed, kept or broken
+    #[arg(long)]
+    pub live: bool,
 }
 
 const CLUSTER_POLICIES: [&str; 3] = ["Detach", "Offboard", "Destroy"];
-const PLUGIN_POLICIES: [&str; 2] = ["Uninstall", "Retain"];
+const PLUGIN_POLICIES: [&str; 3] = ["Uninstall", "Purge", "Retain"];
 
 fn policy(text: &str) -> Result<&'static str, &'static str> {
     let mut known = CLUSTER_POLICIES.into_iter().chain(PLUGIN_POLICIES);
     known
         .find(|known| known.eq_ignore_ascii_case(text))
-        .ok_or("expected Detach, Offboard, Destroy, Uninstall or Retain")
+        .ok_or("expected Detach, Offboard, Destroy, Uninstall, Purge or Retain")
 }
 
 /// An unset shell variable must not select everything.

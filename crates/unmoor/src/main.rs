@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::commands::{add, check, control, delete, disengage, plan, report, status, why};
+use self::commands::{add, approve, check, control, delete, disengage, plan, report, status, why};
 use self::flags::Connection;
 
 /// Installs addons on a fleet of Kubernetes clusters through Flux, and takes both away again.
@@ -52,8 +52,8 @@ enum Command {
     /// Probe a cluster, or have Flux go over a plugin, now
     #[command(after_help = example("unmoor reconcile plugin edge-1-ingress"))]
     Reconcile(control::Awaited),
-    /// Show the removals that a preset holds, and approve exactly those
-    Approve(control::Approve),
+    /// Show what a removal is held over, such as others' objects or a preset's brake, and approve exactly that
+    Approve(approve::Flags),
     /// Check the CRDs, Flux, the controller and each policy's rights
     Check(check::Flags),
     /// Leave every addon to plain Flux, and let go of every object
@@ -122,7 +122,7 @@ async fn run(Cli { connection: before, command }: Cli) -> Outcome {
         Command::Suspend(flags) => control::suspend(flags, before).await,
         Command::Resume(flags) => control::resume(flags, before).await,
         Command::Reconcile(flags) => control::reconcile(flags, before).await,
-        Command::Approve(flags) => control::approve(flags, before).await,
+        Command::Approve(flags) => approve::run(flags, before).await,
         Command::Check(flags) => check::run(flags, before).await,
         Command::Disengage(flags) => disengage::run(flags, before).await,
         Command::Crds => output::documents(&unmoor_api::crds()).and(exit(true)),

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use unmoor_api::{Drain, Mode, OnFailure, Outcome, TeardownReport, Verdict, keys};
+use unmoor_api::{
+    DeletionPolicy, Drain, Mode, OnFailure, Outcome, Residue, Target, TeardownReport, Verdict, keys,
+};
 
 use super::orders::policy_pointer;
 use super::presence::{Controller, Presence};
 use super::rehearsal::Rehearsal;
+use super::stakes::Stakes;
 use super::state::State;
 use super::{Desk, Named, Reply, Unread, fail, find};
 use crate::siblings::Siblings;
@@ -52,6 +55,10 @@ pub struct Deletion {
     pub may_sweep: Vec<String>,
     /// The clusters concerned that are suspended or paused. Nothing happens on one until it is resumed.
     pub paused: Vec<String>,
+    /// What would be left that should not be, once any hold is approved. Only a live plan knows.
+    pub residue: Vec<Residue>,
+    /// Whether the plan has read the clusters that it concerns.
+    pub live: bool,
     /// Whether a workload cluster gets a request.
     pub contacts_cluster: bool,
     /// The longest that it can take, if there is a limit.
@@ -83,6 +90,9 @@ pub struct Fate {
     pub message: String,
     /// Whether its preset makes it again afterwards.
     pub created_again: bool,
+    /// What its uninstall means for its cluster.
+    #[serde(flatten)]
+    pub stakes: Stakes,
 }
 
 impl Forecast {
@@ -104,13 +114,14 @@ impl Forecast {
 }
 
 impl Desk<'_> {
-    /// `policy` takes the place of each object's `deletionPolicy`.
-    pub fn forecast(&self, subjects: &[Named], policy: Option<&str>) -> Reply<Forecast> {
+    /// `policy` takes the place of each object's `deletionPolicy`. A live plan reads the clusters too.
+    pub fn forecast(&self, subjects: &[Named], policy: Option<&str>, is_live: bool) -> Reply<Forecast> {
         let objects = Batch::all(subjects.iter().map(|named| find(&self.0, named)))?;
         let edit = |object: &Object| policy.map(|policy| (policy_pointer(object.kind()), policy.into()));
         Ok(forecast(
             &self.0,
             objects.iter().map(|object| (*object, edit(object).into_iter().collect())).collect(),
+            is_live,
         )?)
     }
 }
@@ -119,8 +130,9 @@ impl Desk<'_> {
 pub(super) type Edits = Vec<(&'static str, serde_json::Value)>;
 
 /// Rehearses editing these objects and then deleting them.
-pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Forecast> {
+pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>, is_live: bool) -> Flow<Forecast> {
     let mut rehearsal = Rehearsal::new(cx)?;
+    rehearsal.stage.remotes.is_live = is_live;
     subjects.iter().for_each(|(subject, _)| rehearsal.assume_reach(subject));
     let plugins = Batch::all(subjects.iter().map(|(subject, _)| plugins_of(&mut rehearsal, subject)))?;
     // A Plugin that has no finalizer goes without a pass that would read its HelmRelease.
@@ -149,10 +161,31 @@ pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>) -> Flow<Fo
         .iter()
         .zip(plugins)
         .map(|((subject, _), plugins)| deletion(&mut rehearsal, subject, &plugins));
-    let deletions = Batch::all(deletions)?;
+    let mut deletions = Batch::all(deletions)?;
+    if is_live {
+        rehearsal.play_approved()?;
+        deletions.iter_mut().for_each(|deletion| add_what_was_seen(&rehearsal, deletion));
+    }
     let namespace = subjects.first().map_or("", |(subject, _)| subject.namespace());
     let controller = Controller::read(cx, &mut Unread::default())?.presence_in(cx, namespace)?;
     Ok(Forecast { controller, deletions, unread: rehearsal.stage.unread })
+}
+
+/// Adds what the reports of a live dry run say.
+fn add_what_was_seen(rehearsal: &Rehearsal, deletion: &mut Deletion) {
+    for report in rehearsal.stage.all(Kind::Report).filter_map(Object::as_report) {
+        let Some(status) = &report.status else { continue };
+        let mut is_concerned = false;
+        for fate in &mut deletion.plugins {
+            let Some(record) = status.plugins.iter().find(|record| record.uid == fate.uid) else { continue };
+            fate.stakes.collateral.clone_from(&record.details.approved);
+            fate.stakes.kept =
+                status.kept.iter().filter(|kept| kept.plugin == record.name).cloned().collect();
+            is_concerned = true;
+        }
+        let of_releases = status.residue.iter().filter(|item| is_concerned && item.step.is_none());
+        deletion.residue.extend(of_releases.cloned());
+    }
 }
 
 fn plugins_of(rehearsal: &mut Rehearsal, subject: &Object) -> Flow<Vec<Object>> {
@@ -206,7 +239,7 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
         (Some(_), ..) if subject.kind() != Kind::Plugin && !staying.is_empty() => {
             (Verdict::Blocked, format!("It would wait for {staying}"))
         }
-        (Some(stays), ..) => (Verdict::Blocked, State::of(stays).message),
+        (Some(stays), ..) => (Verdict::Blocked, why_it_stays(rehearsal, stays)),
         (_, Some(status), _) => (status.verdict, status.message.clone()),
         (_, _, Some(fate)) => {
             (fate.outcome.map_or(Verdict::Unknown, residue::verdict_of), fate.message.clone())
@@ -237,6 +270,8 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
         swept: swept.map(|(_, kind, name)| format!("{kind}/{name}")).collect(),
         may_sweep: left.map(|item| format!("{}/{}", item.kind, item.name)).chain(hidden).collect(),
         paused,
+        residue: Vec::new(),
+        live: rehearsal.stage.remotes.is_live,
         contacts_cluster: clusters.into_iter().any(|cluster| rehearsal.contacted.contains(&cluster)),
         longest_seconds: subject
             .as_cluster()
@@ -263,6 +298,25 @@ pub(super) fn ending(rehearsal: &Rehearsal, plugin: &Object) -> Option<(Outcome,
     })
 }
 
+fn why_it_stays(rehearsal: &Rehearsal, staged: &Object) -> String {
+    let hold = rehearsal.stage.unseen_hold(&staged.key()).filter(|_| staged.kind() == Kind::Plugin);
+    State::of(hold.unwrap_or(staged)).message
+}
+
+/// `None` for a release that is left alone.
+fn stakes(rehearsal: &Rehearsal, plugin: &Object, outcome: Option<Outcome>) -> Option<Stakes> {
+    let (stage, key) = (&rehearsal.stage, plugin.key());
+    let last = stage.gone.get(plugin.uid()).or_else(|| stage.peek(Kind::Plugin, &key))?.as_plugin()?;
+    let is_uninstalled =
+        matches!(outcome, None | Some(Outcome::Uninstalled | Outcome::Incomplete | Outcome::Unverified));
+    let cluster = plugin.cluster().and_then(|cluster| stage.real.listed_object(Kind::Cluster, &cluster));
+    let mode = cluster.and_then(|cluster| report_of(rehearsal, cluster)?.status.as_ref()?.mode);
+    let purges = last.spec.deletion_policy == DeletionPolicy::Purge
+        && (mode != Some(Mode::Destroy) || last.spec.target == Target::Management);
+    let release = stage.real.listed_object(Kind::Release, &key).and_then(|release| release.typed().ok());
+    plugin.as_plugin().filter(|_| is_uninstalled).map(|plugin| Stakes::of(plugin, release, purges))
+}
+
 fn fates(rehearsal: &Rehearsal, plugins: &[Object]) -> Vec<Fate> {
     let turn = |key: &Key| rehearsal.turns.get(key).copied().unwrap_or(0);
     let gone = plugins.iter().filter(|plugin| rehearsal.stage.gone.contains_key(plugin.uid()));
@@ -274,7 +328,8 @@ fn fates(rehearsal: &Rehearsal, plugins: &[Object]) -> Vec<Fate> {
         let dependents = plugin.as_plugin().map(|plugin| siblings.dependents(plugin)).unwrap_or_default();
         let earlier =
             dependents.into_iter().filter(|other| ending.is_none() || turn(&other.key()) < turn(&key));
-        let stays = rehearsal.stage.peek(Kind::Plugin, &key).map(|stays| State::of(stays).message);
+        let stays = rehearsal.stage.peek(Kind::Plugin, &key).map(|stays| why_it_stays(rehearsal, stays));
+        let stakes = stakes(rehearsal, plugin, ending.as_ref().map(|(outcome, _)| *outcome));
         Fate {
             named: Named::of(plugin),
             uid: plugin.uid().to_owned(),
@@ -284,6 +339,7 @@ fn fates(rehearsal: &Rehearsal, plugins: &[Object]) -> Vec<Fate> {
             outcome: ending.as_ref().map(|(outcome, _)| *outcome),
             message: ending.map(|(_, message)| message).or(stays).unwrap_or_default(),
             created_again: false,
+            stakes: stakes.unwrap_or_default(),
         }
     };
     let mut fates: Vec<Fate> = plugins.iter().map(fate).collect();

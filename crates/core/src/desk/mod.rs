@@ -3,6 +3,7 @@
 //! Like a decision, each method returns `Err(step)` while it needs a read or a write, and is then called
 //! again. [`Step::Rest`] means that it has failed, and says why.
 
+mod approve;
 mod archive;
 mod checkup;
 mod diagnosis;
@@ -16,6 +17,7 @@ mod presence;
 mod progress;
 mod proposal;
 mod rehearsal;
+mod stakes;
 mod state;
 
 use std::fmt;
@@ -24,17 +26,18 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::approve::{Held, HeldPlugin, HeldRemovals};
 pub use self::checkup::Check;
 pub use self::diagnosis::{Diagnosis, Finding, Remedy};
 pub use self::disengage::Disengagement;
 pub use self::enrol::{Enrolment, Login};
 pub use self::forecast::{Deletion, Fate, Forecast};
 pub use self::manifest::Manifests;
-pub use self::orders::Approval;
 pub use self::overview::{Branch, ClusterRow, Overview};
 pub use self::presence::{Presence, lease};
 pub use self::progress::{Conclusion, Progress};
 pub use self::proposal::{Action, Proposal};
+pub use self::stakes::Stakes;
 pub use self::state::{Row, State, Tier};
 use crate::world::facts::Facts;
 use crate::world::object::{Key, Kind, Object};

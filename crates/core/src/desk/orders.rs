@@ -1,10 +1,8 @@
 //! The small writes that a person orders. Each returns once it is stored.
 
-use serde::Serialize;
 use serde_json::{Value, json};
 use unmoor_api::condition::PluginReason;
 use unmoor_api::flux::REQUESTED_AT;
-use unmoor_api::{LossState, LostMatch, keys};
 
 use super::forecast::Deletion;
 use super::state::{State, Tier, UNOBSERVED};
@@ -12,15 +10,6 @@ use super::{Desk, Named, Reply, fail, find};
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::step::{Batch, Context, Flow};
 use crate::world::write::{Write, annotations};
-
-/// The removals that a preset holds.
-#[derive(Serialize)]
-pub struct Approval {
-    /// It stands for exactly these.
-    pub digest: String,
-    /// Each lost match.
-    pub removals: Vec<LostMatch>,
-}
 
 pub(super) fn policy_pointer(kind: Kind) -> &'static str {
     if kind == Kind::Preset { "/spec/template/spec/deletionPolicy" } else { "/spec/deletionPolicy" }
@@ -33,7 +22,7 @@ fn set(cx: &Context, object: &Object, pointer: &'static str, value: Value) -> Fl
     }
 }
 
-fn annotate(cx: &Context, object: &Object, key: &str, value: &str) -> Flow<()> {
+pub(super) fn annotate(cx: &Context, object: &Object, key: &str, value: &str) -> Flow<()> {
     let (pointer, all) = annotations(object, &[(key, Some(value))]);
     set(cx, object, pointer, all)
 }
@@ -96,29 +85,5 @@ impl Desk<'_> {
             object.to_json()["status"]["lastHandledReconcileAt"].as_str() == object.annotation(REQUESTED_AT);
         Ok(Some(state)
             .filter(|state| is_handled && !state.is(UNOBSERVED) && !state.is(PluginReason::Progressing)))
-    }
-
-    /// `None` if the preset holds nothing.
-    pub fn held(&self, preset: &Named) -> Reply<Option<Approval>> {
-        let removal = find(&self.0, preset)?
-            .as_preset()
-            .and_then(|preset| preset.status.as_ref())
-            .map(|status| &status.removal);
-        Ok(removal.and_then(|removal| {
-            let open = removal.pending.iter().filter(|loss| loss.state != LossState::Cleared);
-            Some(Approval { digest: removal.digest.clone()?, removals: open.cloned().collect() })
-        }))
-    }
-
-    /// Approves these removals, unless the preset holds others by now.
-    pub fn approve(&self, preset: &Named, approval: &Approval) -> Reply<()> {
-        let object = find(&self.0, preset)?;
-        let is_stored = object.annotation(keys::APPROVE_REMOVAL) == Some(&approval.digest);
-        if !is_stored && self.held(preset)?.is_none_or(|held| held.digest != approval.digest) {
-            return Ok(fail(format!(
-                "{preset} no longer holds exactly these removals, so nothing was approved"
-            ))?);
-        }
-        Ok(annotate(&self.0, object, keys::APPROVE_REMOVAL, &approval.digest)?)
     }
 }

@@ -3,8 +3,10 @@
 //! Flux may fail an uninstall, retry, find no release and let go, all within a second. A pass that
 //! reads only the current state would miss that, so every watch event is folded in here.
 
+use std::sync::Arc;
+
 use unmoor_api::condition;
-use unmoor_api::flux::HelmRelease;
+use unmoor_api::flux::{HelmRelease, InventoryEntry};
 
 use super::release::{self, NUDGE};
 use crate::world::object::{Meta, Object};
@@ -15,6 +17,10 @@ pub struct Glimpse {
     pub(crate) failure: Option<Failure>,
     /// Flux said that it uninstalled the release.
     pub(crate) uninstalled: bool,
+    /// Flux ran Helm for that, hooks included, and did not just find the release gone.
+    pub(crate) has_run_helm: bool,
+    /// The last inventory of a HelmRelease that Flux may uninstall.
+    pub(crate) inventory: Option<Arc<[InventoryEntry]>>,
     /// The watch has shown the end.
     pub(crate) complete: bool,
 }
@@ -44,7 +50,14 @@ impl Glimpse {
             glimpse.failure = Some(Failure { message: message.to_owned(), nudge });
         }
         let released = condition::find(&release.status.conditions, "Released");
-        glimpse.uninstalled |= released.is_some_and(|released| released.reason == "UninstallSucceeded");
+        let succeeded = released.filter(|released| released.reason == "UninstallSucceeded");
+        glimpse.uninstalled |= succeeded.is_some();
+        glimpse.has_run_helm |=
+            succeeded.is_some_and(|it| it.message.starts_with("Helm uninstall succeeded"));
+        if let Some(inventory) = release.status.inventory.as_ref().filter(|_| !release::is_suspended(release))
+        {
+            glimpse.inventory = Some(inventory.entries.as_slice().into());
+        }
         glimpse.complete = gone;
         Some(glimpse)
     }

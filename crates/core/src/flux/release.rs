@@ -36,6 +36,10 @@ pub(crate) fn is_suspended(release: &HelmRelease) -> bool {
     release.spec["suspend"] == true
 }
 
+pub(crate) fn is_ready(release: &HelmRelease) -> bool {
+    condition::is_true(&release.status.conditions, READY)
+}
+
 /// Whether Flux had a chance to uninstall before unmoor suspended the HelmRelease.
 pub(crate) fn was_interrupted(release: &HelmRelease) -> bool {
     release.annotation(INTERRUPTED_AT).is_some()
@@ -112,6 +116,10 @@ pub(crate) fn uninstall_failure(release: &HelmRelease) -> Option<&str> {
     ready.filter(failed).or(find("Released").filter(failed)).map(|found| &*found.message)
 }
 
+pub(crate) fn latest(release: &HelmRelease) -> Option<&flux::Snapshot> {
+    release.status.history.iter().max_by_key(|snapshot| snapshot.version)
+}
+
 pub(crate) fn chart_version(release: &HelmRelease) -> Option<&str> {
-    release.status.history.iter().max_by_key(|snapshot| snapshot.version).map(|latest| &*latest.chart_version)
+    latest(release).map(|latest| &*latest.chart_version)
 }

@@ -18,6 +18,8 @@ use crate::{share, text};
 const SPEC_HASH: &str = "unmoor.dev/spec-hash";
 /// Annotation: a hash of the fields that must never change under a release.
 const PLACEMENT: &str = "unmoor.dev/placement";
+/// Annotation: whether the target namespace was absent before the first install, which then made it.
+const MADE_NAMESPACE: &str = "unmoor.dev/made-namespace";
 const RELEASE_NAME_LIMIT: usize = 53;
 
 /// Which Helm release is meant: on the Plugin's cluster, or on the management cluster.
@@ -122,8 +124,17 @@ fn spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
         "valuesFrom": (!wanted.values_from.is_empty()).then_some(&wanted.values_from),
         "postRenderers": (!wanted.post_renderers.is_empty()).then_some(&wanted.post_renderers),
     });
-    spec["install"]["createNamespace"] = json!(spec["install"]["createNamespace"].as_bool().unwrap_or(true));
+    spec["install"]["createNamespace"] = json!(creates_namespace(plugin));
     without_nulls(spec)
+}
+
+pub(crate) fn creates_namespace(plugin: &Plugin) -> bool {
+    plugin.spec.install.as_ref().and_then(|install| install.create_namespace).unwrap_or(true)
+}
+
+/// `None` means that unmoor did not see the cluster before the first install.
+pub(crate) fn has_made_namespace(release: &HelmRelease) -> Option<bool> {
+    release.annotation(MADE_NAMESPACE)?.parse().ok()
 }
 
 fn without_nulls(mut spec: Value) -> Value {
@@ -133,11 +144,20 @@ fn without_nulls(mut spec: Value) -> Value {
     spec
 }
 
-pub(crate) fn create(cx: &Context, plugin: &Plugin, cluster: &WorkloadCluster, nudge: &str) -> Write {
+pub(crate) fn create(
+    cx: &Context,
+    plugin: &Plugin,
+    cluster: &WorkloadCluster,
+    nudge: &str,
+    makes_namespace: Option<bool>,
+) -> Write {
     let spec = spec(plugin, cluster);
     let mut metadata = json!({ "labels": { keys::PLUGIN: plugin.name(), keys::CLUSTER: cluster.name() },
         "annotations": { SPEC_HASH: text::hash(&spec), PLACEMENT: placement(plugin), NUDGE: nudge },
     });
+    if let Some(makes) = makes_namespace {
+        metadata["annotations"][MADE_NAMESPACE] = json!(makes.to_string());
+    }
     share::mark(cx, &mut metadata);
     Write::create(Kind::Release, plugin.key(), json!({ "metadata": metadata, "spec": spec }))
 }

@@ -4,10 +4,12 @@ use jiff::SignedDuration;
 use serde_json::json;
 use unmoor_api::condition::{self, PluginReason as Reason, REACHABLE, READY, STALLED};
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Plugin, Target, WorkloadCluster, keys};
+use unmoor_api::{Plugin, PluginStatus, Target, WorkloadCluster, keys};
 
+use super::revisions;
 use crate::cluster::standing::{Standing, namespace_is_terminating, pause_message};
 use crate::conditions::{self, Conditions, Health};
+use crate::contact::Approachable;
 use crate::flux::release::{self, SUSPENDED_FOR, SuspendedFor};
 use crate::flux::render::{self, ReleaseId};
 use crate::flux::source;
@@ -27,7 +29,7 @@ fn waiting(reason: Reason, message: impl Into<String>) -> State {
 
 pub(super) fn decide<'a>(
     cx: &Context<'a>,
-    plugin: &Plugin,
+    plugin: &'a Plugin,
     standing: Result<Standing<'a>, String>,
 ) -> Flow<Rest> {
     // Plugins of different clusters take no turns with each other. Once this second is over, any
@@ -50,7 +52,7 @@ pub(super) fn decide<'a>(
         };
         status.release_name = Some(ReleaseId::of(plugin).name);
         status.chart_version = release::chart_version(release).map(str::to_owned);
-        maintain(cx, plugin, standing, release)
+        maintain(cx, plugin, standing, release, &mut status)
     };
     let (State(health, reason, message), rest) = match catch(converge())? {
         Ok(state) => (state, Rest::IDLE),
@@ -87,8 +89,8 @@ fn report_lost_race(cx: &Context, plugin: &Plugin) -> Flow<()> {
 
 /// Creates the HelmRelease, unless something stands in the way.
 fn create<'a>(cx: &Context<'a>, plugin: &Plugin, standing: Standing, roster: &Roster<'a>) -> Flow<State> {
-    let cluster = match standing {
-        Standing::Staying(staying) => staying.cluster,
+    let target @ Approachable { cluster, .. } = match standing {
+        Standing::Staying(staying) => staying,
         other => return Ok(without_cluster(plugin, other)),
     };
     if let Some(state) = conflict(cx, plugin, roster)?.or_else(|| denied(cx, plugin)) {
@@ -107,10 +109,17 @@ fn create<'a>(cx: &Context<'a>, plugin: &Plugin, standing: Standing, roster: &Ro
     if let Some(chart) = &plugin.spec.chart {
         source::ensure(cx, plugin.namespace(), chart)?;
     }
-    cx.apply(render::create(cx, plugin, cluster, &connection(cluster)))
+    let makes_namespace = revisions::before_the_first(cx, plugin, target)?;
+    cx.apply(render::create(cx, plugin, cluster, &connection(cluster), makes_namespace))
 }
 
-fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRelease) -> Flow<State> {
+fn maintain<'a>(
+    cx: &Context<'a>,
+    plugin: &'a Plugin,
+    standing: Standing,
+    release: &HelmRelease,
+    status: &mut PluginStatus,
+) -> Flow<State> {
     if release.is_terminating() {
         // The Plugin still wants the release, so an uninstall would only be an outage.
         release::suspend(cx, release, SuspendedFor::Leaving)?;
@@ -119,8 +128,8 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
             "The HelmRelease was deleted, and is created again once it is gone",
         ));
     }
-    let cluster = match standing {
-        Standing::Staying(staying) => staying.cluster,
+    let target @ Approachable { cluster, .. } = match standing {
+        Standing::Staying(staying) => staying,
         // A restore may bring the cluster back later, and must find everything as it was.
         Standing::Absent if !namespace_is_terminating(cx, plugin.namespace())? => {
             return Ok(without_cluster(plugin, standing));
@@ -149,6 +158,18 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
         Some(chart) => source::ensure(cx, plugin.namespace(), chart)?,
         None => None,
     };
+    // No upgrade is asked for until this has returned.
+    let is_reachable = cluster_not_ready(plugin, cluster).is_none();
+    let shared = revisions::follow(cx, plugin, is_reachable.then_some(target), release, status)?;
+    let as_reported = |complaint| match (as_flux_reports(release, complaint), &shared) {
+        (State(Health::Ready, ..), Some(message)) => {
+            Ok(State(Health::Stalled, Reason::Conflict, message.clone()))
+        }
+        (State(health, reason @ Reason::ReleaseFailed, message), _) if is_reachable => {
+            Ok(State(health, reason, revisions::with_remedy(cx, plugin, target, message)?))
+        }
+        (state, _) => Ok(state),
+    };
     if !is_current || held_by_us {
         // Until a probe has passed, an edited secretRef might lead Flux to another cluster.
         return match cluster_not_ready(plugin, cluster).or_else(|| denied(cx, plugin)) {
@@ -163,9 +184,9 @@ fn maintain(cx: &Context, plugin: &Plugin, standing: Standing, release: &HelmRel
         if release.status.last_handled_reconcile_at != release.request() {
             return Ok(waiting(Reason::Progressing, "Flux has been asked for a pass"));
         }
-        return Ok(as_flux_reports(release, complaint));
+        return as_reported(complaint);
     }
-    let state = as_flux_reports(release, complaint);
+    let state = as_reported(complaint)?;
     if state.1 == Reason::ReleaseFailed && cluster::is_ready(cluster) {
         release::nudge(cx, release, &connection(cluster))?;
     }
@@ -221,7 +242,7 @@ fn without_cluster(plugin: &Plugin, standing: Standing) -> State {
 }
 
 fn suspended(plugin: &Plugin, release: &HelmRelease, is_current: bool) -> State {
-    let installed = is_current && condition::is_true(&release.status.conditions, READY);
+    let installed = is_current && release::is_ready(release) && !is_shared(plugin);
     let message = if plugin.spec.suspend {
         "spec.suspend is set, so changes wait".to_owned()
     } else {
@@ -231,6 +252,10 @@ fn suspended(plugin: &Plugin, release: &HelmRelease, is_current: bool) -> State 
         )
     };
     State(if installed { Health::Ready } else { Health::Paused }, Reason::Suspended, message)
+}
+
+fn is_shared(plugin: &Plugin) -> bool {
+    plugin.status.as_ref().is_some_and(|status| !status.shared_with.is_empty())
 }
 
 fn conflict<'a>(cx: &Context<'a>, plugin: &Plugin, roster: &Roster<'a>) -> Flow<Option<State>> {

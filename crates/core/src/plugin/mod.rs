@@ -2,11 +2,12 @@
 
 mod install;
 pub(crate) mod removal;
+mod revisions;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use unmoor_api::condition::{self, READY, UNINSTALL_FAILED};
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Plugin, PluginStatus, Target, WorkloadCluster, keys};
+use unmoor_api::{Collateral, Plugin, PluginStatus, Target, WorkloadCluster, keys};
 
 use crate::cluster::standing::Standing;
 use crate::roster;
@@ -50,6 +51,14 @@ pub(crate) fn is_ready(object: &Object) -> bool {
 /// The status, if it describes the current spec.
 pub(crate) fn current_status(plugin: &Plugin) -> Option<&PluginStatus> {
     plugin.status.as_ref().filter(|status| status.observed_generation == plugin.generation())
+}
+
+/// The collateral that waits for approval, with its digest.
+pub(crate) fn held_collateral(plugin: &Plugin) -> Option<(&[Collateral], &str)> {
+    let status = plugin.status.as_ref().filter(|status| status.ending.is_none())?;
+    let record = status.uninstall.as_ref()?;
+    let digest = record.collateral_digest.as_deref()?;
+    (plugin.annotation(keys::APPROVE_COLLATERAL) != Some(digest)).then_some((&record.collateral, digest))
 }
 
 /// The condition `UninstallFailed`, while it holds.

@@ -15,7 +15,7 @@ use crate::{selector, text};
 const NAME_LIMIT: usize = 63;
 /// The fields that say how a Plugin stops and goes. A person may change them on one Plugin, and an edit
 /// to them waits for no rollout: a `Retain` must be in force before the deletion that follows it.
-const CHOICES: [&str; 4] = ["suspend", "deletionPolicy", "onClusterDestroy", "uninstall"];
+const CHOICES: [&str; 5] = ["suspend", "deletionPolicy", "onCollateral", "onClusterDestroy", "uninstall"];
 
 /// Annotation: the UID of the WorkloadCluster that the Plugin was last seen to match.
 const MATCHED: &str = "unmoor.dev/matched";
@@ -146,6 +146,7 @@ pub(super) fn with_choices_of(plugin: &Plugin, mut spec: PluginSpec) -> PluginSp
     let own = &plugin.spec;
     (spec.suspend, spec.deletion_policy, spec.on_cluster_destroy) =
         (own.suspend, own.deletion_policy, own.on_cluster_destroy);
+    spec.on_collateral = own.on_collateral;
     spec.uninstall.clone_from(&own.uninstall);
     spec
 }

@@ -1,5 +1,6 @@
 //! Writing a TeardownReport.
 
+pub(crate) mod limits;
 pub(crate) mod upkeep;
 
 use jiff::Timestamp;
@@ -94,7 +95,11 @@ pub(crate) fn add(cx: &Context, status: &mut TeardownReportStatus, plugin: &impl
         outcome: ending.outcome,
         message: ending.message.clone(),
         settled: stored(cx.now),
+        details: limits::details(&status.plugins, ending.details.clone()),
     });
+    status
+        .kept
+        .extend(limits::kept(ending.kept.clone(), limits::MOST_KEPT.saturating_sub(status.kept.len())));
     residue::extend(&mut status.residue, ending.residue.iter().cloned());
 }
 

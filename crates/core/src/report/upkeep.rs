@@ -1,11 +1,15 @@
 //! What to do about a TeardownReport: read its residue again, and let a clean one expire.
 
-use unmoor_api::{Location, Residue, Subject, TeardownReport, TeardownReportSpec, Verdict, keys};
+use unmoor_api::{Location, Plugin, Residue, Subject, TeardownReport, TeardownReportSpec, Verdict, keys};
 
 use super::{judge, leftovers, replace_leftovers, update};
 use crate::cluster::standing::Standing;
-use crate::contact::Vantage;
+use crate::contents::{ObjectIndex, inventory};
+use crate::flux::release;
+use crate::flux::render::ReleaseId;
+use crate::roster::Roster;
 use crate::time::later;
+use crate::view::View;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Batch, Context, Flow, Rest};
 use crate::world::write::Write;
@@ -51,8 +55,9 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     status.residue = residue::management::reread(cx, &cluster, own)?;
     let as_its_account = |item: Residue| {
         let account = Key::new(&cluster.namespace, item.service_account.clone().unwrap_or_default());
-        residue::release::reread_one(cx, &Vantage::ServiceAccount(account), item)
+        residue::release::reread_one(&View::as_account(cx, account), item)
     };
+    let of_releases = without_reclaimed(cx, spec, &cluster, of_releases)?;
     status.residue.extend(Batch::all(of_releases.into_iter().map(as_its_account))?.into_iter().flatten());
     let (workload, is_tracked) = reread_workload(cx, spec, &cluster, workload)?;
     status.residue.extend(workload);
@@ -63,6 +68,37 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     let may_change =
         |item: &Residue| residue::can_be_read(item) && (is_tracked || item.location == Location::Management);
     Ok(if status.residue.iter().any(may_change) { Rest::RETRY } else { Rest::IDLE })
+}
+
+/// Drops the releases and objects that a later Plugin has taken up again. Their remedies would now break that one.
+fn without_reclaimed(
+    cx: &Context,
+    spec: &TeardownReportSpec,
+    cluster: &Key,
+    mut items: Vec<Residue>,
+) -> Flow<Vec<Residue>> {
+    if items.is_empty() {
+        return Ok(items);
+    }
+    let roster = Roster::recall(cx, cluster)?;
+    for release in roster.readable_releases() {
+        let is_later = |plugin: &Plugin| !plugin.is_terminating() && plugin.uid() != spec.subject.uid;
+        if roster.plugin_of(release).is_some_and(is_later) {
+            let id = ReleaseId::held_by(release);
+            let objects: ObjectIndex<()> =
+                inventory(release).chain([residue::release::record_reference(&id)]).collect();
+            // What is stuck or dangling does harm whoever owns it.
+            let is_sound = |item: &Residue| {
+                item.service.is_none() && (item.held_by.is_empty() || release::is_ready(release))
+            };
+            items.retain(|item| {
+                !(item.location == id.location()
+                    && is_sound(item)
+                    && objects.has(&residue::release::reference(item)))
+            });
+        }
+    }
+    Ok(items)
 }
 
 /// Whether the report is what keeps an object from being discovered again.
@@ -91,10 +127,9 @@ fn reread_workload(
     let identity = spec.cluster_identity.as_deref().filter(|_| items.iter().any(residue::can_be_read));
     match identity.map(|_| Standing::read(cx, cluster)).transpose()? {
         Some(Standing::Staying(tracked)) if tracked.cluster.annotation(keys::IDENTITY) == identity => {
+            let items = without_reclaimed(cx, spec, cluster, items)?;
             match tracked.confirm(cx)? {
-                Ok(permit) => {
-                    Ok((residue::release::reread(cx, &Vantage::Workload(Box::new(permit)), items)?, true))
-                }
+                Ok(permit) => Ok((residue::release::reread(&View::of_workload(cx, permit), items)?, true)),
                 Err(_) => Ok((items, true)),
             }
         }

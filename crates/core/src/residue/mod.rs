@@ -1,8 +1,10 @@
 //! Naming what is left.
 
+pub(crate) mod dangling;
 pub(crate) mod management;
 pub(crate) mod release;
 pub(crate) mod remedy;
+pub(crate) mod uninstall;
 
 use unmoor_api::{Location, Outcome, Residue, ResidueState, Verdict};
 
@@ -22,6 +24,9 @@ pub fn title(item: &Residue) -> String {
     match (&*item.kind, item.count) {
         (UNLISTED, Some(count)) => format!("{count} more"),
         (UNLISTED, None) => format!("the objects of {}", item.name),
+        (kind, None) if (&*item.api_group, kind) == release::HELM_HOOK => {
+            format!("the work of the post-delete hooks of release {}/{}", item.namespace, item.name)
+        }
         (kind, Some(count)) => format!("{count} more of kind {kind}"),
         (kind, None) => format!("{kind} {}", Key::new(&item.namespace, &item.name)),
     }
@@ -96,6 +101,7 @@ pub(crate) fn unknown(
         state: ResidueState::Unknown,
         held_by: Vec::new(),
         external_id: None,
+        service: None,
         step: None,
         service_account: None,
         reason: text::tidy(reason, REASON_LIMIT),
@@ -114,7 +120,7 @@ pub(crate) fn unlisted(name: &str, reason: &str) -> Residue {
 }
 
 pub(crate) fn can_be_read(item: &Residue) -> bool {
-    item.kind != UNLISTED
+    item.kind != UNLISTED && (&*item.api_group, &*item.kind) != release::HELM_HOOK
 }
 
 pub(crate) fn finalizer_names(finalizers: &[String]) -> Vec<String> {

@@ -1,72 +1,120 @@
 //! What a Helm release may leave, and reading that again.
 
 use unmoor_api::flux::InventoryEntry;
-use unmoor_api::{Location, Residue, ResidueState};
+use unmoor_api::{Location, ObjectRef, ReleaseObject, Residue, ResidueState, Role};
 
 use super::remedy::{Target, place};
-use super::{EVERY, REASON_LIMIT, can_be_read, finalizer_names, unknown, unlisted_in};
-use crate::contact::{RemoteObject, Sighting, Vantage};
+use super::{EVERY, REASON_LIMIT, can_be_read, dangling, finalizer_names, unknown, unlisted_in};
+use crate::contents;
+use crate::contents::record::History;
 use crate::flux::render::ReleaseId;
 use crate::text::{self, quoted};
-use crate::world::object::{Key, Kind};
-use crate::world::query::Read;
-use crate::world::resource::GroupKind;
-use crate::world::step::{Batch, Context, Flow};
+use crate::view::View;
+use crate::world::live::{KeptBy, LiveObject};
+use crate::world::object::{Key, Meta};
+use crate::world::step::{Batch, Flow, catch};
 
-const HELM: &str = "helm.sh";
+/// Stands for Helm's record of a release.
+pub(crate) const HELM_RECORD: (&str, &str) = ("helm.sh", "Release");
+/// Stands for a release's post-delete hooks.
+pub(crate) const HELM_HOOK: (&str, &str) = ("helm.sh", "Hook");
+
+pub(crate) fn is_record(item: &Residue) -> bool {
+    (&*item.api_group, &*item.kind) == HELM_RECORD
+}
+
+pub(crate) fn reference(item: &Residue) -> ObjectRef {
+    ObjectRef::new((&item.api_group, &item.kind), &item.namespace, &item.name)
+}
+
+pub(crate) fn not_seen_to_go(release: &ReleaseId) -> String {
+    format!("It was not seen to go with release {release}")
+}
 
 /// Stands for the release's objects, when they cannot be named.
 pub(crate) fn unnamed(release: &ReleaseId, reason: &str) -> Residue {
     unlisted_in(release.location(), &format!("release {release}"), reason)
 }
 
-/// Everything that an uninstall should take away, as not yet read. Helm never removes a CRD from a
-/// chart's `crds` directory, and the inventory does not say which those are.
-pub(crate) fn suspects(
-    release: &ReleaseId,
-    inventory: Option<&[InventoryEntry]>,
-    reason: &str,
-) -> Vec<Residue> {
-    let suspect = |group: &str, kind: &str, key: Key| {
-        let remedy = remedy(release.location(), Target { group, kind, key: &key }, &[]);
-        let service_account = release.service_account.clone();
-        Residue { service_account, ..unknown(release.location(), group, kind, key, reason, remedy) }
-    };
-    let record = suspect(HELM, "Release", Key::new(&release.storage_namespace, &release.name));
-    let Some(inventory) = inventory else {
-        return vec![record, unnamed(release, "Flux had not listed the release's objects")];
-    };
-    let objects = inventory.iter().map(|entry| match parse(&entry.id) {
-        Some((group, kind, key)) => suspect(group, kind, key),
-        None => unnamed(release, "An entry of Flux's inventory could not be understood"),
-    });
-    let is_crd = |item: &Residue| item.api_group == Kind::Crd.group() && item.kind == Kind::Crd.name();
-    std::iter::once(record).chain(objects.filter(|item| !is_crd(item))).collect()
+/// The entry for what an inventory does not name, if there is any.
+pub(crate) fn unnamed_in(release: &ReleaseId, inventory: Option<&[InventoryEntry]>) -> Option<Residue> {
+    match inventory {
+        None => Some(unnamed(release, "Flux had not listed the release's objects")),
+        Some(entries) if entries.iter().all(|entry| contents::parse(entry).is_some()) => None,
+        Some(_) => Some(unnamed(release, "An entry of Flux's inventory could not be understood")),
+    }
 }
 
-/// What an uninstall that was given up leaves: the release, as last seen, and its objects.
-pub(crate) fn abandoned(
+/// An object of a release that has not been read.
+pub(crate) fn suspect(release: &ReleaseId, object: &ObjectRef, reason: &str) -> Residue {
+    let (ObjectRef { api_group, kind, .. }, key) = (object, Key::new(&object.namespace, &object.name));
+    let remedy = remedy(release.location(), Target { group: api_group, kind, key: &key }, &[]);
+    let service_account = release.service_account.clone();
+    Residue { service_account, ..unknown(release.location(), api_group, kind, key, reason, remedy) }
+}
+
+/// An object that has been read.
+pub(crate) fn present(release: &ReleaseId, object: &LiveObject, reason: &str) -> Residue {
+    let mut item = suspect(release, &object.reference(), reason);
+    mark_present(&mut item, object);
+    item
+}
+
+/// An object whose read has failed.
+pub(crate) fn unreadable(release: &ReleaseId, object: &ObjectRef, role: Role, cause: &str) -> Residue {
+    // Of a StatefulSet's claims only the start of the name is known.
+    let name = if role == Role::Claim { EVERY } else { &object.name };
+    let object = ObjectRef { name: name.to_owned(), ..object.clone() };
+    Residue { remedy: let_unmoor_read(cause), ..suspect(release, &object, &not_seen_to_go(release)) }
+}
+
+pub(crate) fn record_reference(release: &ReleaseId) -> ObjectRef {
+    ObjectRef::new(HELM_RECORD, &release.storage_namespace, &release.name)
+}
+
+/// The entry for Helm's record, unless that shows no release.
+pub(crate) fn record(release: &ReleaseId, history: &Result<History, String>) -> Option<Residue> {
+    let item = suspect(release, &record_reference(release), &not_seen_to_go(release));
+    match history {
+        Ok(history) => history.is_installed().then_some(Residue { state: ResidueState::Present, ..item }),
+        Err(cause) => Some(Residue { remedy: let_unmoor_read(cause), ..item }),
+    }
+}
+
+/// Helm's record and everything that an uninstall should take away, as not yet read.
+pub(crate) fn suspects(release: &ReleaseId, objects: &[ReleaseObject], reason: &str) -> Vec<Residue> {
+    let going =
+        objects.iter().filter(|it| matches!(it.role, Role::Manifest | Role::Dropped)).map(|it| &it.object);
+    std::iter::once(&record_reference(release))
+        .chain(going)
+        .map(|object| suspect(release, object, reason))
+        .collect()
+}
+
+/// The same for the objects whose roles are known and those of an inventory, which may be missing.
+pub(crate) fn suspects_in(
     release: &ReleaseId,
+    known: &[ReleaseObject],
     inventory: Option<&[InventoryEntry]>,
     reason: &str,
 ) -> Vec<Residue> {
-    let mut items = suspects(release, inventory, reason);
-    items.iter_mut().take(1).for_each(|record| record.state = ResidueState::Present);
+    let mut items = suspects(release, &contents::merge(known, inventory.unwrap_or_default()), reason);
+    items.extend(unnamed_in(release, inventory));
     items
 }
 
-/// Splits `namespace_name_group_kind`. Flux writes the colons of an RBAC name as two underscores.
-fn parse(id: &str) -> Option<(&str, &str, Key)> {
-    let (namespace, rest) = id.split_once('_')?;
-    let (rest, kind) = rest.rsplit_once('_')?;
-    let (name, group) = rest.rsplit_once('_')?;
-    (!name.is_empty() && !kind.is_empty())
-        .then(|| (group, kind, Key::new(namespace, name.replace("__", ":"))))
+/// What an uninstall that was given up leaves: these suspects, with the release as last seen.
+pub(crate) fn abandoned(mut suspects: Vec<Residue>) -> Vec<Residue> {
+    suspects
+        .iter_mut()
+        .filter(|item| is_record(item))
+        .for_each(|record| record.state = ResidueState::Present);
+    suspects
 }
 
 fn remedy(location: Location, target: Target, finalizers: &[String]) -> String {
-    let words = match target.group {
-        HELM => {
+    let words = match (target.group, target.kind) {
+        HELM_RECORD => {
             format!("run: helm uninstall -n {} {}", quoted(&target.key.namespace), quoted(&target.key.name))
         }
         _ => target.clear(finalizers, false),
@@ -74,55 +122,63 @@ fn remedy(location: Location, target: Target, finalizers: &[String]) -> String {
     format!("On the {} cluster, {words}", place(location))
 }
 
+fn let_unmoor_read(cause: &str) -> String {
+    text::tidy(&format!("Let unmoor read it ({cause}), or look for it by hand"), REASON_LIMIT)
+}
+
+fn mark_present(item: &mut Residue, object: &LiveObject) {
+    (item.state, item.held_by) = (ResidueState::Present, finalizer_names(object.finalizers()));
+    if item.external_id.is_none() && item.service.is_none() {
+        let stuck = if object.is_terminating() { object.finalizers() } else { &[] };
+        let target = Target { group: &item.api_group, kind: &item.kind, key: &object.key() };
+        item.remedy = remedy(item.location, target, stuck);
+    }
+}
+
 /// Drops an item that is gone, and brings another up to date. One that cannot be read stands as last seen.
-pub(crate) fn reread_one(cx: &Context, vantage: &Vantage, mut item: Residue) -> Flow<Option<Residue>> {
+pub(crate) fn reread_one(view: &View, mut item: Residue) -> Flow<Option<Residue>> {
     if !can_be_read(&item) || item.name == EVERY {
         return Ok(Some(item));
     }
-    let (key, is_record) = (Key::new(&item.namespace, &item.name), item.api_group == HELM);
-    let object = match is_record {
-        true => RemoteObject::HelmRecord(key.clone()),
-        false => RemoteObject::Object(
-            GroupKind { group: item.api_group.clone(), kind: item.kind.clone() },
-            key.clone(),
-        ),
+    let read = if is_record(&item) {
+        let id = ReleaseId {
+            storage_namespace: item.namespace.clone(),
+            name: item.name.clone(),
+            service_account: None,
+        };
+        catch(History::read(view, &id))?
+            .map(|history| history.0.first().copied().filter(|_| history.is_installed()))
+    } else {
+        catch(view.get(&reference(&item)))?
     };
-    match cx.facts.inspect(vantage, object)? {
-        Read::Absent => return Ok(None),
-        Read::Present(seen) if is_meant_to_stay(seen, is_record) => return Ok(None),
-        Read::Present(seen) => {
-            (item.state, item.held_by) = (ResidueState::Present, finalizer_names(&seen.finalizers));
-            if item.external_id.is_none() {
-                let stuck: &[String] = if seen.deletion_timestamp.is_some() { &seen.finalizers } else { &[] };
-                item.remedy = remedy(
-                    item.location,
-                    Target { group: &item.api_group, kind: &item.kind, key: &key },
-                    stuck,
-                );
-            }
+    match read {
+        Ok(None) => return Ok(None),
+        Ok(Some(_)) if is_record(&item) => {
+            let target = Target {
+                group: &item.api_group,
+                kind: &item.kind,
+                key: &Key::new(&item.namespace, &item.name),
+            };
+            (item.remedy, item.state) = (remedy(item.location, target, &[]), ResidueState::Present);
         }
-        Read::Unknown(cause) if item.state == ResidueState::Unknown => {
-            item.remedy =
-                text::tidy(&format!("Let unmoor read it ({cause}), or look for it by hand"), REASON_LIMIT);
-        }
-        Read::Unknown(_) => {}
+        Ok(Some(object)) if !is_still_residue(view, &item, object)? => return Ok(None),
+        Ok(Some(object)) => mark_present(&mut item, object),
+        Err(cause) if item.state == ResidueState::Unknown => item.remedy = let_unmoor_read(&cause),
+        Err(_) => {}
     }
     Ok(Some(item))
 }
 
-pub(crate) fn reread(cx: &Context, vantage: &Vantage, items: Vec<Residue>) -> Flow<Vec<Residue>> {
-    Ok(Batch::all(items.into_iter().map(|item| reread_one(cx, vantage, item)))?
-        .into_iter()
-        .flatten()
-        .collect())
+fn is_still_residue(view: &View, item: &Residue, object: &LiveObject) -> Flow<bool> {
+    match &item.service {
+        Some(service) => dangling::still_dangles(view, object, service),
+        // A suspect that turns out to be annotated was meant to stay.
+        None => Ok(item.state == ResidueState::Present
+            || object.is_terminating()
+            || matches!(object.kept_by, None | Some(KeptBy::Unmoor))),
+    }
 }
 
-fn is_meant_to_stay(seen: &Sighting, is_record: bool) -> bool {
-    if is_record {
-        seen.labels.get("status").is_some_and(|status| status == "uninstalled")
-    } else {
-        seen.annotations
-            .get("helm.sh/resource-policy")
-            .is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
-    }
+pub(crate) fn reread(view: &View, items: Vec<Residue>) -> Flow<Vec<Residue>> {
+    Ok(Batch::all(items.into_iter().map(|item| reread_one(view, item)))?.into_iter().flatten().collect())
 }

@@ -8,8 +8,8 @@ use crate::text::{self, quoted};
 use crate::world::object::Key;
 
 /// Kubernetes takes these off by itself once that is safe, and something is lost if a person does.
-const KUBERNETES_OWN: [&str; 4] =
-    ["kubernetes.io/", "service.kubernetes.io/", "foregroundDeletion", "orphan"];
+const KUBERNETES_OWN: [&str; 5] =
+    ["kubernetes.io/", "service.kubernetes.io/", "customresourcecleanup.", "foregroundDeletion", "orphan"];
 
 /// The patch that takes off these finalizers, and fails if the object has any others by then.
 pub(crate) fn strip(finalizers: &[String]) -> Option<Value> {

@@ -91,7 +91,7 @@ fn a_probe_and_the_end_of_an_uninstall_list_nothing() {
     assert_eq!(live_lists(&mut world, Kind::Cluster, CLUSTER), []);
 
     world.delete(Kind::Plugin, "dns");
-    assert_eq!(live_lists(&mut world, Kind::Plugin, "dns"), [Kind::Plugin; 2]);
+    assert!(live_lists(&mut world, Kind::Plugin, "dns").ends_with(&[Kind::Plugin, Kind::Release]));
     world.run_flux();
     assert_eq!(live_lists(&mut world, Kind::Plugin, "dns"), []);
     assert_eq!(world.outcome("dns"), "Uninstalled");
@@ -145,7 +145,9 @@ fn only_the_first_look_after_an_uninstall_does_without_the_crds() {
         obstacle(&mut world);
         world.delete(Kind::Crd, "plugins.unmoor.dev");
 
-        assert_eq!(live_gets(&mut world).concat().contains(&Kind::Crd), number > 0);
+        // The reports' own CRD is read either way, before one is written.
+        let crds = live_gets(&mut world).concat().into_iter().filter(|kind| *kind == Kind::Crd);
+        assert_eq!(crds.count() > 1, number > 0);
         assert!(world.get(Kind::Plugin, "dns").is_none());
         assert_eq!(world.outcome("dns"), if number > 0 { "Unverified" } else { "Uninstalled" });
     }

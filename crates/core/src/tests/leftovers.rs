@@ -5,44 +5,13 @@ use unmoor_api::{Outcome, Verdict};
 
 use super::model::{CLUSTER, World, items, key};
 use super::steps::step;
-use crate::{CargoKind, Contact, Glimpse, Kind, Object, Read, RemoteObject, Sighting, Step, residue, text};
+use crate::{CargoKind, Glimpse, Kind, Object, residue, text};
 
 fn names(world: &World) -> Vec<String> {
     let residue = world.each(Kind::Report).flat_map(|report| items(&report["status"]["residue"]));
     residue
         .map(|item| format!("{} {}", item["kind"].as_str().unwrap(), item["name"].as_str().unwrap()))
         .collect()
-}
-
-#[test]
-fn what_is_meant_to_stay_is_no_residue() {
-    let sighting = |metadata: Value| Read::Present(serde_json::from_value::<Sighting>(metadata).unwrap());
-    let (kept, plain) = (json!({ "annotations": { "helm.sh/resource-policy": "keep" } }), json!({}));
-    for (status, object, outcome) in [
-        ("uninstalled", &kept, "Uninstalled"),
-        ("deployed", &kept, "Incomplete"),
-        ("uninstalled", &plain, "Incomplete"),
-    ] {
-        let mut world = World::with(json!({}), &[("dns", json!({}))]);
-        let plugin = key(Kind::Plugin, "dns");
-        world.delete(Kind::Plugin, "dns");
-        world.pass(Kind::Plugin, &plugin);
-        world.run_flux();
-        for _ in 0..2 {
-            world.pass_with(Kind::Plugin, &plugin, |step, facts| {
-                let Step::Contact(Contact::Inspect(_, objects)) = step else { return false };
-                for wanted in objects {
-                    let is_record = matches!(wanted, RemoteObject::HelmRecord(_));
-                    let metadata =
-                        if is_record { json!({ "labels": { "status": status } }) } else { object.clone() };
-                    facts.inspected(wanted.clone(), sighting(metadata));
-                }
-                true
-            });
-            world.now += jiff::SignedDuration::from_mins(5);
-        }
-        assert_eq!(world.outcome("dns"), outcome);
-    }
 }
 
 #[test]

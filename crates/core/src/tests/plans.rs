@@ -39,7 +39,7 @@ proptest! {
         world.identity = identity;
         world.settle();
         (world.writes, world.contacts) = (0, 0);
-        let plan = world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], Some(mode))).unwrap();
+        let plan = world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], Some(mode), false)).unwrap();
         prop_assert_eq!((world.writes, world.contacts), (0, 0));
 
         world.ask(|desk| desk.delete(&plan.deletions, Some(mode))).unwrap();
@@ -62,7 +62,7 @@ proptest! {
 #[test]
 fn an_object_that_changed_since_its_plan_is_not_deleted() {
     let mut world = World::with(json!({}), &[]);
-    let plan = world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None)).unwrap();
+    let plan = world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None, false)).unwrap();
     world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "deletionPolicy": "Destroy" } }));
     assert!(
         world.ask(|desk| desk.delete(&plan.deletions, None)).unwrap_err().contains("edited after the plan")
@@ -79,7 +79,7 @@ fn an_approval_is_refused_once_the_held_set_has_grown() {
         (World::fleet(2, json!({ "removal": { "maxUnapproved": 0 } })), named(Kind::Preset, "dns"));
     world.label("c0", "test");
     world.wait(60);
-    let shown = world.ask(|desk| desk.held(&preset)).unwrap().unwrap();
+    let shown = world.ask(|desk| desk.held(&preset)).unwrap();
     world.label("c1", "test");
     world.settle();
     assert!(world.ask(|desk| desk.approve(&preset, &shown)).unwrap_err().contains("nothing was approved"));
@@ -118,8 +118,9 @@ fn a_plan_that_has_come_to_remove_more_is_not_the_one_that_was_shown() {
         json!({ "deletionPolicy": "Offboard" }),
         &[("cni", json!({ "deletionPolicy": "Retain" }))],
     );
-    let plan =
-        |world: &mut World| world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None)).unwrap();
+    let plan = |world: &mut World| {
+        world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None, false)).unwrap()
+    };
     let shown = plan(&mut world);
     assert!(plan(&mut world).is_within(&shown));
     world.edit(Kind::Plugin, "cni", json!({ "spec": { "deletionPolicy": "Uninstall" } }));
@@ -137,8 +138,9 @@ fn a_plan_shows_what_waits_behind_a_pause_and_what_it_cannot_read() {
     world.edit(Kind::Cluster, CLUSTER, json!({ "spec": { "suspend": true } }));
     world.settle();
     world.unreadable.insert(Kind::Other);
-    let plan =
-        json!(world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None)).unwrap().deletions[0]);
+    let plan = json!(
+        world.ask(|desk| desk.forecast(&[named(Kind::Cluster, CLUSTER)], None, false)).unwrap().deletions[0]
+    );
     assert_eq!(
         json!([
             plan["plugins"][0]["outcome"],

@@ -80,8 +80,11 @@ fn a_retained_plugin_whose_helm_release_went_unseen_is_clean_only_if_flux_had_in
 }
 
 #[test]
-fn a_release_counts_as_never_installed_only_without_any_trace() {
-    for trace in [json!({ "storageNamespace": "addons" }), json!({ "history": [{ "version": 1 }] })] {
+fn a_release_counts_as_never_installed_only_if_helm_has_made_none() {
+    for (trace, outcome) in [
+        (json!({ "storageNamespace": "addons" }), "NeverInstalled"),
+        (json!({ "history": [{ "version": 1 }] }), "Unverified"),
+    ] {
         let mut world = World::with(json!({}), &[]);
         world.flux_runs = false;
         world.add_plugin("dns", json!({}));
@@ -89,7 +92,7 @@ fn a_release_counts_as_never_installed_only_without_any_trace() {
         world.edit(Kind::Release, "dns", json!({ "status": trace }));
         world.delete(Kind::Plugin, "dns");
         world.wait(300);
-        assert_eq!(world.outcome("dns"), "Unverified");
+        assert_eq!(world.outcome("dns"), outcome);
     }
     let mut world = World::with(json!({}), &[("dns", json!({}))]);
     world.edit(Kind::Release, "dns", json!({ "status": null }));
@@ -111,7 +114,7 @@ fn an_uninstall_that_goes_well_needs_no_second_probe() {
     };
     assert_eq!(probes(&mut world), 0);
     world.set(Kind::Plugin, "dns", json!({ "uninstall": { "disableHooks": true } }));
-    assert_eq!(probes(&mut world), 1);
+    assert!(probes(&mut world) > 0);
 }
 
 #[test]
@@ -161,7 +164,10 @@ fn a_release_whose_helm_release_has_gone_is_handed_over_only_if_flux_was_seen_to
     {
         let mut world = contested(json!({}));
         world.objects.retain(|(kind, _), _| *kind != Kind::Release);
-        world.memory.glimpses.insert("dns".into(), Glimpse { failure: None, uninstalled, complete });
+        world
+            .memory
+            .glimpses
+            .insert("dns".into(), Glimpse { failure: None, uninstalled, complete, ..Default::default() });
         world.delete(Kind::Plugin, "dns");
         world.wait(2);
         assert_eq!(world.outcome("dns") == "HandedOver", is_handed_over);

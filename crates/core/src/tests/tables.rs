@@ -242,10 +242,10 @@ fn a_race_that_flux_won_is_told() {
     for cluster_leaves in [false, true] {
         let mut world = one_plugin(json!({}), json!({}));
         world.objects.remove(&(Kind::Release, key(Kind::Release, "dns")));
-        world
-            .memory
-            .glimpses
-            .insert("dns".into(), Glimpse { failure: None, uninstalled: true, complete: true });
+        world.memory.glimpses.insert(
+            "dns".into(),
+            Glimpse { failure: None, uninstalled: true, complete: true, ..Default::default() },
+        );
         if cluster_leaves {
             world.delete(Kind::Cluster, CLUSTER);
         }
@@ -364,7 +364,7 @@ fn an_inventory_is_read_as_flux_writes_it() {
     let entries = ids.map(|id| InventoryEntry { id: id.into(), v: "v1".into() });
     let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into(), service_account: None };
     let titles: Vec<String> =
-        residue::release::suspects(&release, Some(&entries), "").iter().map(residue::title).collect();
+        residue::release::suspects_in(&release, &[], Some(&entries), "").iter().map(residue::title).collect();
     assert_eq!(
         titles,
         ["Release dns/dns", "Deployment dns/a", "ClusterRole system:dns", "the objects of release dns/dns"]
@@ -377,7 +377,10 @@ fn residue_is_named_once_and_what_is_past_the_limit_never_clears() {
         (0..2000).map(|n| InventoryEntry { id: format!("dns_{}__Secret", n / 2), v: "v1".into() }).collect();
     let release = ReleaseId { storage_namespace: "dns".into(), name: "dns".into(), service_account: None };
     let mut list = Vec::new();
-    residue::extend(&mut list, residue::release::suspects(&release, Some(&entries), &"long ".repeat(500)));
+    residue::extend(
+        &mut list,
+        residue::release::suspects_in(&release, &[], Some(&entries), &"long ".repeat(500)),
+    );
     assert_eq!((list.len(), list[499].name.as_str()), (501, "498"));
     assert!(!residue::can_be_read(&list[500]) && list[500].count >= Some(501));
     assert!(json!(list).to_string().len() < 400_000);

@@ -4,12 +4,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::object::{Key, Meta};
-use super::write::Guard;
+use super::object::Meta;
+use super::resource::Resource;
+use super::write::Write;
 
 /// A kind of the core group that a drain lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "`CargoKind::plural` spells each one out")]
+#[expect(missing_docs, reason = "`CargoKind::resource` spells each one out")]
 pub enum CargoKind {
     Service,
     Claim,
@@ -32,18 +33,6 @@ pub(crate) enum Detail {
     Pod { claims: Vec<String> },
 }
 
-/// The deletion of one object on a workload cluster. Only a drain can make one.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Jettison {
-    /// Its kind.
-    pub kind: CargoKind,
-    /// Its namespace and name.
-    pub key: Key,
-    /// The read that justifies it.
-    pub guard: Guard,
-}
-
 impl Meta for Cargo {
     fn meta(&self) -> &ObjectMeta {
         &self.metadata
@@ -51,20 +40,21 @@ impl Meta for Cargo {
 }
 
 impl Cargo {
-    pub(crate) fn jettison(&self, kind: CargoKind) -> Jettison {
-        Jettison { kind, key: self.key(), guard: Guard::of(self) }
+    pub(crate) fn deletion(&self, kind: CargoKind) -> Write {
+        Write::delete_from(&kind.resource(), self)
     }
 }
 
 impl CargoKind {
-    /// The resource as it stands in a URL.
-    pub fn plural(self) -> &'static str {
-        match self {
-            Self::Service => "services",
-            Self::Claim => "persistentvolumeclaims",
-            Self::Volume => "persistentvolumes",
-            Self::Pod => "pods",
-        }
+    /// Where its objects are kept.
+    pub fn resource(self) -> Resource {
+        let (kind, plural) = match self {
+            Self::Service => ("Service", "services"),
+            Self::Claim => ("PersistentVolumeClaim", "persistentvolumeclaims"),
+            Self::Volume => ("PersistentVolume", "persistentvolumes"),
+            Self::Pod => ("Pod", "pods"),
+        };
+        Resource { namespaced: self != Self::Volume, ..Resource::namespaced("", "v1", kind, plural) }
     }
 
     /// `None` for an object that is no concern of a drain.

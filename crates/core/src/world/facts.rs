@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::cargo::{Cargo, CargoKind, Jettison};
+use super::cargo::{Cargo, CargoKind};
 use super::object::{Key, Kind, Meta, Object, OfKind};
 use super::query::{Answer, Freshness, Query, Read, Scope};
+use super::remote::{RemoteAnswer, RemoteQuery, Viewpoint};
 use super::resource::{Catalog, GroupKind, Resource, Selection};
 use super::step::{Contact, Flow, Interrupt, PROTECTED};
 use super::write::{Change, Write, WriteId};
-use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord, RemoteObject, Sighting, Vantage};
+use crate::contact::{Permit, PermitId, Probe, ProbeFailure, ProbeRecord};
 use crate::flux::glimpse::Glimpse;
 
 /// What the process remembers between passes. Losing it costs a probe, makes an outcome Unverified or a deleted
@@ -27,15 +28,25 @@ pub struct Memory {
     pub moves: BTreeMap<String, Timestamp>,
 }
 
-/// The answers that a workload cluster gave under one permit.
+/// What the clusters that releases are on have answered.
 #[derive(Default)]
 struct Remote {
-    permit: Option<PermitId>,
-    probe: Option<Result<Probe, ProbeFailure>>,
-    sightings: HashMap<RemoteObject, Read<Sighting>>,
+    /// By WorkloadCluster, with the permit that each was made under.
+    probes: HashMap<Key, (PermitId, Result<Probe, ProbeFailure>)>,
+    answers: HashMap<Viewpoint, HashMap<RemoteQuery, RemoteAnswer>>,
     cargo: HashMap<CargoKind, Result<Vec<Cargo>, String>>,
-    /// The deletions that were tried, by UID, with the cause if one failed.
-    jettisoned: HashMap<String, Option<String>>,
+    /// The writes that were tried, by the UID of their object, with the cause if one failed.
+    tried: HashMap<String, Option<String>>,
+}
+
+impl Remote {
+    /// Forgets what a write may have changed. What a revision of Helm's holds never changes.
+    fn outdate(&mut self) {
+        self.cargo.clear();
+        for answers in self.answers.values_mut() {
+            answers.retain(|_, answer| matches!(answer, RemoteAnswer::Revision(_)));
+        }
+    }
 }
 
 /// Everything that one pass has read, and the writes that were refused in it.
@@ -48,7 +59,6 @@ pub struct Facts {
     resources: HashMap<GroupKind, Read<Resource>>,
     selections: HashMap<Selection, Result<Vec<Object>, String>>,
     permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
-    sightings: HashMap<(Key, RemoteObject), Read<Sighting>>,
     catalog: Option<Result<Catalog, String>>,
     tries: HashMap<WriteId, u8>,
     refusals: HashMap<WriteId, String>,
@@ -89,7 +99,9 @@ impl Facts {
             Answer::Discover(kind, read) => _ = self.resources.insert(kind, read),
             Answer::Select(selection, items) => _ = self.selections.insert(selection, items),
             Answer::MayUse(resource, verb, allowed) => _ = self.permissions.insert((resource, verb), allowed),
-            Answer::InspectAs(account, object, read) => _ = self.sightings.insert((account, object), read),
+            Answer::InspectAs(account, query, answer) => {
+                self.inspected(Viewpoint::Account(account), query, answer)
+            }
         }
     }
 
@@ -116,6 +128,14 @@ impl Facts {
         }
         if matches!(write.change(), Change::Delete(_)) {
             self.count_try(write, "it does not take effect");
+        }
+        // Flux starts to uninstall a deleted HelmRelease, and a Plugin that goes has taken its objects away.
+        let is_removal = match write.kind {
+            Kind::Release => matches!(write.change(), Change::Delete(_)),
+            kind => kind == Kind::Plugin && result.is_none(),
+        };
+        if is_removal || write.account().is_some() {
+            self.remote.outdate();
         }
         if write.kind == Kind::Report && self.objects.keys().any(|(kind, _)| *kind == Kind::Release) {
             // Deletions follow a recorded outcome. By now Flux has answered their suspension with a status
@@ -145,6 +165,9 @@ impl Facts {
     /// Records a write whose object was no longer as it had been read.
     pub fn conflicted(&mut self, write: &Write) {
         self.count_try(write, "the object keeps changing");
+        if write.account().is_some() {
+            self.remote.outdate();
+        }
         self.start_over(Freshness::Live);
     }
 
@@ -167,12 +190,15 @@ impl Facts {
 
     /// Records the answer to [`Contact::Probe`].
     pub fn probed(&mut self, permit: &Permit, result: Result<Probe, ProbeFailure>) {
-        self.remote = Remote { permit: Some(permit.id().clone()), probe: Some(result), ..Remote::default() };
+        // Under another permit the answers may have been another cluster's.
+        self.remote.answers.remove(&permit.viewpoint());
+        self.remote.cargo.clear();
+        self.remote.probes.insert(permit.cluster().clone(), (permit.id().clone(), result));
     }
 
     /// Records one answer to [`Contact::Inspect`].
-    pub fn inspected(&mut self, object: RemoteObject, read: Read<Sighting>) {
-        self.remote.sightings.insert(object, read);
+    pub fn inspected(&mut self, viewpoint: Viewpoint, query: RemoteQuery, answer: RemoteAnswer) {
+        self.remote.answers.entry(viewpoint).or_default().insert(query, answer);
     }
 
     /// Records the answer to [`Contact::List`].
@@ -180,12 +206,11 @@ impl Facts {
         self.remote.cargo.insert(kind, items);
     }
 
-    /// Records one deletion of [`Contact::Delete`]. It is not tried again in this pass.
-    pub fn jettisoned(&mut self, deletion: &Jettison, failure: Option<String>) {
-        let failure = failure
-            .map(|cause| format!("cannot delete {} {}: {cause}", deletion.kind.plural(), deletion.key));
-        self.remote.jettisoned.insert(deletion.guard.uid.clone(), failure);
-        self.remote.cargo.clear();
+    /// Records one write of [`Contact::Write`]. It is not tried again in this pass.
+    pub fn wrote_remote(&mut self, write: &Write, failure: Option<String>) {
+        let uid = write.guard().map(|guard| guard.uid.clone()).unwrap_or_default();
+        self.remote.tried.insert(uid, failure.map(|cause| format!("cannot {write}: {cause}")));
+        self.remote.outdate();
     }
 }
 
@@ -250,22 +275,15 @@ impl Facts {
     }
 
     pub(crate) fn probe(&self, permit: &Permit) -> Flow<&Result<Probe, ProbeFailure>> {
-        let answer = self.remote.probe.as_ref().filter(|_| self.remote.permit.as_ref() == Some(permit.id()));
-        answer.ok_or_else(|| Interrupt::Contact(Contact::Probe(Box::new(permit.clone()))))
+        let found = self.remote.probes.get(permit.cluster()).filter(|(id, _)| id == permit.id());
+        found
+            .map(|(_, result)| result)
+            .ok_or_else(|| Interrupt::Contact(Contact::Probe(Box::new(permit.clone()))))
     }
 
-    pub(crate) fn inspect(&self, vantage: &Vantage, object: RemoteObject) -> Flow<&Read<Sighting>> {
-        match vantage {
-            Vantage::Workload(permit) => self
-                .remote
-                .sightings
-                .get(&object)
-                .ok_or_else(|| Interrupt::Contact(Contact::Inspect(permit.clone(), vec![object]))),
-            Vantage::ServiceAccount(account) => {
-                let answer = self.sightings.get(&(account.clone(), object.clone()));
-                answer.ok_or_else(|| Interrupt::Observe(vec![Query::InspectAs(account.clone(), object)]))
-            }
-        }
+    /// `None` means that it has not been asked yet.
+    pub(crate) fn remote_answer(&self, viewpoint: &Viewpoint, query: &RemoteQuery) -> Option<&RemoteAnswer> {
+        self.remote.answers.get(viewpoint)?.get(query)
     }
 
     pub(crate) fn cargo(&self, permit: &Permit, kind: CargoKind) -> Flow<&[Cargo]> {
@@ -274,14 +292,16 @@ impl Facts {
             .cargo
             .get(&kind)
             .ok_or_else(|| Interrupt::Contact(Contact::List(Box::new(permit.clone()), kind)))?;
-        answer.as_deref().map_err(|cause| Interrupt::Stuck(format!("cannot list {}: {cause}", kind.plural())))
+        answer
+            .as_deref()
+            .map_err(|cause| Interrupt::Stuck(format!("cannot list {}: {cause}", kind.resource())))
     }
 
-    /// Returns once the deletion has been asked for.
-    pub(crate) fn jettison(&self, permit: &Permit, deletion: Jettison) -> Flow<()> {
-        match self.remote.jettisoned.get(&deletion.guard.uid) {
+    /// Returns once the write has been sent to the workload cluster.
+    pub(crate) fn write_remote(&self, permit: &Permit, write: Write) -> Flow<()> {
+        match write.guard().and_then(|guard| self.remote.tried.get(&guard.uid)) {
             Some(failure) => failure.clone().map_or(Ok(()), |cause| Err(Interrupt::Stuck(cause))),
-            None => Err(Interrupt::Contact(Contact::Delete(Box::new(permit.clone()), vec![deletion]))),
+            None => Err(Interrupt::Contact(Contact::Write(Box::new(permit.clone()), vec![write]))),
         }
     }
 

@@ -12,3 +12,13 @@ pub(crate) fn set(object: &mut Value, pointer: &str, value: &Value) {
     });
     slot.clone_from(value);
 }
+
+/// The items of an array. Anything else has none.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The text of a string. Anything else is empty.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

@@ -3,8 +3,8 @@
 use unmoor_api::keys;
 
 use super::object::{Key, Kind, Meta, Object};
+use super::remote::{RemoteAnswer, RemoteQuery};
 use super::resource::{Catalog, GroupKind, Resource, Selection};
-use crate::contact::{RemoteObject, Sighting};
 use crate::flux::source;
 
 /// The result of a read. Unknown is never absent.
@@ -43,8 +43,8 @@ pub enum Query {
     Select(Selection),
     /// Whether the controller may use this verb in every namespace.
     MayUse(Resource, &'static str),
-    /// Whether something exists, as far as this ServiceAccount can see.
-    InspectAs(Key, RemoteObject),
+    /// A read about a release on the management cluster, with this ServiceAccount's rights.
+    InspectAs(Key, RemoteQuery),
     /// Every namespaced kind.
     Catalog,
 }
@@ -64,7 +64,7 @@ pub enum Answer {
     Discover(GroupKind, Read<Resource>),
     Select(Selection, Result<Vec<Object>, String>),
     MayUse(Resource, &'static str, Result<bool, String>),
-    InspectAs(Key, RemoteObject, Read<Sighting>),
+    InspectAs(Key, RemoteQuery, RemoteAnswer),
     Catalog(Result<Catalog, String>),
 }
 

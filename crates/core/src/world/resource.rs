@@ -42,6 +42,11 @@ impl Resource {
         Self { group, version, kind, plural, namespaced: true }
     }
 
+    /// A cluster-scoped kind that every server has.
+    pub fn cluster_scoped(group: &str, version: &str, kind: &str, plural: &str) -> Self {
+        Self { namespaced: false, ..Self::namespaced(group, version, kind, plural) }
+    }
+
     /// The `apiVersion` of its objects.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }

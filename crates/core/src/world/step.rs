@@ -1,14 +1,15 @@
 //! What a decision returns, and how several decisions share one step.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::cargo::{CargoKind, Jettison};
+use super::cargo::CargoKind;
 use super::facts::Facts;
 use super::query::Query;
+use super::remote::RemoteQuery;
 use super::resource::Selection;
 use super::write::{Change, Write};
 use crate::Settings;
-use crate::contact::{Permit, RemoteObject};
+use crate::contact::Permit;
 
 /// How the cause ends when a deletion is not sent.
 pub(crate) const PROTECTED: &str = "is protected; remove its annotation unmoor.dev/protect first";
@@ -39,26 +40,24 @@ impl Step {
     }
 }
 
-/// A request to a workload cluster. Only a drain writes to one.
+/// A request to a workload cluster.
 #[derive(Debug)]
 pub enum Contact {
     /// Does it answer, and which cluster is it?
     Probe(Box<Permit>),
-    /// Do these exist?
-    Inspect(Box<Permit>, Vec<RemoteObject>),
+    /// Make these reads, in any order. Those that get no answer are asked for again.
+    Inspect(Box<Permit>, Vec<RemoteQuery>),
     /// What of this kind is there to drain?
     List(Box<Permit>, CargoKind),
-    /// Delete these.
-    Delete(Box<Permit>, Vec<Jettison>),
+    /// Make these writes, in any order.
+    Write(Box<Permit>, Vec<Write>),
 }
 
 impl Contact {
     /// What allows it.
     pub fn permit(&self) -> &Permit {
-        let (Self::Probe(permit)
-        | Self::Inspect(permit, _)
-        | Self::List(permit, _)
-        | Self::Delete(permit, _)) = self;
+        let (Self::Probe(permit) | Self::Inspect(permit, _) | Self::List(permit, _) | Self::Write(permit, _)) =
+            self;
         permit
     }
 }
@@ -70,6 +69,8 @@ pub struct Rest {
     pub until: Option<Timestamp>,
     /// Whether to look again with backoff, because what is awaited has no watch.
     pub retry: bool,
+    /// The shortest delay of that backoff, for a look that is costly.
+    pub least_delay: SignedDuration,
     /// Objects to watch meanwhile, or to poll where that is not allowed.
     pub watch: Vec<Selection>,
     /// The failed request that ended the pass early.
@@ -78,12 +79,28 @@ pub struct Rest {
 
 impl Rest {
     /// Wait for a watch.
-    pub const IDLE: Self = Self { until: None, retry: false, watch: Vec::new(), failure: None };
+    pub const IDLE: Self = Self {
+        until: None,
+        retry: false,
+        least_delay: SignedDuration::ZERO,
+        watch: Vec::new(),
+        failure: None,
+    };
     /// Look again with backoff.
-    pub const RETRY: Self = Self { until: None, retry: true, watch: Vec::new(), failure: None };
+    pub const RETRY: Self = Self {
+        until: None,
+        retry: true,
+        least_delay: SignedDuration::ZERO,
+        watch: Vec::new(),
+        failure: None,
+    };
 
     pub(crate) fn until(deadline: Timestamp) -> Self {
         Self { until: Some(deadline), ..Self::IDLE }
+    }
+
+    pub(crate) fn retry_after(least_delay: SignedDuration) -> Self {
+        Self { least_delay, ..Self::RETRY }
     }
 
     pub(crate) fn watching(selection: Selection) -> Self {
@@ -102,7 +119,9 @@ impl Rest {
 
     /// Wakes for whichever comes first.
     pub(crate) fn or(self, other: Self) -> Self {
+        let retrying = [&self, &other].into_iter().filter(|rest| rest.retry);
         Self {
+            least_delay: retrying.map(|rest| rest.least_delay).min().unwrap_or_default(),
             until: self.until.into_iter().chain(other.until).min(),
             retry: self.retry || other.retry,
             watch: [self.watch, other.watch].concat(),
@@ -183,8 +202,9 @@ impl Batch {
             Err(Interrupt::Apply(writes)) => self.writes.extend(writes),
             Err(Interrupt::Stuck(cause)) => self.fail(cause),
             Err(Interrupt::Contact(contact)) => match (&mut self.contact, contact) {
-                (Some(Contact::Inspect(_, objects)), Contact::Inspect(_, more)) => objects.extend(more),
-                (Some(Contact::Delete(_, objects)), Contact::Delete(_, more)) => objects.extend(more),
+                (Some(first), other) if first.permit().cluster() != other.permit().cluster() => {}
+                (Some(Contact::Inspect(_, queries)), Contact::Inspect(_, more)) => queries.extend(more),
+                (Some(Contact::Write(_, writes)), Contact::Write(_, more)) => writes.extend(more),
                 (slot, contact) => _ = slot.get_or_insert(contact),
             },
         }

@@ -1,4 +1,4 @@
-//! Writes to the management cluster.
+//! Writes to an API server.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -21,6 +21,7 @@ pub struct Write {
     purpose: &'static str,
     notice: Option<Notice>,
     expires: Option<Timestamp>,
+    account: Option<Key>,
     /// It is a deletion that is not to be sent.
     pub(crate) is_protected: bool,
 }
@@ -103,6 +104,11 @@ impl Write {
         self.expires
     }
 
+    /// The ServiceAccount whose rights apply in place of the controller's own.
+    pub fn account(&self) -> Option<&Key> {
+        self.account.as_ref()
+    }
+
     /// The Event to publish once the write has succeeded.
     pub fn notice(&self) -> Option<&Notice> {
         self.notice.as_ref().filter(|notice| notice.name.is_none())
@@ -122,6 +128,7 @@ impl Write {
             purpose,
             notice: None,
             expires: None,
+            account: None,
             is_protected: false,
         }
     }
@@ -178,17 +185,21 @@ impl Write {
         }
     }
 
-    pub(crate) fn delete_from(resource: &Resource, object: &Object) -> Self {
+    pub(crate) fn delete_from(resource: &Resource, object: &impl Meta) -> Self {
         Self { resource: resource.clone(), ..Self::delete(Kind::Other, object) }
     }
 
     pub(crate) fn set_on(
         resource: &Resource,
-        object: &Object,
+        object: &impl Meta,
         purpose: &'static str,
         values: impl IntoIterator<Item = (&'static str, Value)>,
     ) -> Self {
         Self { resource: resource.clone(), ..Self::edit(Kind::Other, object, purpose, values) }
+    }
+
+    pub(crate) fn as_account(self, account: &Key) -> Self {
+        Self { account: Some(account.clone()), ..self }
     }
 
     pub(crate) fn not_after(self, time: Timestamp) -> Self {

@@ -6,13 +6,12 @@ use futures::{StreamExt, stream};
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use serde_json::{Value, json};
-use unmoor_core::{Change, Facts, Guard, Key, Notice, Object, Resource, Write};
+use unmoor_core::{Change, Facts, Key, Notice, Object, Resource, Write};
 
 use super::{AT_ONCE, Management};
 use crate::clock;
-use crate::request::{Failure, collection, encode, member, preconditions};
+use crate::request::{Failure, MANAGER, encode};
 
-const MANAGER: &str = "unmoor";
 const EVENT_DEADLINE: Duration = Duration::from_secs(2);
 
 impl Management {
@@ -38,23 +37,14 @@ impl Management {
         if write.expires().is_some_and(|expiry| expiry <= clock::now()) {
             return Err(Failure::TooLate);
         }
-        let (resource, key) = (write.resource(), write.key());
-        let path = member(resource, key);
-        let (method, path, body) = match write.change() {
-            Change::Create(object) => (Method::POST, collection(resource, &key.namespace), object.clone()),
-            Change::Set(guard, values) => {
-                (Method::PATCH, path, patch(guard, values.iter().map(|(at, value)| (*at, value))))
-            }
-            Change::Status(guard, status) => {
-                (Method::PATCH, format!("{path}/status"), patch(guard, [("/status", status)]))
-            }
-            Change::Delete(guard) => (Method::DELETE, path, preconditions(guard)),
-        };
         let mut unsaid = write.notice();
         if let Some((notice, guard)) = write.farewell() {
             unsaid = (!self.announce(write, &json!(guard.uid), notice).await).then_some(notice);
         }
-        let answer = self.server.write(method, &format!("{path}?fieldManager={MANAGER}"), &body).await?;
+        let answer = match write.account() {
+            Some(account) => self.server.as_account(account).apply(write).await?,
+            None => self.server.apply(write).await?,
+        };
         match write.change() {
             Change::Status(..) => tracing::debug!("did: {write}"),
             _ => tracing::info!("did: {write}"),
@@ -62,7 +52,7 @@ impl Management {
         if let Some(notice) = unsaid {
             self.announce(write, &answer["metadata"]["uid"], notice).await;
         }
-        Ok((answer["kind"] == resource.kind).then(|| Object::decode(write.kind(), answer)))
+        Ok((answer["kind"] == write.resource().kind).then(|| Object::decode(write.kind(), answer)))
     }
 
     /// Returns whether the Event is there. One that cannot be published holds nothing up for long.
@@ -106,17 +96,4 @@ impl Management {
         let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", encode(namespace));
         self.server.write(Method::POST, &path, &event).await.map(drop)
     }
-}
-
-/// A JSON patch, because a merge patch would drop the nulls in a chart's values. The server compares
-/// the UID and the resourceVersion in the result with its own, and answers 409 if they differ.
-fn patch<'a>(guard: &Guard, values: impl IntoIterator<Item = (&'a str, &'a Value)>) -> Value {
-    let guards =
-        [("/metadata/uid", json!(guard.uid)), ("/metadata/resourceVersion", json!(guard.resource_version))];
-    let values = values.into_iter().map(|(path, value)| (path, value.clone()));
-    guards
-        .into_iter()
-        .chain(values)
-        .map(|(path, value)| json!({ "op": "add", "path": path, "value": value }))
-        .collect()
 }

@@ -12,11 +12,11 @@ use std::time::Duration;
 use dashmap::DashMap;
 use jiff::Timestamp;
 use kube::Client;
-use unmoor_core::{Facts, Freshness, Kind, Resource, Rest, Step};
+use unmoor_core::{Contact, Facts, Freshness, Kind, Resource, Rest, Step};
 
 use crate::cache::Cache;
-use crate::clock;
 use crate::request::{MANAGEMENT, Server};
+use crate::{clock, workload};
 
 /// How many of one step's requests are in flight at once.
 const AT_ONCE: usize = 16;
@@ -62,6 +62,9 @@ impl Management {
                 Err(Step::Observe(queries)) => self.observe(queries, &mut facts).await,
                 Err(Step::Apply(writes)) => self.apply(writes, &mut facts).await,
                 Err(Step::Rest(Rest { failure: Some(cause), .. })) => return Err(cause),
+                Err(Step::Contact(contact @ (Contact::Probe(_) | Contact::Inspect(..)))) => {
+                    Box::pin(workload::read_once(&contact, &mut facts)).await;
+                }
                 Err(Step::Confirm | Step::Contact(_) | Step::Rest(_)) => {
                     return Err("only the controller can do that".to_owned());
                 }

@@ -1,27 +1,40 @@
 //! Live reads of the management cluster.
 
+use std::collections::BTreeMap;
+
 use futures::{StreamExt, stream};
 use http::Method;
 use serde_json::json;
 use unmoor_core::{
-    Answer, Facts, Freshness, Key, Kind, Object, Query, Read, RemoteObject, Resource, Selection, Sighting,
+    Answer, Facts, Freshness, Key, Kind, Object, Query, Read, RemoteQuery, Resource, Selection, Viewpoint,
 };
 
 use super::{AT_ONCE, Management};
-use crate::discovery::{catalog, discover};
+use crate::discovery::{catalog, discover_all};
 use crate::inspect::inspect;
-use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Recency, Server, collection, encode, member};
+use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Recency, collection, encode, member};
 
 impl Management {
     pub async fn observe(&self, queries: Vec<Query>, facts: &mut Facts) {
+        // The reads as one ServiceAccount go together, so that they share their discovery and their lists.
+        let mut by_account = BTreeMap::<Key, Vec<RemoteQuery>>::new();
+        for query in &queries {
+            if let Query::InspectAs(account, query) = query {
+                by_account.entry(account.clone()).or_default().push(query.clone());
+            }
+        }
+        for (account, queries) in by_account {
+            let learn = |query, answer| facts.inspected(Viewpoint::Account(account.clone()), query, answer);
+            Box::pin(inspect(&self.server.as_account(&account), &queries, learn)).await;
+        }
         let mut answers = stream::iter(queries).map(|query| self.answer(query)).buffer_unordered(AT_ONCE);
         while let Some(answer) = answers.next().await {
-            facts.learn(answer);
+            answer.into_iter().for_each(|answer| facts.learn(answer));
         }
     }
 
-    async fn answer(&self, query: Query) -> Answer {
-        match query {
+    async fn answer(&self, query: Query) -> Option<Answer> {
+        Some(match query {
             Query::Get(kind, key) => Answer::Get(kind, key.clone(), self.get(kind, &key).await),
             Query::List(kind, scope) => {
                 Answer::List(kind, scope.clone(), self.list(kind, &scope, Freshness::Live).await)
@@ -33,10 +46,11 @@ impl Management {
                 Answer::Catalog(catalog(&self.server).await.map_err(|failure| failure.to_string()))
             }
             Query::Discover(kind) => {
-                let found = discover(&self.server, &kind)
-                    .await
-                    .map(|found| found.map_or(Read::Absent, Read::Present));
-                Answer::Discover(kind, found.unwrap_or_else(|failure| Read::Unknown(failure.to_string())))
+                let found = discover_all(&self.server, std::iter::once(&kind)).await.remove(&kind);
+                Answer::Discover(
+                    kind,
+                    found.map_or(Read::Absent, |found| found.map_or_else(Read::Unknown, Read::Present)),
+                )
             }
             Query::Select(selection) => Answer::Select(
                 selection.clone(),
@@ -45,10 +59,8 @@ impl Management {
             Query::MayUse(resource, verb) => {
                 Answer::MayUse(resource.clone(), verb, self.may_use(&resource, verb).await)
             }
-            Query::InspectAs(account, object) => {
-                Answer::InspectAs(account.clone(), object.clone(), self.inspect_as(&account, object).await)
-            }
-        }
+            Query::InspectAs(..) => return None,
+        })
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Read<Object> {
@@ -114,12 +126,5 @@ impl Management {
             .write(Method::POST, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", &review)
             .await;
         answer.map(|answer| answer["status"]["allowed"] == true).map_err(|failure| failure.to_string())
-    }
-
-    async fn inspect_as(&self, account: &Key, object: RemoteObject) -> Read<Sighting> {
-        let impersonate = Some(format!("system:serviceaccount:{}:{}", account.namespace, account.name));
-        let mut answer = Read::Unknown("it was not read".to_owned());
-        inspect(&Server { impersonate, ..self.server.clone() }, &[object], |_, read| answer = read).await;
-        answer
     }
 }

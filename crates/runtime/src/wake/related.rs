@@ -114,7 +114,8 @@ fn cluster_outline(object: &Object) -> impl PartialEq + '_ {
 /// What a Plugin's siblings depend on, besides its spec.
 fn plugin_outline(object: &Object) -> impl PartialEq + '_ {
     let status = object.as_plugin().and_then(|plugin| plugin.status.as_ref());
-    let outline =
-        status.map(|s| (s.observed_generation, condition::is_true(&s.conditions, READY), &s.release_name));
+    let outline = status.map(|s| {
+        (s.observed_generation, condition::is_true(&s.conditions, READY), &s.release_name, &s.inventory_hash)
+    });
     (&object.metadata().labels, outline)
 }

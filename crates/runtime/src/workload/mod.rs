@@ -4,13 +4,16 @@ pub(crate) mod client;
 pub(crate) mod drain;
 mod pool;
 pub(crate) mod probe;
+mod write;
 
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
 use jiff::SignedDuration;
 use tokio_util::sync::CancellationToken;
-use unmoor_core::{Contact, Facts, Key, Kind, Permit, Probe, ProbeFailure, ProbeRecord, Read};
+use unmoor_core::{
+    Contact, Facts, Key, Kind, Permit, Probe, ProbeFailure, ProbeRecord, RemoteAnswer, RemoteQuery,
+};
 
 use self::pool::Pool;
 use crate::cache::Cache;
@@ -19,8 +22,10 @@ use crate::inspect::inspect;
 use crate::request::{Failure, Server};
 use crate::retry::Schedule;
 
-/// The longest that one pass spends on one round of lists, lookups or deletions.
+/// The longest that one pass spends on one list of a drain, or on one round of writes.
 const ROUND_DEADLINE: Duration = Duration::from_secs(30);
+/// The same for one round of reads about a release, which may count tens of thousands of objects on a far cluster.
+const INSPECTION_DEADLINE: Duration = Duration::from_mins(2);
 
 #[derive(Default)]
 pub(crate) struct Workloads {
@@ -91,13 +96,18 @@ impl Workloads {
                 }
                 facts.probed(permit, result);
             }
-            Contact::Inspect(_, objects) => {
-                for object in objects {
-                    facts.inspected(object.clone(), Read::Unknown(Failure::Timeout.to_string()));
-                }
+            Contact::Inspect(_, queries) => {
+                let mut has_progressed = false;
                 if let Ok(server) = &server {
-                    let inspection = inspect(server, objects, |object, read| facts.inspected(object, read));
-                    within(permit, ROUND_DEADLINE, &cancelled, inspection).await?;
+                    let inspection = inspect(server, queries, |query, answer| {
+                        has_progressed = true;
+                        facts.inspected(permit.viewpoint(), query, answer);
+                    });
+                    within(permit, INSPECTION_DEADLINE, &cancelled, Box::pin(inspection)).await?;
+                }
+                // After a round that got somewhere, the decision asks again for just what is missing.
+                if !has_progressed {
+                    give_up(permit, queries, &server, facts);
                 }
             }
             Contact::List(_, kind) => {
@@ -109,13 +119,16 @@ impl Workloads {
                 };
                 facts.listed_cargo(*kind, items.unwrap_or_else(|| Err(Failure::Timeout.to_string())));
             }
-            Contact::Delete(_, deletions) => {
-                for deletion in deletions {
-                    facts.jettisoned(deletion, Some(Failure::Timeout.to_string()));
-                }
+            Contact::Write(_, writes) => {
+                writes.iter().for_each(|write| facts.wrote_remote(write, Some(Failure::Timeout.to_string())));
                 if let Ok(server) = &server {
-                    within(permit, ROUND_DEADLINE, &cancelled, drain::delete(server, deletions, facts))
-                        .await?;
+                    within(
+                        permit,
+                        ROUND_DEADLINE,
+                        &cancelled,
+                        Box::pin(write::write_all(server, writes, facts)),
+                    )
+                    .await?;
                 }
             }
         }
@@ -158,6 +171,30 @@ impl Workloads {
             self.pool.forget(cluster);
         }
         Ok((server, cancelled))
+    }
+}
+
+/// For a command, which reads with the permit of its user, has no watch to revoke that, and writes nothing.
+pub(crate) async fn read_once(contact: &Contact, facts: &mut Facts) {
+    let permit = contact.permit();
+    match (contact, client::build(permit.credentials())) {
+        (Contact::Inspect(_, queries), Ok(server)) => {
+            inspect(&server, queries, |query, answer| facts.inspected(permit.viewpoint(), query, answer))
+                .await;
+        }
+        (Contact::Inspect(_, queries), server) => give_up(permit, queries, &server, facts),
+        (_, Ok(server)) => facts.probed(permit, probe::probe(&server, None).await),
+        (_, Err(cause)) => facts.probed(permit, Err(ProbeFailure::Unusable(cause.to_owned()))),
+    }
+}
+
+fn give_up(permit: &Permit, queries: &[RemoteQuery], server: &Result<Server, &str>, facts: &mut Facts) {
+    let cause = server
+        .as_ref()
+        .err()
+        .map_or(Failure::Timeout.to_string(), |cause| format!("the kubeconfig is refused: {cause}"));
+    for query in queries {
+        facts.inspected(permit.viewpoint(), query.clone(), RemoteAnswer::Failed(cause.clone()));
     }
 }
 

@@ -1,16 +1,13 @@
-//! `unmoor suspend`, `resume`, `reconcile` and `approve`.
+//! `unmoor suspend`, `resume` and `reconcile`.
 
 use std::time::Duration;
 
 use clap::Args;
 use unmoor_core::desk::{Desk, Named, Presence, Reply, State, Tier};
-use unmoor_core::{Key, Kind};
 
-use super::short;
 use crate::flags::{Connection, Names, OPERABLE, Place, Waiting};
-use crate::output::{self, Consent, Format};
-use crate::screen::{Text, count};
-use crate::{Failure, Outcome, example, exit};
+use crate::output::{self, Format};
+use crate::{Failure, Outcome, exit};
 
 #[derive(Args)]
 pub struct Suspend {
@@ -27,18 +24,6 @@ pub struct Awaited {
     waiting: Waiting,
     #[command(flatten)]
     which: Suspend,
-}
-
-#[derive(Args)]
-#[command(after_help = example("unmoor approve ingress"))]
-pub struct Approve {
-    /// The preset
-    #[arg(value_name = "PRESET", required = true)]
-    preset: Vec<String>,
-    #[command(flatten)]
-    consent: Consent,
-    #[command(flatten)]
-    connection: Connection,
 }
 
 impl Suspend {
@@ -106,29 +91,4 @@ async fn wait(place: &Place, objects: &[Named], waiting: &Waiting) -> Outcome {
         are_ready &= matches!(tier, Tier::Ready | Tier::Deleting);
     }
     exit(are_ready)
-}
-
-pub async fn approve(flags: Approve, before: Connection) -> Outcome {
-    let names = Names::one(&flags.preset, &[Kind::Preset])?;
-    let place = flags.connection.or(before).open().await?;
-    let preset = names.first(&place.namespace)?;
-    let Some(approval) = place.session.ask(|desk| desk.held(&preset)).await? else {
-        return output::result(&format!("The {preset} holds no removal.")).and(exit(true));
-    };
-    let removals = count(approval.removals.len(), "removal");
-    output::aside(|screen| {
-        screen.say(&format!("These clusters no longer match {preset}, and would lose its plugin:"));
-        screen.gap();
-        let rows = approval.removals.iter().map(|loss| {
-            [
-                short(&Key::new(&loss.namespace, &loss.cluster), &place.namespace).into(),
-                Text::from(loss.since.0.strftime("%F %T")),
-            ]
-        });
-        screen.table(["CLUSTER", "SINCE (UTC)"], rows);
-        screen.gap();
-    });
-    flags.consent.ask(&format!("Approve {removals}?"))?;
-    place.session.ask(|desk| desk.approve(&preset, &approval)).await?;
-    output::result(&format!("Approved {removals}.")).and(exit(true))
 }

@@ -43,7 +43,7 @@ pub async fn run(
     before: Connection,
 ) -> Outcome {
     let (place, subjects) = doomed.find(connection.or(before)).await?;
-    let plan = place.session.ask(|desk| desk.forecast(&subjects, doomed.policy)).await?;
+    let plan = place.session.ask(|desk| desk.forecast(&subjects, doomed.policy, doomed.live)).await?;
     let deletions = &plan.deletions;
     output::aside(|screen| {
         deletions.iter().for_each(|deletion| forecast::draw(screen, deletion));
@@ -57,7 +57,11 @@ pub async fn run(
     };
     consent.ask(&format!("Delete {what}?"))?;
     if consent.was_asked()
-        && !place.session.ask(|desk| desk.forecast(&subjects, doomed.policy)).await?.is_within(&plan)
+        && !place
+            .session
+            .ask(|desk| desk.forecast(&subjects, doomed.policy, doomed.live))
+            .await?
+            .is_within(&plan)
     {
         return Err("the plan has changed since it was shown, so nothing was deleted; run the command again"
             .to_owned()

@@ -2,9 +2,9 @@
 
 use unmoor_api::{Mode, Outcome, Verdict};
 use unmoor_core::Kind;
-use unmoor_core::desk::{Deletion, Fate};
+use unmoor_core::desk::{Deletion, Fate, Stakes};
 
-use super::short;
+use super::{approve, report, short};
 use crate::screen::{Screen, Text, Tone, count, harmless, span};
 
 fn release(fate: &Fate) -> Text {
@@ -46,6 +46,7 @@ pub fn draw(screen: &mut Screen, deletion: &Deletion) {
         screen.table(["ORDER", "PLUGIN", "RELEASE"], plugins.iter().map(row));
         screen.gap();
     }
+    draw_stakes(screen, deletion);
     if plugins.iter().any(|fate| fate.created_again) {
         screen.words(Tone::Wary, "", "", "Its preset then creates it again.");
     }
@@ -87,6 +88,70 @@ pub fn draw(screen: &mut Screen, deletion: &Deletion) {
     let is_told = named.kind == Kind::Plugin && deletion.verdict == Verdict::Blocked;
     let cause = if is_told { "" } else { &deletion.message };
     screen.words(Tone::Bad, "", "", &format!("As things stand, {prospect}. {cause}"));
+}
+
+/// What the uninstalls mean for the clusters. Plugins with the same stakes, as a preset's have, are told once.
+fn draw_stakes(screen: &mut Screen, Deletion { named, plugins, residue, live, mode, .. }: &Deletion) {
+    let mut groups: Vec<(Vec<String>, &Stakes)> = Vec::new();
+    for Fate { named: plugin, stakes, .. } in plugins {
+        let name = short(&plugin.key, &named.key.namespace);
+        let is_plain = |it: &Stakes| it.collateral.is_empty() && it.kept.is_empty();
+        let is_same = |other: &Stakes| {
+            is_plain(stakes)
+                && is_plain(other)
+                && (&stakes.goes, &stakes.stays) == (&other.goes, &other.stays)
+        };
+        match groups.iter_mut().find(|(_, other)| is_same(other)) {
+            Some((names, _)) => names.push(name),
+            None => groups.push((vec![name], stakes)),
+        }
+    }
+    for (names, Stakes { goes, stays, collateral, kept }) in &groups {
+        let who = match &names[..] {
+            [first, _, _, _, ..] => format!("{first} and {} more", names.len() - 1),
+            few => few.join(", "),
+        };
+        // A live plan knows better what stays than the notes in a Plugin's status do.
+        let is_kept = |title: &&String| {
+            kept.iter().any(|it| it.object.to_string().starts_with(title.trim_end_matches('*')))
+        };
+        let goes: Vec<&String> = goes.iter().filter(|title| !is_kept(title)).collect();
+        let stays: Vec<&String> = stays.iter().filter(|_| !live).collect();
+        for (tone, heading, objects) in
+            [(Tone::Wary, "Deleted with", goes), (Tone::Plain, "Kept after", stays)]
+        {
+            if !objects.is_empty() {
+                screen.words(tone, "", "", &format!("{heading} {who}:"));
+                objects.iter().for_each(|object| screen.line("  ", object));
+            }
+        }
+        if !kept.is_empty() {
+            screen.say(&format!("Kept after {who}:"));
+            report::draw_kept(screen, kept);
+        }
+        if !collateral.is_empty() {
+            screen.words(
+                Tone::Bad,
+                "",
+                "",
+                &format!("Destroyed with {who} if that is approved, and not its own:"),
+            );
+            approve::draw_collateral(screen, collateral);
+        }
+        screen.gap();
+    }
+    if !residue.is_empty() {
+        screen.words(Tone::Bad, "", "", "Afterwards:");
+        report::draw_residue(screen, residue);
+        screen.gap();
+    }
+    let may_be_held = |fate: &Fate| !fate.stakes.goes.is_empty() && fate.stakes.collateral.is_empty();
+    if !live && *mode != Some(Mode::Destroy) && plugins.iter().any(may_be_held) {
+        screen.say(
+            "If others' objects would go with those, the removal waits for approval. --live shows them now.",
+        );
+        screen.gap();
+    }
 }
 
 /// An arrow leads from what goes first to what waits for it.

@@ -19,7 +19,7 @@ pub struct Flags {
     #[command(flatten)]
     doomed: Doomed,
     /// Plan applying the presets and cluster labels in this file, or - for standard input; may be repeated
-    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["objects", "selector", "policy"])]
+    #[arg(short, long, value_name = "FILE", conflicts_with_all = ["objects", "selector", "policy", "live"])]
     filename: Vec<PathBuf>,
     /// Exit 3 if anything would be removed
     #[arg(long)]
@@ -49,7 +49,10 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
     let connection = flags.connection.or(before);
     let removes = if flags.filename.is_empty() {
         let (place, subjects) = flags.doomed.find(connection).await?;
-        let plan = place.session.ask(|desk| desk.forecast(&subjects, flags.doomed.policy)).await?;
+        let plan = place
+            .session
+            .ask(|desk| desk.forecast(&subjects, flags.doomed.policy, flags.doomed.live))
+            .await?;
         match format {
             Some(format) => format
                 .show(&plan, |screen| plan.deletions.iter().for_each(|it| forecast::draw(screen, it)))?,

@@ -3,14 +3,16 @@
 use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
-use unmoor_api::{Location, Residue, ResidueState, TeardownReport, TeardownReportStatus, Verdict};
+use unmoor_api::{
+    Kept, Location, PluginRecord, Residue, ResidueState, TeardownReport, TeardownReportStatus, Verdict,
+};
 use unmoor_core::desk::Presence;
 use unmoor_core::{Key, Kind};
 
-use super::short;
+use super::{approve, short};
 use crate::flags::{Connection, Names};
 use crate::output::{self, Output};
-use crate::screen::{Screen, Text, Tone, span, toned};
+use crate::screen::{Screen, Text, Tone, count, span, toned};
 use crate::{Outcome, example, exit};
 
 const BAR_WIDTH: f64 = 20.0;
@@ -153,7 +155,65 @@ fn draw(screen: &mut Screen, report: &TeardownReport) {
         screen.gap();
         screen.table(["PART", "TIMELINE", "TOOK", "RESULT"], rows);
     }
+    status.plugins.iter().for_each(|record| draw_details(screen, record, &status.kept));
     draw_residue(screen, &status.residue);
+}
+
+/// What an uninstall did. A release that was left alone has only its row in the table.
+fn draw_details(screen: &mut Screen, PluginRecord { name, details, .. }: &PluginRecord, kept: &[Kept]) {
+    let kept: Vec<Kept> = kept.iter().filter(|it| it.plugin == *name).cloned().collect();
+    if details.removed.is_empty() && details.approved.is_empty() && kept.is_empty() {
+        return;
+    }
+    let chart =
+        [&details.chart, &details.chart_version].into_iter().flatten().cloned().collect::<Vec<_>>().join(" ");
+    let facts = [
+        details.release.as_ref().map(|release| format!("release {release}")),
+        (!chart.is_empty()).then(|| format!("chart {chart}")),
+        details.purged.then(|| "purged".to_owned()),
+        details.hooks_skipped.then(|| "hooks skipped".to_owned()),
+    ];
+    screen.gap();
+    screen.say(&format!("Plugin {name}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", ")));
+    if !details.removed.is_empty() {
+        screen.say("Removed:");
+    }
+    for kind in &details.removed {
+        let more = usize::try_from(kind.count).unwrap_or_default().saturating_sub(kind.names.len());
+        let names = kind.names.iter().cloned().chain((more > 0).then(|| format!("{more} not named")));
+        screen.words(
+            Tone::Plain,
+            "  ",
+            "    ",
+            &format!("{} {}", kind.kind, names.collect::<Vec<_>>().join(", ")),
+        );
+    }
+    if !details.approved.is_empty() {
+        screen.say("Approved to be destroyed with it:");
+        approve::draw_collateral(screen, &details.approved);
+    }
+    if !kept.is_empty() {
+        screen.say("Kept:");
+        draw_kept(screen, &kept);
+    }
+}
+
+/// Objects that stay for one reason are listed above it.
+pub fn draw_kept(screen: &mut Screen, kept: &[Kept]) {
+    for alike in kept.chunk_by(|a, b| a.reason == b.reason) {
+        for Kept { object, count: number, .. } in alike {
+            let title = match number.map(|number| usize::try_from(number).unwrap_or_default()) {
+                Some(number) if object.name == "*" => format!("{number} more of kind {}", object.kind),
+                Some(number @ 1..) => format!("{object}, with {} and no operator", count(number, "object")),
+                _ => object.to_string(),
+            };
+            screen.words(Tone::Plain, "  ", "    ", &title);
+        }
+        alike
+            .iter()
+            .take(1)
+            .for_each(|it| screen.words(Tone::Plain, "    ", "    ", &format!("{}.", it.reason)));
+    }
 }
 
 fn took(from: Timestamp, to: Timestamp) -> String {

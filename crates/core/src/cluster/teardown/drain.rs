@@ -91,7 +91,7 @@ fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<b
     let levers: Vec<(CargoKind, &Cargo)> = waiting.iter().filter_map(|target| target.lever).collect();
     let delete = |(kind, object): &(CargoKind, &Cargo)| match object.is_terminating() {
         true => Ok(()),
-        false => cx.facts.jettison(&permit, object.jettison(*kind)),
+        false => cx.facts.write_remote(&permit, object.deletion(*kind)),
     };
     let deleted = catch(Batch::all(levers.iter().map(delete)))?;
     // The claims go first, so that no new Pod can be scheduled onto them.

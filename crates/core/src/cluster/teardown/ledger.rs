@@ -109,7 +109,7 @@ impl<'a> Ledger<'a> {
     /// The residue stays in the report alone.
     pub fn ending_of(&self, plugin: &Plugin) -> Option<Ending> {
         let record = self.status.plugins.iter().find(|record| record.uid == plugin.uid())?;
-        Some(Ending { outcome: record.outcome, message: record.message.clone(), residue: Vec::new() })
+        Some(Ending::new(record.outcome, record.message.clone()))
     }
 
     /// Whether this adds an entry. If so, the caller waits until that has been saved.
@@ -131,10 +131,11 @@ impl<'a> Ledger<'a> {
             (Mode::Destroy, None) => (Outcome::Skipped, Vec::new()),
             _ => {
                 let inventory = stray.status.inventory.as_ref().map(|inventory| &*inventory.entries);
-                (Outcome::Abandoned, residue::release::abandoned(&release, inventory, &message))
+                let suspects = residue::release::suspects_in(&release, &[], inventory, &message);
+                (Outcome::Abandoned, residue::release::abandoned(suspects))
             }
         };
-        self.record(cx, stray, &Ending { outcome, message, residue })
+        self.record(cx, stray, &Ending { residue, ..Ending::new(outcome, message) })
     }
 
     pub fn close(&mut self, cx: &Context, left: Vec<Residue>) {

@@ -71,6 +71,7 @@ impl<'a> Teardown<'a> {
         let cx = self.cx;
         let intent = Intent::in_teardown(cx, &self.departure, plugin, roster.release_of(plugin))?;
         let mut removal = Removal::new(cx, plugin);
+        removal.is_in_destroy = self.departure.mode == Mode::Destroy;
         match &removal.ending {
             Some(ending) if self.ledger.record(cx, plugin, ending) => return Ok(()),
             Some(_) => {}

@@ -9,7 +9,7 @@ mod remedy;
 use jiff::SignedDuration;
 use serde::Serialize;
 use unmoor_api::condition::{ClusterReason, PresetReason};
-use unmoor_api::{Cause, TeardownReport, keys};
+use unmoor_api::{Cause, Collateral, CollateralCause, Residue, TeardownReport, keys};
 
 pub use self::remedy::Remedy;
 use super::presence::{Controller, Presence};
@@ -19,7 +19,7 @@ use crate::time::later;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow};
-use crate::{Settings, preset};
+use crate::{Settings, collateral, preset, residue};
 
 /// More causes than this of one object are counted, and not followed.
 const MOST_CAUSES: usize = 3;
@@ -74,6 +74,27 @@ impl Finding {
             message: message.into(),
             ..Self::default()
         }
+    }
+
+    fn of_residue(item: &Residue) -> Self {
+        let holders = (!item.held_by.is_empty() && item.step.is_none())
+            .then(|| format!(" It is held by {}.", item.held_by.join(", ")));
+        let message = format!("{}.{} {}", item.reason, holders.unwrap_or_default(), item.remedy);
+        Self::new(&item.kind, Key::new(&item.namespace, &item.name), format!("{:?}", item.state), message)
+    }
+
+    fn of_collateral(entry: &Collateral) -> Self {
+        let (kind, key) = match &entry.objects[..] {
+            _ if entry.cause == CollateralCause::Unreadable => ("Objects", Key::global("unknown")),
+            [only] if entry.count == 1 => (&*entry.kind, Key::new(&only.namespace, &only.name)),
+            _ => (&*entry.kind, Key::global(residue::EVERY)),
+        };
+        Self::new(
+            kind,
+            key,
+            "Collateral",
+            format!("The removal would destroy {}", collateral::describe(entry)),
+        )
     }
 
     fn of(object: &Object) -> Self {
@@ -164,15 +185,7 @@ impl<'a> Inquiry<'_, 'a> {
             let left =
                 self.unread.tolerate(report)?.flatten().flatten().and_then(|report| report.status.as_ref());
             let mut held = left.iter().flat_map(|status| &status.residue).filter(|item| item.step.is_some());
-            finding.because.extend(held.by_ref().take(MOST_CAUSES).map(|item| {
-                let message = format!("{}. {}", item.reason, item.remedy);
-                Finding::new(
-                    &item.kind,
-                    Key::new(&item.namespace, &item.name),
-                    format!("{:?}", item.state),
-                    message,
-                )
-            }));
+            finding.because.extend(held.by_ref().take(MOST_CAUSES).map(Finding::of_residue));
             finding.not_followed = held.count();
             let is_forced =
                 status.cluster_ref.is_some_and(|seen| seen.cause == Some(Cause::ClusterRefDestroyed));

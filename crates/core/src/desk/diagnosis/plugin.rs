@@ -4,13 +4,13 @@ use unmoor_api::condition::{FailedReason, PendingReason, PluginReason};
 use unmoor_api::flux::{self, HelmRelease};
 use unmoor_api::{Plugin, Target};
 
-use super::{Finding, Inquiry, SILENCE, remedy};
+use super::{Finding, Inquiry, MOST_CAUSES, SILENCE, remedy};
 use crate::desk::presence::held_until;
 use crate::desk::state::{State, Tier, UNOBSERVED};
 use crate::desk::{Named, lease};
 use crate::flux::release;
 use crate::plugin::cluster_key;
-use crate::siblings::Siblings;
+use crate::siblings::{Siblings, awaited};
 use crate::time::later;
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::query::Scope;
@@ -38,16 +38,36 @@ impl<'a> Inquiry<'_, 'a> {
             return self.follow_worst(causes, finding);
         }
         if state.is(PendingReason::WaitingForDependents) {
-            let (leaving, staying): (Vec<_>, Vec<_>) =
+            let (mut leaving, staying): (Vec<_>, Vec<_>) =
                 siblings.dependents(plugin).into_iter().partition(|it| it.is_terminating());
+            leaving.extend(
+                siblings.0.iter().filter(|other| awaited(plugin).iter().any(|name| name == other.name())),
+            );
             finding.remedy = remedy::free_from(cx, object, &staying)?;
             return self.follow_worst(leaving, finding);
         }
         if state.is(PendingReason::ClusterPaused) || state.is(UNOBSERVED) {
             return self.follow_worst(cluster.into_iter().collect(), finding);
         }
-        if state.is(PendingReason::Verifying) {
+        let record = plugin.status.as_ref().and_then(|status| status.uninstall.clone()).unwrap_or_default();
+        if state.is(FailedReason::WouldDestroyData) {
+            finding.because.extend(record.collateral.iter().take(MOST_CAUSES).map(Finding::of_collateral));
+            finding.not_followed = record.collateral.len().saturating_sub(MOST_CAUSES);
+            finding.remedy = Some(remedy::approve_collateral(object));
+            return Ok(());
+        }
+        let remaining = |finding: &mut Finding| {
+            finding.because.extend(record.remaining.iter().take(MOST_CAUSES).map(Finding::of_residue));
+            finding.not_followed = record.remaining.len().saturating_sub(MOST_CAUSES);
+        };
+        if state.is(PendingReason::Verifying) || state.is(PendingReason::DeletingCollateral) {
+            remaining(finding);
             finding.remedy = Some(remedy::stop_verifying(object));
+            return Ok(());
+        }
+        let is_helm_waiting = state.is(PendingReason::WaitingForFlux) || state.is(FailedReason::Timeout);
+        if is_helm_waiting && !record.remaining.is_empty() {
+            remaining(finding);
             return Ok(());
         }
         if state.is(FailedReason::HelmUninstallFailed)
@@ -77,7 +97,10 @@ impl<'a> Inquiry<'_, 'a> {
         }
         let about = |reason, message: &str| Finding::new(Kind::Release.name(), object.key(), reason, message);
         let is_overdue = release.deleted_at().is_some_and(|at| later(at, SILENCE) < self.cx.now);
-        if let Some(failure) = release::confirmed_failure(release) {
+        // Flux may have answered an earlier request, and be at its next try.
+        let noted = plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.failure.as_deref());
+        let noted = noted.filter(|_| State::of(object).is(FailedReason::HelmUninstallFailed));
+        if let Some(failure) = release::confirmed_failure(release).or(noted) {
             finding.because.push(about("UninstallFailed", failure));
             let runs_hooks =
                 plugin.spec.uninstall.as_ref().is_none_or(|uninstall| uninstall.disable_hooks != Some(true));

@@ -53,7 +53,8 @@ fn edit(object: &Object, edits: &Edits) -> Vec<String> {
 /// An edit, with what its rehearsal leaves.
 fn rehearsed(cx: &Context, object: &Object, purpose: &str, edits: Edits) -> Flow<Remedy> {
     let command = edit(object, &edits);
-    let deletion = catch(forecast(cx, vec![(object, edits)]))?.map(|mut forecast| forecast.deletions.pop());
+    let deletion =
+        catch(forecast(cx, vec![(object, edits)], false))?.map(|mut forecast| forecast.deletions.pop());
     let leaves = match deletion {
         Ok(Some(deletion)) => {
             let left = deletion
@@ -104,6 +105,11 @@ pub(super) fn resume(object: &Object) -> Remedy {
 pub(super) fn approve(preset: &Object) -> Remedy {
     let command = command("unmoor", preset.namespace(), &["approve", preset.name()]);
     remedy("see the removals, and approve them", command, "Nothing. It asks first")
+}
+
+pub(super) fn approve_collateral(plugin: &Object) -> Remedy {
+    let command = command("unmoor", plugin.namespace(), &["approve", "plugin", plugin.name()]);
+    remedy("see all of it, and approve its destruction", command, "Nothing. It asks first")
 }
 
 /// What frees a Plugin from dependents that nobody has deleted. A preset would only make its own again.

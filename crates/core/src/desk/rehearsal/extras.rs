@@ -6,13 +6,14 @@ use unmoor_api::condition::{self, ClusterReason, REACHABLE};
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::{WorkloadCluster, keys};
 
+use super::remote::real_permit;
 use super::stage::Stage;
 use crate::contact::{self, Probe, ProbeFailure};
 use crate::flux::release;
+use crate::plugin::held_collateral;
 use crate::world::facts::Facts;
 use crate::world::object::{Key, Kind, Meta, Object};
-use crate::world::query::Read;
-use crate::world::step::Contact;
+use crate::world::step::{Batch, Contact, Context, Flow};
 
 /// No Secret is read for a plan.
 const ANY_KUBECONFIG: &str = "{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}], \
@@ -41,9 +42,12 @@ impl Stage<'_> {
             .then(|| Object::decode(Kind::Secret, json!({ "metadata": metadata, "data": data })))
     }
 
-    /// An uninstall leaves nothing, and a drain finds nothing.
-    pub(super) fn answer(&self, contact: &Contact, facts: &mut Facts) {
+    /// A drain finds nothing. `cx` has the real reads.
+    pub(super) fn answer(&mut self, cx: &Context, contact: &Contact, facts: &mut Facts) -> Flow<()> {
         match contact {
+            Contact::Probe(permit) if self.remotes.is_live => {
+                facts.probed(permit, cx.facts.probe(&real_permit(cx, permit.cluster())?)?.clone());
+            }
             Contact::Probe(permit) => {
                 let cluster = self.peek(Kind::Cluster, permit.cluster()).and_then(Object::as_cluster);
                 let found = |identity: &str| {
@@ -61,25 +65,54 @@ impl Stage<'_> {
                 };
                 facts.probed(permit, result);
             }
-            Contact::Inspect(_, objects) => {
-                objects.iter().for_each(|object| facts.inspected(object.clone(), Read::Absent))
+            Contact::Inspect(permit, queries) => {
+                let answers = Batch::all(
+                    queries.iter().map(|query| self.remotes.answer(cx, &permit.viewpoint(), query)),
+                )?;
+                for (query, answer) in queries.iter().zip(answers) {
+                    facts.inspected(permit.viewpoint(), query.clone(), answer);
+                }
             }
             Contact::List(_, kind) => facts.listed_cargo(*kind, Ok(Vec::new())),
-            Contact::Delete(_, deletions) => {
-                deletions.iter().for_each(|deletion| facts.jettisoned(deletion, None))
+            Contact::Write(permit, writes) => {
+                for write in writes {
+                    self.remotes.delete(permit.viewpoint(), write);
+                    facts.wrote_remote(write, None);
+                }
             }
         }
+        Ok(())
+    }
+
+    /// The real Plugin's hold over its collateral, which a plan that is not live cannot see for itself.
+    pub fn unseen_hold(&self, key: &Key) -> Option<&Object> {
+        let real = self.real.listed_object(Kind::Plugin, key).filter(|_| !self.remotes.is_live);
+        real.filter(|plugin| plugin.as_plugin().and_then(held_collateral).is_some())
     }
 
     /// Flux lets go of every deleted HelmRelease, unless it is failing to uninstall that one.
     pub(super) fn run_flux(&mut self) {
         let goes = |release: &HelmRelease| {
-            release::is_suspended(release) || release::confirmed_failure(release).is_none()
+            release::is_suspended(release)
+                || (release::confirmed_failure(release).is_none()
+                    && self.unseen_hold(&release.key()).is_none())
         };
         let deleted = self
             .all(Kind::Release)
             .filter(|object| object.is_terminating() && object.typed().is_ok_and(goes));
         for release in deleted.cloned().collect::<Vec<_>>() {
+            let is_uninstalled = !release.typed().is_ok_and(release::is_suspended);
+            if let Some(plugin) = self.peek(Kind::Plugin, &release.key()).filter(|_| is_uninstalled).cloned()
+            {
+                plugin.as_plugin().into_iter().for_each(|plugin| self.remotes.uninstall(plugin));
+                // The hooks are taken to succeed. The controller learns that from a watch, which a plan lacks.
+                self.edit(&plugin, |plugin| {
+                    plugin
+                        .pointer_mut("/status/uninstall/postDeleteHooks")
+                        .into_iter()
+                        .for_each(|hooks| *hooks = json!([]));
+                });
+            }
             self.edit(&release, |release| release["metadata"]["finalizers"] = json!([]));
         }
     }

@@ -1,23 +1,29 @@
 //! A plan has no rules of its own: it runs the controller's [`decide`] on a [`Stage`], and looks at what happened.
 
 mod extras;
+mod remote;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use unmoor_api::keys;
 
 pub(super) use self::stage::Stage;
 use super::presence::Controller;
 use super::{Unread, fail};
+use crate::plugin::held_collateral;
 use crate::world::facts::Facts;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::{Answer, Freshness, Query, Read};
+use crate::world::remote::Viewpoint;
 use crate::world::step::{Batch, Context, Flow, Step};
 use crate::world::write::{Change, Write};
 use crate::{Settings, decide};
 
 const MOST_ROUNDS: usize = 1000;
+/// One approval may lead to the hold of the next Plugin in the order.
+const MOST_APPROVALS: usize = 20;
 const MOST_STEPS: usize = 2000;
 
 pub(super) struct Rehearsal<'a> {
@@ -95,6 +101,27 @@ impl<'a> Rehearsal<'a> {
         fail("the plan does not come to an end".to_owned())
     }
 
+    /// Approves every hold over collateral and runs on, to see what would follow.
+    pub fn play_approved(&mut self) -> Flow<()> {
+        for _ in 0..MOST_APPROVALS {
+            let digest =
+                |plugin: &Object| Some((plugin.clone(), held_collateral(plugin.as_plugin()?)?.1.to_owned()));
+            let players = self.players();
+            let held = self.stage.all(Kind::Plugin).filter(|it| players.contains(&(Kind::Plugin, it.key())));
+            let held: Vec<(Object, String)> = held.filter_map(digest).collect();
+            if held.is_empty() {
+                break;
+            }
+            for (plugin, digest) in held {
+                self.stage.edit(&plugin, |it| {
+                    it["metadata"]["annotations"][keys::APPROVE_COLLATERAL] = digest.into()
+                });
+            }
+            self.play()?;
+        }
+        Ok(())
+    }
+
     fn players(&self) -> BTreeSet<(Kind, Key)> {
         let is_leaving = |object: &&Object| {
             object.is_terminating()
@@ -120,7 +147,9 @@ impl<'a> Rehearsal<'a> {
                 }
                 Step::Contact(contact) => {
                     self.contacted.insert(contact.permit().cluster().clone());
-                    self.stage.answer(&contact, &mut facts);
+                    let cx =
+                        Context { facts: self.stage.real, settings: &self.settings, now: self.stage.now };
+                    self.stage.answer(&cx, &contact, &mut facts)?;
                 }
                 Step::Apply(writes) => writes.iter().for_each(|write| {
                     let after = self.apply(key, write, &selected);
@@ -149,12 +178,20 @@ impl<'a> Rehearsal<'a> {
                 Answer::Select(selection, Ok(objects))
             }
             Query::MayUse(resource, verb) => Answer::MayUse(resource, verb, Ok(true)),
-            Query::InspectAs(account, object) => Answer::InspectAs(account, object, Read::Absent),
+            Query::InspectAs(account, query) => {
+                let cx = Context { facts: stage.real, settings: &self.settings, now: stage.now };
+                let answer = stage.remotes.answer(&cx, &Viewpoint::Account(account.clone()), &query)?;
+                Answer::InspectAs(account, query, answer)
+            }
             Query::Catalog => Answer::Catalog(Ok(stage.real.catalog()?.clone())),
         })
     }
 
     fn apply(&mut self, subject: &Key, write: &Write, selected: &[Object]) -> Option<Object> {
+        if let Some(account) = write.account() {
+            self.stage.remotes.delete(Viewpoint::Account(account.clone()), write);
+            return None;
+        }
         let (kind, key) = (write.kind(), write.key());
         let before = match (kind, write.guard()) {
             (Kind::Other, Some(guard)) => selected.iter().rfind(|object| object.uid() == guard.uid),

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
+use super::remote::Remotes;
 use crate::desk::Unread;
 use crate::world::facts::Facts;
 use crate::world::json;
@@ -33,6 +34,7 @@ pub(in crate::desk) struct Stage<'a> {
     pub blind: BTreeSet<(String, String)>,
     /// The clusters and origins that are paused. A deletion outlasts a pause, so it is rehearsed without.
     pub paused: BTreeSet<(Kind, Key)>,
+    pub remotes: Remotes,
     home: String,
     pub lacks_presets_at_home: bool,
 }
@@ -53,6 +55,7 @@ impl<'a> Stage<'a> {
             gone,
             blind,
             paused,
+            remotes: Remotes::default(),
             home,
             lacks_presets_at_home: false,
         }

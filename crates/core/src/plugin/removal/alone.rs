@@ -1,6 +1,6 @@
 //! A Plugin that is deleted while its cluster is not.
 
-use unmoor_api::{Plugin, TeardownReportStatus, keys};
+use unmoor_api::{DeletionPolicy, Plugin, TeardownReportStatus, keys};
 
 use super::{Intent, Progress, Removal};
 use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating};
@@ -34,7 +34,7 @@ pub(in crate::plugin) fn decide<'a>(
                 Progress::Waiting(wait) => removal.show(wait, false, announce),
                 Progress::Settled(ending) => removal.settle(release, ending),
                 Progress::Gone => {
-                    report_residue(cx, plugin, standing)?;
+                    write_report(cx, plugin, standing)?;
                     removal.finish(announce)
                 }
             }
@@ -55,24 +55,27 @@ pub(in crate::plugin) fn decide<'a>(
 }
 
 /// Whether a Plugin whose HelmRelease is gone needs at most a first look at the result. That destroys nothing, so
-/// it is taken without reading unmoor's CRDs. They are read as soon as the look fails, or has to be repeated.
+/// it is taken without reading all of unmoor's CRDs. They are read as soon as the look fails, or has to be repeated.
 fn needs_only_a_look(plugin: &Plugin, standing: Standing) -> bool {
     let Some(status) = &plugin.status else { return false };
     let is_unchecked = status.uninstall.as_ref().is_some_and(|record| record.verifying_since.is_none());
-    status.ending.is_some() || (is_unchecked && matches!(standing, Standing::Staying(_)))
+    let purges = plugin.spec.deletion_policy == DeletionPolicy::Purge;
+    status.ending.is_some() || (is_unchecked && !purges && matches!(standing, Standing::Staying(_)))
 }
 
-/// Returns once a report holds what the Plugin leaves behind, if it leaves anything.
-fn report_residue(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<()> {
+/// Returns once a report holds the Plugin's ending.
+fn write_report(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<()> {
     let ending = plugin.status.as_ref().and_then(|status| status.ending.as_ref());
-    let Some(ending) = ending.filter(|ending| !ending.residue.is_empty()) else { return Ok(()) };
+    // An ending that names no release is only an echo of its cluster's report, which has the rest.
+    let Some(ending) = ending.filter(|it| it.details.release.is_some() || !it.residue.is_empty()) else {
+        return Ok(());
+    };
     let saved =
         plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.cluster_identity.as_deref());
     let identity = saved.or_else(|| standing.cluster()?.annotation(keys::IDENTITY));
     let spec = report::spec(cx, plugin, &plugin.spec.cluster_name, identity);
-    if crd_is_leaving(cx, Kind::Report)?
-        || cx.facts.object(Kind::Report, &report::key_for(&spec.subject))?.is_some()
-    {
+    let stored = cx.facts.object(Kind::Report, &report::key_for(&spec.subject)).map(|found| found.is_some());
+    if Batch::all([crd_is_leaving(cx, Kind::Report), stored])?.contains(&true) {
         return Ok(());
     }
     let mut status = TeardownReportStatus::default();

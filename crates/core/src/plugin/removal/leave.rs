@@ -65,13 +65,15 @@ impl Removal<'_, '_> {
         let may_have_worked = release.is_none()
             && exposure != Exposure::Untouched
             && (record.failure.is_none() || record.verifying_since.is_some());
+        let suspects =
+            |reason: &str| residue::release::suspects_in(&id, self.known_objects(), inventory, reason);
         let (outcome, reason, left) = if may_have_worked {
             let reason =
                 format!("The HelmRelease is gone, and the check of release {id} was given up, because {why}");
-            (Outcome::Unverified, reason.clone(), residue::release::suspects(&id, inventory, &reason))
+            (Outcome::Unverified, reason.clone(), suspects(&reason))
         } else {
             let reason = format!("The uninstall of release {id} was given up, because {why}");
-            (Outcome::Abandoned, reason.clone(), residue::release::abandoned(&id, inventory, &reason))
+            (Outcome::Abandoned, reason.clone(), residue::release::abandoned(suspects(&reason)))
         };
         settled(outcome, &with_failure(reason, record.failure.as_deref()), left)
     }

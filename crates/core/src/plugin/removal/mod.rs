@@ -4,15 +4,22 @@
 //! HelmRelease is deleted, and for an Uninstall before the finalizer is dropped.
 
 pub(super) mod alone;
+mod guard;
 mod intent;
 mod leave;
+mod leftovers;
+mod purge;
+mod statusless;
 mod uninstall;
 mod verify;
 mod wait;
 
 use unmoor_api::condition::PendingReason;
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Ending, Outcome, Plugin, PluginStatus, Residue, UninstallStatus, WorkloadCluster, keys};
+use unmoor_api::{
+    Ending, Outcome, Plugin, PluginStatus, ReleaseObject, Residue, Target, UninstallStatus, WorkloadCluster,
+    keys,
+};
 
 pub(crate) use self::intent::Intent;
 use self::wait::Wait;
@@ -24,13 +31,16 @@ use crate::siblings::{Siblings, answers_for_release};
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
 use crate::world::write::{Notice, Write};
-use crate::{residue, text};
+use crate::{contents, residue, text};
+
+/// This many of the objects that a removal waits for are named in its status.
+const MOST_REMAINING: usize = 10;
 
 /// How far a removal has come.
 pub(crate) enum Progress {
     Waiting(Wait),
     /// This is how it ends. Nothing more happens until that is stored.
-    Settled(Ending),
+    Settled(Box<Ending>),
     /// The ending is stored, and a live read shows no HelmRelease. The finalizer may go.
     Gone,
 }
@@ -42,12 +52,14 @@ pub(crate) struct Removal<'a, 'r> {
     pub ending: Option<Ending>,
     /// The uninstall's record, as it is to be stored.
     record: Option<UninstallStatus>,
+    /// Whether the Plugin's cluster is being destroyed.
+    pub is_in_destroy: bool,
 }
 
 impl<'a, 'r> Removal<'a, 'r> {
     pub fn new(cx: &'r Context<'a>, plugin: &'a Plugin) -> Self {
         let PluginStatus { ending, uninstall, .. } = plugin.status.clone().unwrap_or_default();
-        Self { cx, plugin, ending, record: uninstall }
+        Self { cx, plugin, ending, record: uninstall, is_in_destroy: false }
     }
 
     /// `goes_first` picks the dependents that even a Plugin that is not uninstalled waits for.
@@ -58,13 +70,24 @@ impl<'a, 'r> Removal<'a, 'r> {
         goes_first: impl Fn(&Plugin) -> bool,
     ) -> Flow<Progress> {
         self.cx.facts.require_live()?;
+        let mut progress = self.step(release, intent, goes_first)?;
+        if let Progress::Settled(ending) = &mut progress {
+            self.add_details(ending);
+        }
+        Ok(progress)
+    }
+
+    fn step(
+        &mut self,
+        release: Option<&HelmRelease>,
+        intent: Intent,
+        goes_first: impl Fn(&Plugin) -> bool,
+    ) -> Flow<Progress> {
         match (&self.ending, release, intent) {
             (Some(_), None, _) => Ok(Progress::Gone),
             (Some(_), Some(release), _) => self.let_go(release),
             (None, _, Intent::Wait(cluster)) => self.pause(release, cluster),
-            (None, None, _) if !answers_for_release(self.plugin) => {
-                Ok(settled(Outcome::NeverInstalled, "The Plugin never had a HelmRelease", Vec::new()))
-            }
+            (None, None, _) if !answers_for_release(self.plugin) => self.without_history(intent),
             (None, _, Intent::Leave(why)) => {
                 if let Some(wait) = self.dependents(|dependent| dependent.is_some_and(&goes_first))? {
                     return Ok(Progress::Waiting(wait));
@@ -75,6 +98,16 @@ impl<'a, 'r> Removal<'a, 'r> {
             (None, Some(release), Intent::Uninstall(cluster)) => self.uninstall(release, cluster),
             (None, None, Intent::Uninstall(cluster)) => self.verify(cluster),
         }
+    }
+
+    /// Adds what every ending says, whatever became of the release.
+    fn add_details(&self, Ending { details, .. }: &mut Ending) {
+        let (plugin, record) = (self.plugin, self.record.clone().unwrap_or_default());
+        details.release = Some(self.release_id().to_string());
+        details.chart = record.chart.or_else(|| plugin.spec.chart.as_ref().map(|chart| chart.name.clone()));
+        details.chart_version =
+            record.chart_version.or_else(|| plugin.status.as_ref()?.chart_version.clone());
+        details.approved = record.approved;
     }
 
     /// Lets the Plugin go, once its removal has come to [`Progress::Gone`].
@@ -102,6 +135,53 @@ impl<'a, 'r> Removal<'a, 'r> {
         Ok((!dependents.is_empty()).then(|| Wait::pending(PendingReason::WaitingForDependents, message)))
     }
 
+    /// Whatever is on a destroyed cluster is lost anyway. The management cluster lives on.
+    fn is_guarded(&self) -> bool {
+        !self.is_in_destroy || self.plugin.spec.target == Target::Management
+    }
+
+    /// The objects whose roles are known. Until Helm's record has been read, those are what the install noted.
+    fn known_objects(&self) -> &[ReleaseObject] {
+        let noted = self.plugin.status.as_ref().map_or(&[][..], |status| &status.objects);
+        self.record
+            .as_ref()
+            .filter(|it| it.revision.is_some() || !it.objects.is_empty())
+            .map_or(noted, |it| &it.objects)
+    }
+
+    /// Every object that the release may have.
+    fn objects(&self) -> Vec<ReleaseObject> {
+        let inventory = self.record.as_ref().and_then(|record| record.inventory.as_deref());
+        let mut objects = contents::merge(self.known_objects(), inventory.unwrap_or_default());
+        let made_namespace = self.record.as_ref().and_then(|record| record.made_namespace);
+        contents::add_target_namespace(&mut objects, self.plugin, made_namespace);
+        objects
+    }
+
+    /// Notes the first of the objects that the removal waits for, and returns them in words.
+    fn note_remaining(&mut self, items: impl Iterator<Item = Residue>) -> String {
+        let mut remaining: Vec<Residue> = items.collect();
+        let words = text::some_of(remaining.iter().map(|item| match &item.held_by[..] {
+            [] => residue::title(item),
+            finalizers => format!("{} (held by {})", residue::title(item), finalizers.join(", ")),
+        }));
+        remaining.truncate(MOST_REMAINING);
+        self.record.get_or_insert_default().remaining = remaining;
+        words
+    }
+
+    fn stored_record(&self) -> Option<&'a UninstallStatus> {
+        self.plugin.status.as_ref()?.uninstall.as_ref()
+    }
+
+    /// Returns once the record is stored.
+    fn save(&self, wait: Wait) -> Flow<()> {
+        if self.stored_record() != self.record.as_ref() {
+            self.show(wait, true, false)?;
+        }
+        Ok(())
+    }
+
     fn release_id(&self) -> ReleaseId {
         ReleaseId::of(self.plugin)
     }
@@ -115,11 +195,14 @@ impl<'a, 'r> Removal<'a, 'r> {
     }
 }
 
-fn settled(outcome: Outcome, message: &str, left: Vec<Residue>) -> Progress {
-    let mut ending =
-        Ending { outcome, message: text::tidy(message, text::MESSAGE_LIMIT), residue: Vec::new() };
+fn ending(outcome: Outcome, message: &str, left: Vec<Residue>) -> Ending {
+    let mut ending = Ending::new(outcome, text::tidy(message, text::MESSAGE_LIMIT));
     residue::extend(&mut ending.residue, left);
-    Progress::Settled(ending)
+    ending
+}
+
+fn settled(outcome: Outcome, message: &str, left: Vec<Residue>) -> Progress {
+    Progress::Settled(Box::new(ending(outcome, message, left)))
 }
 
 fn with_failure(message: String, failure: Option<&str>) -> String {

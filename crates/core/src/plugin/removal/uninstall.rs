@@ -1,5 +1,6 @@
 //! Uninstall, up to the moment when the HelmRelease is gone.
 
+use jiff::SignedDuration;
 use serde_json::json;
 use unmoor_api::condition::{self, FailedReason, PendingReason, UNINSTALL_FAILED};
 use unmoor_api::flux::{self, HelmRelease};
@@ -8,21 +9,20 @@ use unmoor_api::{Target, keys};
 use super::wait::{Reason, Wait};
 use super::{Progress, Removal};
 use crate::cluster::departure::require_certainty;
-use crate::contact::{Approachable, Vantage};
+use crate::contact::Approachable;
 use crate::flux::release::{self, NUDGE, SuspendedFor};
 use crate::flux::render;
-use crate::world::object::{Key, Kind, Meta};
+use crate::time::later;
+use crate::view::{Obstacle, View};
+use crate::world::object::{Kind, Meta};
 use crate::world::step::{Flow, Rest};
 use crate::world::write::Write;
 use crate::{cluster, plugin, text};
 
-/// What keeps an uninstall from being made or checked.
-pub(super) struct Obstacle {
-    reason: FailedReason,
-    pub message: String,
-}
+/// Most uninstalls are over by then. For a slower one, unmoor looks for the objects that Helm waits for.
+const FIRST_LOOK: SignedDuration = SignedDuration::from_secs(3);
 
-impl Removal<'_, '_> {
+impl<'a> Removal<'a, '_> {
     pub(super) fn uninstall(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Progress> {
         require_certainty(self.cx, target.cluster)?;
         self.remember(release, target);
@@ -41,31 +41,54 @@ impl Removal<'_, '_> {
         if let Some(inventory) = &release.status.inventory {
             record.inventory = Some(inventory.entries.clone());
         }
-        let untried = release.status.storage_namespace.is_none() && release.status.history.is_empty();
-        record.never_attempted = (is_first_sight || record.never_attempted) && untried && !had_release;
+        record.made_namespace = record.made_namespace.or(render::has_made_namespace(release));
+        // Flux notes the storage namespace before it renders the chart, which may fail.
+        let has_no_record = release.status.storage_namespace.is_none() || record.revision == Some(0);
+        let is_uninstalling = release.is_terminating() && !is_first_sight && !record.never_attempted;
+        record.never_attempted = has_no_record
+            && record.revision.is_none_or(|revision| revision == 0)
+            && release.status.history.is_empty()
+            && record.inventory.is_none()
+            && !had_release
+            && !is_uninstalling;
     }
 
     fn begin(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Wait> {
         let cx = self.cx;
         if let Some(wait) = self.dependents(|_| true)? {
-            if plugin::is_parked(self.plugin, target.cluster) {
-                release::suspend(cx, release, SuspendedFor::Parked)?;
-            } else if !self.plugin.spec.suspend && cluster::is_ready(target.cluster) {
-                release::resume(cx, release)?;
-            }
-            return Ok(wait);
+            return self.keep_running(release, target).map(|()| wait);
         }
         self.save_record("Checking the cluster before the uninstall")?;
-        if let Err(trouble) = self.check(target)? {
-            // Flux would fill a worker with it, or reach the wrong cluster.
-            release::suspend(cx, release, SuspendedFor::Parked)?;
-            return Ok(self.troubled(&trouble, release, target));
+        let view = match self.check(target)? {
+            Ok(view) => view,
+            Err(trouble) => {
+                // Flux would fill a worker with it, or reach the wrong cluster.
+                release::suspend(cx, release, SuspendedFor::Parked)?;
+                return Ok(self.troubled(&trouble, release, target));
+            }
+        };
+        let wait = self.guard_uninstall(&view, release, target)?;
+        self.remember(release, target);
+        if let Some(wait) = wait {
+            return self.keep_running(release, target).map(|()| wait);
         }
+        self.save_record("The HelmRelease is being deleted")?;
         // Flux drops a suspended HelmRelease without uninstalling.
         cx.apply(
             render::arm(release, self.plugin, target.cluster)
                 .unwrap_or_else(|| Write::delete(Kind::Release, release)),
         )
+    }
+
+    /// Until its uninstall begins, Flux looks after the release as before.
+    fn keep_running(&self, release: &HelmRelease, target: Approachable) -> Flow<()> {
+        if plugin::is_parked(self.plugin, target.cluster) {
+            release::suspend(self.cx, release, SuspendedFor::Parked)
+        } else if !self.plugin.spec.suspend && cluster::is_ready(target.cluster) {
+            release::resume(self.cx, release)
+        } else {
+            Ok(())
+        }
     }
 
     fn follow(&mut self, release: &HelmRelease, target: Approachable) -> Flow<Wait> {
@@ -96,18 +119,26 @@ impl Removal<'_, '_> {
             && edit.is_none()
             && self.shown_failure().is_none()
             && (target.cluster.is_terminating() || cluster::is_ready(target.cluster));
-        if !is_going_well && let Err(trouble) = self.check(target)? {
-            if trouble.reason == FailedReason::IdentityChanged {
-                // Flux's next try would uninstall a release of this name from the other cluster.
-                release::suspend(cx, release, SuspendedFor::Parked)?;
+        let view = match (!is_going_well).then(|| self.check(target)).transpose()? {
+            Some(Err(trouble)) => {
+                if trouble.reason == FailedReason::IdentityChanged {
+                    // Flux's next try would uninstall a release of this name from the other cluster.
+                    release::suspend(cx, release, SuspendedFor::Parked)?;
+                }
+                return Ok(self.troubled(&trouble, release, target));
             }
-            return Ok(self.troubled(&trouble, release, target));
-        }
-        if let Some(edit) = edit {
+            checked => checked.and_then(Result::ok),
+        };
+        if let Some((edit, view)) = edit.zip(view) {
+            // The edit lets an uninstall go ahead that could not before, and the cluster may have changed since.
+            if let Some(wait) = self.guard_uninstall(&view, release, target)? {
+                return Ok(wait);
+            }
+            self.save_record("The HelmRelease is being deleted")?;
             return cx.apply(edit);
         }
         release::nudge(cx, release, &token)?;
-        let Some(failure) = failure else { return Ok(wait) };
+        let Some(failure) = failure else { return self.explain(wait, release, target) };
         self.note_failure(failure);
         let message = format!(
             "{}. Flux keeps trying. Mend the cause, set spec.uninstall.disableHooks if a hook fails, or {RETAIN}",
@@ -116,30 +147,32 @@ impl Removal<'_, '_> {
         Ok(Wait::failed(FailedReason::HelmUninstallFailed, message))
     }
 
-    /// Confirms, live, what Flux needs for the uninstall. Without it Flux lets go in silence.
-    pub(super) fn vantage(&self, target: Approachable) -> Flow<Result<Vantage, Obstacle>> {
-        let Some(account) = self.release_id().service_account else {
-            return Ok(match target.confirm(self.cx)? {
-                Ok(permit) => Ok(Vantage::Workload(Box::new(permit))),
-                Err(trouble) => Err(Obstacle { reason: trouble.failed_reason(), message: trouble.message }),
-            });
-        };
-        let account = Key::new(self.plugin.namespace(), account);
-        Ok(match self.cx.facts.object(Kind::ServiceAccount, &account)? {
-            Some(_) => Ok(Vantage::ServiceAccount(account)),
-            None => Err(Obstacle {
-                reason: FailedReason::ServiceAccountMissing,
-                message: format!("ServiceAccount {account} does not exist; create it again, with its rights"),
-            }),
+    /// Adds the objects that Helm is waiting for, of which Flux says nothing until its timeout.
+    fn explain(&mut self, wait: Wait, release: &HelmRelease, target: Approachable) -> Flow<Wait> {
+        let first_look = later(release::deleted_by(release).unwrap_or(self.cx.now), FIRST_LOOK);
+        if self.cx.now < first_look {
+            return Ok(wait.resting(Rest::until(first_look)));
+        }
+        let Ok(view) = View::confirmed(self.cx, self.plugin, target)? else { return Ok(wait) };
+        let names = self.note_terminating(&view)?;
+        let wait = if names.is_empty() { wait } else { wait.adding(&format!("Helm waits for {names}")) };
+        // Past the timeout Flux is not at work, so nothing is about to change.
+        Ok(if matches!(wait.reason, Reason::Pending(_)) {
+            wait.resting(Rest::retry_after(FIRST_LOOK))
+        } else {
+            wait
         })
     }
 
-    /// Confirms the cluster, and notes when it has come back, so that Flux is asked to try again.
-    fn check(&mut self, target: Approachable) -> Flow<Result<(), Obstacle>> {
-        let confirmed = self.vantage(target)?.map(drop);
+    /// Confirms what Flux needs, without which it lets go in silence. It also notes when the cluster has come
+    /// back, so that Flux is asked to try again.
+    fn check(&mut self, target: Approachable) -> Flow<Result<View<'a>, Obstacle>> {
+        let confirmed = View::confirmed(self.cx, self.plugin, target)?;
         let was_troubled = !matches!(
             self.shown_failure(),
-            None | Some(FailedReason::HelmUninstallFailed | FailedReason::Timeout)
+            None | Some(
+                FailedReason::HelmUninstallFailed | FailedReason::Timeout | FailedReason::WouldDestroyData
+            )
         );
         if confirmed.is_ok() && was_troubled {
             let record = self.record.get_or_insert_default();
@@ -164,7 +197,18 @@ impl Removal<'_, '_> {
     }
 
     pub(super) fn note_failure(&mut self, message: &str) {
-        self.record.get_or_insert_default().failure = Some(text::tidy(message, 1000));
+        let record = self.record.get_or_insert_default();
+        record.failure = Some(text::tidy(message, 1000));
+        // Helm says this only after it has run the post-delete hooks and dropped its record.
+        if let Some((_, errors)) = message.split_once("uninstallation completed with") {
+            let hooks = std::mem::take(&mut record.post_delete_hooks);
+            if errors.contains("post-delete")
+                || hooks.iter().any(|hook| errors.contains(&format!("/{hook} ")))
+            {
+                let errors = errors.split_once(": ").map_or(errors, |(_, errors)| errors);
+                record.hook_failure = Some(text::tidy(errors, 800));
+            }
+        }
     }
 
     fn shown_failure(&self) -> Option<FailedReason> {
@@ -187,12 +231,8 @@ impl Removal<'_, '_> {
         ]))
     }
 
-    /// Returns once the record is stored.
     fn save_record(&self, message: &str) -> Flow<()> {
-        if self.plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()) != self.record.as_ref() {
-            self.show(Wait::pending(PendingReason::WaitingForFlux, message), true, false)?;
-        }
-        Ok(())
+        self.save(Wait::pending(PendingReason::WaitingForFlux, message))
     }
 }
 

@@ -1,69 +1,155 @@
 //! Uninstall, after the HelmRelease is gone. That proves nothing: Flux also lets go without uninstalling.
 
 use unmoor_api::condition::PendingReason;
-use unmoor_api::{Outcome, ResidueState, keys};
+use unmoor_api::{Ending, ObjectRef, Outcome, ResidueState, Role, keys};
 
+use super::leftovers::{Leftovers, Period};
 use super::wait::Wait;
-use super::{Progress, Removal, settled, with_failure};
+use super::{Progress, Removal, ending, with_failure};
 use crate::contact::{Approachable, LAST_LOOK};
+use crate::contents::ObjectIndex;
 use crate::time::{later, stored};
+use crate::view::View;
 use crate::world::object::Meta;
 use crate::world::step::{Flow, Rest};
-use crate::{residue, text};
+use crate::{report, residue, text};
+
+/// With more objects than this still to look for, the next try looks for all of them.
+const MOST_UNCONFIRMED: usize = 2000;
 
 impl Removal<'_, '_> {
     pub(super) fn verify(&mut self, target: Approachable) -> Flow<Progress> {
         let (cx, id, timeout) = (self.cx, self.release_id(), self.timeout());
-        if let Some(failure) = self.glimpse().and_then(|glimpse| glimpse.failure.as_ref()) {
-            self.note_failure(&failure.message);
-        }
-        let known =
-            self.plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.failure.as_ref());
-        let vantage = self.vantage(target)?;
+        self.note_what_the_watch_showed();
+        let view = View::confirmed(cx, self.plugin, target)?;
         let record = self.record.get_or_insert_default();
-        let deadline = later(record.verifying_since.get_or_insert(stored(cx.now)).0, timeout);
+        let since = record.verifying_since.get_or_insert(stored(cx.now)).0;
+        let deadline = later(since, timeout);
         let deadline = target.until.map_or(deadline, |until| deadline.min(later(until, -LAST_LOOK)));
-        let inventory = record.inventory.as_deref().or(record.never_attempted.then_some(&[]));
-        let failure = record.failure.as_deref();
 
-        let suspects =
-            residue::release::suspects(&id, inventory, &format!("It was not seen to go with release {id}"));
         let identity = record.cluster_identity.as_deref();
         if identity.is_some_and(|identity| target.cluster.annotation(keys::IDENTITY) != Some(identity)) {
             let message =
                 format!("Release {id} was on a cluster that has been replaced, so it cannot be checked");
-            return Ok(settled(Outcome::Unverified, &message, suspects));
+            return Ok(self.conclude(
+                Outcome::Unverified,
+                &message,
+                self.with_gaps(self.unchecked(deadline)),
+            ));
         }
-        let (left, obstacle) = match vantage {
-            Ok(vantage) => (residue::release::reread(cx, &vantage, suspects)?, String::new()),
-            Err(trouble) => (suspects, format!(". {}", trouble.message)),
+        let (leftovers, obstacle) = match view {
+            Err(obstacle) => (self.unchecked(deadline), format!(". {}", obstacle.message)),
+            Ok(view) => match self.look(&view, target, Period { since, deadline })? {
+                Ok(leftovers) => (leftovers, String::new()),
+                Err(wait) => {
+                    // What a purge deletes after its wait gets the whole timeout to go.
+                    self.record.get_or_insert_default().verifying_since = None;
+                    return Ok(Progress::Waiting(wait));
+                }
+            },
         };
+        let leftovers = self.with_gaps(leftovers);
+        let (outcome, message) = self.outcome(&leftovers, &obstacle);
+        let Some(until) = leftovers.worth_waiting.filter(|until| cx.now < *until) else {
+            return Ok(self.conclude(outcome, &message, leftovers));
+        };
+        self.note_remaining(leftovers.residue.into_iter().filter(|item| item.state == ResidueState::Present));
+        self.record.get_or_insert_default().unconfirmed =
+            Some(leftovers.unconfirmed).filter(|it| it.len() <= MOST_UNCONFIRMED);
+        let rest = Rest::RETRY.or(Rest::until(until));
+        Ok(Progress::Waiting(Wait::pending(PendingReason::Verifying, message).resting(rest)))
+    }
+
+    /// Flux may fail, try again and let go between two reconciles.
+    fn note_what_the_watch_showed(&mut self) {
+        let Some(glimpse) = self.glimpse() else { return };
+        if let Some(failure) = &glimpse.failure {
+            self.note_failure(&failure.message);
+        }
+        let record = self.record.get_or_insert_default();
+        if glimpse.has_run_helm {
+            record.post_delete_hooks.clear();
+        }
+        // An install that was under way when the HelmRelease was deleted has finished first.
+        if let Some(inventory) = glimpse.inventory.as_ref().filter(|_| record.inventory.is_none()) {
+            (record.inventory, record.never_attempted, record.revision) =
+                (Some(inventory.to_vec()), false, None);
+        }
+    }
+
+    /// Adds what no look at the cluster can settle.
+    fn with_gaps(&self, mut leftovers: Leftovers) -> Leftovers {
+        let (id, Some(record)) = (self.release_id(), &self.record) else { return leftovers };
+        let is_listed = record.never_attempted || record.revision.is_some_and(|revision| revision > 0);
+        let inventory = record.inventory.as_deref().or(is_listed.then_some(&[]));
+        leftovers.residue.extend(residue::release::unnamed_in(&id, inventory));
+        leftovers.residue.extend(record.unread.iter().map(|cause| residue::release::unnamed(&id, cause)));
+        leftovers.residue.extend(match &record.hook_failure {
+            Some(failure) => Some(residue::uninstall::failed_hook(&id, failure)),
+            None if record.post_delete_hooks.is_empty() || self.skips_hooks() => None,
+            // While Helm's record is there, the hooks have yet to run.
+            None if leftovers
+                .residue
+                .iter()
+                .any(|it| residue::release::is_record(it) && it.state == ResidueState::Present) =>
+            {
+                None
+            }
+            None => Some(residue::uninstall::unseen_hooks(&id, &record.post_delete_hooks)),
+        });
+        leftovers
+    }
+
+    fn outcome(&self, leftovers: &Leftovers, obstacle: &str) -> (Outcome, String) {
+        let left = &leftovers.residue;
+        let (id, record) = (self.release_id(), self.record.clone().unwrap_or_default());
+        let failure = record.failure.as_deref();
+        if left.is_empty() && record.never_attempted {
+            return (Outcome::NeverInstalled, format!("Flux never got to install release {id}"));
+        }
         if left.is_empty() {
-            return Ok(if record.never_attempted {
-                settled(Outcome::NeverInstalled, &format!("Flux never got to install release {id}"), left)
-            } else {
-                // A failure that was mended is mentioned only if nothing has shown it yet.
-                let message = format!("Release {id} and its objects are gone");
-                settled(
-                    Outcome::Uninstalled,
-                    &with_failure(message, failure.filter(|_| known.is_none())),
-                    left,
-                )
-            });
+            // A failure that was mended is mentioned only if nothing has shown it yet.
+            let is_shown = self.stored_record().is_some_and(|stored| stored.failure.is_some());
+            let message = match leftovers.kept.len() {
+                0 => format!("Release {id} and its objects are gone"),
+                count => format!("Release {id} and its objects are gone, but for {count} kept by design"),
+            };
+            return (Outcome::Uninstalled, with_failure(message, failure.filter(|_| !is_shown)));
         }
-        let present: Vec<String> =
-            left.iter().filter(|item| item.state == ResidueState::Present).map(residue::title).collect();
-        let (outcome, finding) = if present.is_empty() {
-            let unread = text::some_of(left.iter().map(residue::title));
-            (Outcome::Unverified, format!("these could not be checked: {unread}{obstacle}"))
-        } else {
-            (Outcome::Incomplete, format!("these are still on the cluster: {}", text::some_of(present)))
+        let present = left.iter().filter(|item| item.state == ResidueState::Present);
+        let objects: Vec<String> =
+            present.filter(|item| residue::can_be_read(item)).map(residue::title).collect();
+        let (outcome, finding) = match (objects.is_empty(), &record.hook_failure) {
+            (false, _) => {
+                (Outcome::Incomplete, format!("these are still on the cluster: {}", text::some_of(objects)))
+            }
+            (true, Some(_)) => (Outcome::Incomplete, "a post-delete hook has failed".to_owned()),
+            (true, None) => {
+                let unread = text::some_of(left.iter().map(residue::title));
+                (Outcome::Unverified, format!("these could not be checked: {unread}{obstacle}"))
+            }
         };
-        let message = with_failure(format!("The HelmRelease is gone, but {finding}"), failure);
-        if cx.now < deadline && left.iter().any(residue::can_be_read) {
-            let rest = Rest::RETRY.or(Rest::until(deadline));
-            return Ok(Progress::Waiting(Wait::pending(PendingReason::Verifying, message).resting(rest)));
-        }
-        Ok(settled(outcome, &message, left))
+        (outcome, with_failure(format!("The HelmRelease is gone, but {finding}"), failure))
+    }
+
+    fn conclude(&self, outcome: Outcome, message: &str, leftovers: Leftovers) -> Progress {
+        let Leftovers { residue, kept, unconfirmed, .. } = leftovers;
+        let mut ending = Ending {
+            kept: report::limits::kept(kept, report::limits::MOST_KEPT),
+            ..ending(outcome, message, residue)
+        };
+        let (unconfirmed, record): (ObjectIndex<()>, _) =
+            (unconfirmed.into_iter().collect(), self.record.as_ref());
+        let manifest = self.objects().into_iter().filter(|it| it.role == Role::Manifest).map(|it| it.object);
+        let all = manifest.chain(record.into_iter().flat_map(|record| record.purged.iter().cloned()));
+        let gone: Vec<ObjectRef> = all.filter(|object| !unconfirmed.has(object)).collect();
+        ending.details.removed = report::limits::by_kind(&gone);
+        ending.details.purged = self.purges();
+        ending.details.hooks_skipped = self.skips_hooks();
+        Progress::Settled(Box::new(ending))
+    }
+
+    fn skips_hooks(&self) -> bool {
+        self.plugin.spec.uninstall.as_ref().is_some_and(|uninstall| uninstall.disable_hooks == Some(true))
     }
 }

@@ -47,6 +47,10 @@ impl Wait {
         Self { rest: self.rest.or(rest), ..self }
     }
 
+    pub(super) fn adding(self, sentence: &str) -> Self {
+        Self { message: text::and_also(&self.message, sentence), ..self }
+    }
+
     pub(super) fn quiet_until(self, quiet_until: Option<Timestamp>) -> Self {
         Self { quiet_until, ..self }
     }
@@ -117,10 +121,10 @@ impl Removal<'_, '_> {
     }
 
     /// Stores the ending in the Plugin's own status.
-    pub fn settle<T>(&mut self, release: Option<&HelmRelease>, ending: Ending) -> Flow<T> {
+    pub fn settle<T>(&mut self, release: Option<&HelmRelease>, ending: Box<Ending>) -> Flow<T> {
         let reason = if release.is_some() { PendingReason::WaitingForFlux } else { PendingReason::Verifying };
         let wait = Wait::pending(reason, &ending.message);
-        self.ending = Some(ending);
+        self.ending = Some(*ending);
         self.cx.apply(Write::status(self.plugin, &self.status(&wait)))
     }
 

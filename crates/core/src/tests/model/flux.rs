@@ -64,7 +64,9 @@ impl World {
         };
 
         if !is_terminating(release) {
-            if acts && !is_dead && (self.installed.insert(place) || is_asked) {
+            if acts && !is_dead && (self.installed.insert(place.clone()) || is_asked) {
+                let (revision, mut entries) = self.helm_upgrade(&place, spec);
+                entries.insert(0, json!({ "id": format!("addons_{helm_name}__ConfigMap"), "v": "v1" }));
                 let is_fine = spec["values"]["broken"] != true;
                 report(
                     self,
@@ -72,8 +74,8 @@ impl World {
                         "observedGeneration": metadata["generation"],
                         "conditions": conditions(release, is_fine, if is_fine { "InstallSucceeded" } else { "UpgradeFailed" }, "Helm is done"),
                         "storageNamespace": spec["storageNamespace"],
-                        "history": [{ "version": 1, "chartVersion": "1.0.0" }],
-                        "inventory": { "entries": [{ "id": format!("addons_{helm_name}__ConfigMap"), "v": "v1" }] },
+                        "history": [{ "version": revision, "chartVersion": "1.0.0", "status": if is_fine { "deployed" } else { "failed" } }],
+                        "inventory": { "entries": entries },
                     }),
                 );
             }
@@ -93,12 +95,13 @@ impl World {
                     json!({ "conditions": failed, "failures": status["failures"].as_u64().unwrap_or(0) + u64::from(is_asked) }),
                 );
             }
+            self.helm_uninstall(&place);
             if self.installed.remove(&place) && spec["values"]["stuck"] == true {
                 self.stuck.insert(place);
             }
             report(
                 self,
-                json!({ "conditions": conditions(release, false, "UninstallSucceeded", ""), "inventory": null }),
+                json!({ "conditions": conditions(release, false, "UninstallSucceeded", "Helm uninstall succeeded"), "inventory": null }),
             );
         }
         held.retain(|finalizer| finalizer != FINALIZER);

@@ -2,6 +2,7 @@
 
 mod fixtures;
 mod flux;
+mod helm;
 mod requests;
 mod workload;
 
@@ -12,6 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 pub use self::fixtures::{KUBECONFIG, origin};
+pub use self::helm::{object, reference, widget, widget_crd};
 pub use self::requests::{Refusal, answer_from};
 use crate::*;
 
@@ -47,6 +49,12 @@ pub struct World {
     pub installed: BTreeSet<String>,
     /// The ConfigMaps that have outlived their releases.
     pub stuck: BTreeSet<String>,
+    /// The other objects on the workload cluster.
+    pub remote: BTreeMap<unmoor_api::ObjectRef, Value>,
+    /// The values of each revision of each release.
+    pub records: BTreeMap<String, Vec<Value>>,
+    /// Reads of these kinds on the workload cluster are refused.
+    pub forbidden: BTreeSet<&'static str>,
     /// What a drain can find.
     pub cargo: Vec<(CargoKind, Value)>,
     pub settings: Settings,

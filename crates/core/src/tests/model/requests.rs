@@ -54,6 +54,9 @@ impl World {
                 Ok(answer) => return Ok(answer),
                 Err(Step::Rest(rest)) => return Err(rest.failure.unwrap()),
                 Err(step @ (Step::Observe(_) | Step::Apply(_))) => self.take(step, &mut facts),
+                Err(Step::Contact(read @ (Contact::Probe(_) | Contact::Inspect(..)))) => {
+                    self.contact(&read, &mut facts)
+                }
                 Err(step) => panic!("a command may not take the step {step:?}"),
             }
         }
@@ -147,8 +150,8 @@ impl World {
                 Query::MayUse(resource, verb) => {
                     Answer::MayUse(resource, verb, Ok(!self.lacks.contains(&verb)))
                 }
-                Query::InspectAs(account, object) => {
-                    Answer::InspectAs(account, object.clone(), self.sighting(None, &object))
+                Query::InspectAs(account, query) => {
+                    Answer::InspectAs(account, query.clone(), self.inspect(None, &query))
                 }
                 _ => unreachable!(),
             }

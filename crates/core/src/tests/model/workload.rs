@@ -1,8 +1,14 @@
 //! The workload cluster.
 
-use serde_json::{Value, json};
+use std::sync::Arc;
 
-use super::{CLUSTER, World, finalizers};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+use unmoor_api::ObjectRef;
+
+use super::{CLUSTER, World, finalizers, items, object, reference};
+use crate::world::json::text;
 use crate::*;
 
 impl World {
@@ -15,20 +21,98 @@ impl World {
         }
     }
 
-    pub(super) fn sighting(&self, cluster: Option<&str>, object: &RemoteObject) -> Read<Sighting> {
-        let (RemoteObject::HelmRecord(key) | RemoteObject::Object(_, key)) = object;
-        let place = self.place(cluster.unwrap_or_default(), cluster.is_some(), &key.name);
-        match object {
-            _ if self.unreadable.contains(&Kind::Other) || (cluster.is_some() && self.identity.is_none()) => {
-                Read::Unknown("HTTP 403".into())
+    /// Helm's Secrets and the ConfigMap of the release of this name.
+    fn parts(&self, cluster: Option<&str>, name: &str) -> Vec<Value> {
+        let place = self.place(cluster.unwrap_or_default(), cluster.is_some(), name);
+        let map =
+            |metadata| object("v1", "ConfigMap", &format!("addons/{name}"), json!({ "metadata": metadata }));
+        if self.stuck.contains(&place) && !self.installed.contains(&place) {
+            return vec![map(
+                json!({ "uid": place, "finalizers": ["example.org/stuck"], "deletionTimestamp": "2030-01-01T00:00:00Z" }),
+            )];
+        }
+        let revisions = self.records.get(&place).cloned().unwrap_or(vec![Value::Null]);
+        let secret = |(index, values): (usize, &Value)| {
+            let manifest = items(&values["manifest"]).iter().cloned().chain([map(json!({ "name": name }))]);
+            let hook = |hook: &Value| json!({ "name": hook["metadata"]["name"], "manifest": hook.to_string(), "events": [hook["event"].as_str().unwrap_or("post-install")] });
+            let record = json!({
+                "namespace": "addons", "chart": { "metadata": { "name": "addon", "version": "1.0.0" } }, "config": values,
+                "manifest": manifest.map(|it| format!("---\n{it}\n")).collect::<String>(),
+                "hooks": items(&values["hooks"]).iter().map(hook).collect::<Value>(),
+            });
+            let record = if values["garbled"] == true { values.to_string() } else { record.to_string() };
+            let status = values["status"].as_str().unwrap_or("deployed");
+            let labels = json!({ "owner": "helm", "name": name, "version": (index + 1).to_string(), "status": status });
+            let body = json!({ "metadata": { "uid": format!("{place}.{index}"), "labels": labels }, "data": { "release": STANDARD.encode(STANDARD.encode(record)) } });
+            object("v1", "Secret", &format!("addons/{name}.v{}", index + 1), body)
+        };
+        let parts = revisions.iter().enumerate().map(secret).chain([map(json!({ "uid": place }))]);
+        parts.filter(|_| self.installed.contains(&place)).collect()
+    }
+
+    /// `None` is the management cluster.
+    pub(super) fn inspect(&self, cluster: Option<&str>, query: &RemoteQuery) -> RemoteAnswer {
+        let resource = |json: &Value| {
+            let ObjectRef { api_group, kind, namespace, .. } = reference(json);
+            Resource {
+                namespaced: !namespace.is_empty(),
+                ..Resource::namespaced(&api_group, "v1", &kind, &format!("{}s", kind.to_lowercase()))
             }
-            _ if self.installed.contains(&place) => Read::Present(Sighting::default()),
-            RemoteObject::Object(..) if self.stuck.contains(&place) => Read::Present(Sighting {
-                finalizers: vec!["example.org/stuck".into()],
-                deletion_timestamp: Some(self.now.to_string()),
-                ..Sighting::default()
-            }),
-            _ => Read::Absent,
+        };
+        let live = |json: &Value| LiveObject::decode(&Arc::new(resource(json)), json).unwrap();
+        let all = |release: &str| {
+            let others = self.remote.values().filter(|_| cluster == Some(CLUSTER)).cloned();
+            others.chain(self.parts(cluster, release))
+        };
+        let kind = match query {
+            RemoteQuery::Get(object) => &*object.kind,
+            RemoteQuery::List { resource, .. } => &resource.kind,
+            RemoteQuery::Catalog | RemoteQuery::Revision(_) => "",
+        };
+        if self.unreadable.contains(&Kind::Other)
+            || self.forbidden.contains(kind)
+            || (cluster.is_some() && self.identity.is_none())
+        {
+            return RemoteAnswer::Failed("HTTP 403".into());
+        }
+        match query {
+            RemoteQuery::Get(wanted) => {
+                let is_it = |it: &Value| {
+                    [&wanted.namespace[..], ""].iter().any(|namespace| {
+                        reference(it) == ObjectRef { namespace: (*namespace).into(), ..wanted.clone() }
+                    })
+                };
+                RemoteAnswer::Object(all(&wanted.name).find(is_it).map(|it| Box::new(live(&it))))
+            }
+            RemoteQuery::List { namespace, labels, .. } => {
+                let selected: Vec<(&str, &str)> =
+                    labels.split(',').filter_map(|label| label.split_once('=')).collect();
+                let is_meant = |it: &Value| {
+                    it["kind"] == kind
+                        && ["", text(&it["metadata"]["namespace"])].contains(&&**namespace)
+                        && selected.iter().all(|(label, value)| it["metadata"]["labels"][label] == *value)
+                };
+                RemoteAnswer::Listing(
+                    all(selected.last().map_or("", |(_, name)| name))
+                        .filter(is_meant)
+                        .map(|it| live(&it))
+                        .collect(),
+                )
+            }
+            RemoteQuery::Catalog => {
+                let kinds: std::collections::BTreeSet<Resource> =
+                    all("").map(|it| resource(&it)).filter(|it| it.namespaced).collect();
+                let failed =
+                    self.lacks.iter().map(|api| ((*api).to_owned(), "HTTP 503".to_owned())).collect();
+                RemoteAnswer::Catalog(Catalog { resources: kinds.into_iter().collect(), failed })
+            }
+            RemoteQuery::Revision(key) => {
+                let secret =
+                    all(key.name.rsplit_once(".v").unwrap().0).find(|it| it["metadata"]["name"] == key.name);
+                secret.map_or(RemoteAnswer::Failed("HTTP 404".into()), |it| {
+                    RemoteAnswer::Revision(Revision::decode(&it))
+                })
+            }
         }
     }
 
@@ -56,9 +140,15 @@ impl World {
         self.contacts += 1;
         match contact {
             Contact::Probe(permit) => facts.probed(permit, self.probe()),
-            Contact::Inspect(permit, objects) => objects
-                .iter()
-                .for_each(|it| facts.inspected(it.clone(), self.sighting(Some(&permit.cluster().name), it))),
+            Contact::Inspect(permit, queries) => {
+                for query in queries {
+                    facts.inspected(
+                        permit.viewpoint(),
+                        query.clone(),
+                        self.inspect(Some(&permit.cluster().name), query),
+                    );
+                }
+            }
             Contact::List(_, kind) => {
                 let listed = self
                     .cargo
@@ -70,16 +160,34 @@ impl World {
                     self.probe().map(|_| listed.collect()).or(Err("no answer in time".into())),
                 );
             }
-            Contact::Delete(_, deletions) => {
-                deletions.iter().for_each(|deletion| facts.jettisoned(deletion, self.jettison(deletion)))
+            Contact::Write(_, writes) => {
+                writes.iter().for_each(|write| facts.wrote_remote(write, self.write_remote(write)))
             }
         }
     }
 
-    fn jettison(&mut self, deletion: &Jettison) -> Option<String> {
-        let at = self.cargo.iter().position(|(kind, object)| {
-            *kind == deletion.kind && object["metadata"]["uid"] == *deletion.guard.uid
-        })?;
+    /// Returns the cause if it is refused.
+    fn write_remote(&mut self, write: &Write) -> Option<String> {
+        let uid = &write.guard()?.uid;
+        if let Some(object) = self.remote.values().find(|it| it["metadata"]["uid"] == **uid).cloned() {
+            match write.change() {
+                _ if object["refuses"] == true => return Some("HTTP 403".into()),
+                Change::Set(_, values) => {
+                    let annotations = values.iter().map(|(at, value)| {
+                        (at.rsplit('/').next().unwrap().replace("~1", "/"), value.clone())
+                    });
+                    let mut object = object;
+                    super::merge(
+                        &mut object,
+                        json!({ "metadata": { "annotations": annotations.collect::<Value>() } }),
+                    );
+                    self.put(object);
+                }
+                _ => self.remove(&reference(&object)),
+            }
+            return None;
+        }
+        let at = self.cargo.iter().position(|(_, object)| object["metadata"]["uid"] == **uid)?;
         let (now, (_, object)) = (self.second(), &mut self.cargo[at]);
         match finalizers(object).is_empty() {
             _ if object["refuses"] == true => return Some("HTTP 403".into()),

@@ -195,7 +195,11 @@ impl Controller {
             let Some(index) = choice.checked_rem(self.passes.len()) else { return Ok(false) };
             let mut pass = self.passes.remove(index);
             if let Some(rest) = self.advance(&mut pass)? {
-                let due = rest.until.into_iter().chain(rest.retry.then(|| self.world.now + RETRY)).min();
+                let due = rest
+                    .until
+                    .into_iter()
+                    .chain(rest.retry.then(|| self.world.now + RETRY.max(rest.least_delay)))
+                    .min();
                 pass.reads.retain(
                     |query| !matches!(query, Query::Select(selection) if !rest.watch.contains(selection)),
                 );
@@ -340,7 +344,9 @@ impl Controller {
                 pass.witness.probed = self.world.identity;
                 self.queue.extend((pass.subject != cluster).then_some(cluster));
             }
-            (Contact::Inspect(_, objects), Some(sabotage)) => sabotage.overlook(objects, &mut pass.facts),
+            (Contact::Inspect(_, queries), Some(sabotage)) => {
+                sabotage.overlook(permit, queries, &mut pass.facts)
+            }
             _ => {}
         }
         self.world.identity = identity;

@@ -9,7 +9,9 @@ use unmoor_api::keys;
 use super::controller::{Controller, Fault};
 use super::oracle::Breach;
 use super::rest;
-use crate::tests::model::{CLUSTER, NAMESPACE, World, finalizers, is_terminating, origin};
+use crate::tests::model::{
+    CLUSTER, NAMESPACE, World, finalizers, is_terminating, items, origin, reference, widget, widget_crd,
+};
 use crate::{CargoKind, Kind};
 
 pub const FOREIGN: &str = "example.org/other";
@@ -32,6 +34,11 @@ pub enum Happening {
     Move(Kind, &'static str),
     /// Kubernetes deletes what is in a deleted namespace.
     EmptyNamespace,
+    /// A user makes a Widget of this name on the workload cluster. One that is `slow` has a finalizer for good.
+    MakeWidget(&'static str),
+    DeleteWidget(&'static str),
+    /// A person approves what the Plugin `a` shows.
+    Approve,
     ClusterIs(Option<&'static str>),
     FluxRuns(bool),
     Unreadable(Kind),
@@ -62,7 +69,9 @@ const CLUSTER_EDITS: [&str; 8] = [
     r#"{"clusterRef":null}"#,
     r#"{"clusterRef":{"apiGroup":"cluster.x-k8s.io","kind":"Cluster","name":"edge"}}"#,
 ];
-const PLUGIN_EDITS: [&str; 10] = [
+const PLUGIN_EDITS: [&str; 12] = [
+    r#"{"deletionPolicy":"Purge"}"#,
+    r#"{"onCollateral":"Delete"}"#,
     r#"{"deletionPolicy":"Retain"}"#,
     r#"{"deletionPolicy":"Uninstall"}"#,
     r#"{"onClusterDestroy":"Uninstall"}"#,
@@ -95,6 +104,7 @@ fn arrangement() -> impl Strategy<Value = Happening> {
         4 => select(&CLUSTER_EDITS[..]).prop_map(|spec| Edit(Kind::Cluster, CLUSTER, spec)),
         5 => (select(&PLUGINS[..2]), select(&PLUGIN_EDITS[..])).prop_map(|(name, spec)| Edit(Kind::Plugin, name, spec)),
         4 => select(objects.to_vec()).prop_map(|(kind, name)| Create(kind, name)),
+        3 => select(vec![MakeWidget("one"), MakeWidget("two"), MakeWidget("slow")]),
         2 => select(vec![Hold(Kind::Release, "a"), ClusterIs(None), FluxRuns(false)]),
         1 => select(vec![
             Hold(Kind::Cluster, CLUSTER), Edit(Kind::Release, "a", r#"{"suspend":true}"#),
@@ -141,6 +151,7 @@ fn happening() -> impl Strategy<Value = Happening> {
         2 => (0..40usize, select(&[Fault::Refused, Fault::Conflict, Fault::LostReply][..])).prop_map(|(after, fault)| Fail(after, fault)),
         4 => select(vec![Restart, Restart, Relist, Mended, FluxPass]),
         6 => (1..30usize, 0..4usize).prop_map(|(count, choice)| Requests(count, choice)),
+        2 => select(vec![Approve, Approve, DeleteWidget("one")]),
         1 => Just(Run),
         1 => select(&[1, 20][..]).prop_map(Seconds),
         4 => select(&[1, 7, 61, 140, 400][..]).prop_map(Wait),
@@ -154,9 +165,12 @@ pub fn any() -> impl Strategy<Value = History> {
         .prop_map(|(first, removals, then)| [first, vec![Happening::Wait(3)], removals, then].concat())
 }
 
-/// A cluster with two Plugins, an object that could be its origin, and something for a drain and a policy to find.
+/// A cluster with two Plugins, one of which has a CRD, an object that could be its origin, and something for a drain and a policy to find.
 pub fn start() -> World {
-    let mut world = World::with(json!({}), &[("a", json!({})), ("b", json!({}))]);
+    let mut world = World::with(
+        json!({}),
+        &[("a", json!({ "values": { "manifest": [widget_crd()] } })), ("b", json!({}))],
+    );
     world.link("cluster-api");
     world.set(Kind::Cluster, CLUSTER, json!({ "clusterRef": null }));
     world.label(CLUSTER, "prod");
@@ -233,6 +247,29 @@ pub fn happen(controller: &mut Controller, happening: &Happening) -> Result<(), 
         | Happening::Strip(..)
         | Happening::Move(..)
         | Happening::EmptyNamespace => {}
+        Happening::MakeWidget(name) => {
+            let finalizers = if name == "slow" { json!([FOREIGN]) } else { json!([]) };
+            if world.remote.get(&reference(&widget_crd())).is_some_and(|crd| !is_terminating(crd)) {
+                world.put(widget(
+                    &format!("shop/{name}"),
+                    json!({ "metadata": { "finalizers": finalizers } }),
+                ));
+            }
+        }
+        Happening::DeleteWidget(name) => {
+            world.remove(&reference(&widget(&format!("shop/{name}"), json!({}))))
+        }
+        Happening::Approve => {
+            let shown = world.at(Kind::Plugin, "a")["status"]["uninstall"].clone();
+            if let Some(digest) = shown["collateralDigest"].as_str() {
+                let objects = items(&shown["collateral"]).iter().flat_map(|entry| items(&entry["objects"]));
+                controller.oracle.approved.extend(objects.map(|object| object["uid"].clone()));
+                // To approve what could not be read is to approve whatever is there.
+                let is_blind = items(&shown["collateral"]).iter().any(|entry| entry["cause"] == "Unreadable");
+                controller.oracle.is_blindly_approved |= is_blind;
+                world.annotate(Kind::Plugin, "a", keys::APPROVE_COLLATERAL, digest);
+            }
+        }
         Happening::ClusterIs(identity) => world.identity = identity,
         Happening::FluxRuns(runs) => world.flux_runs = runs,
         Happening::Unreadable(kind) => _ = world.unreadable.insert(kind),

@@ -62,6 +62,7 @@ fn a_planted_fault_against_each_promise_is_caught() {
         (Sabotage::SeesNothingLeft, Promise::Honest),
         (Sabotage::IgnoresRetain, Promise::NoAccidents),
         (Sabotage::OpensEveryGate, Promise::Surgical),
+        (Sabotage::SeesNoCustomResources, Promise::NoCollateral),
     ] {
         let breaches = (0..2000).filter_map(|seed| Some((seed, search(&start, seed, Some(sabotage), 0)?)));
         let caught = breaches.take(20).find(|(_, (breach, _))| breach.0 == promise);

@@ -20,6 +20,7 @@ pub enum Promise {
     Honest,
     NoAccidents,
     Surgical,
+    NoCollateral,
 }
 
 #[derive(Debug)]
@@ -64,6 +65,9 @@ pub struct Oracle {
     /// Since when the teardown has been free to run, with nothing done that would give it a new deadline.
     pub teardown_began: Option<Timestamp>,
     pub may_hold: bool,
+    /// The UIDs of the objects that a person was shown, and approved.
+    pub approved: Vec<Value>,
+    pub is_blindly_approved: bool,
 }
 
 /// One request, with all that may justify it.
@@ -135,6 +139,14 @@ impl Oracle {
 
     pub fn check_contact(&self, world: &World, witness: &Witness, contact: &Contact) -> Result<(), Breach> {
         let case = Case { world, witness };
+        let writes = if let Contact::Write(_, writes) = contact { &writes[..] } else { &[] };
+        for deletion in writes.iter().filter(|write| matches!(write.change(), Change::Delete(_))) {
+            let is_lost = |it: &Value| {
+                deletion.resource().kind == "CustomResourceDefinition"
+                    || it["metadata"]["uid"] == *deletion.guard().unwrap().uid
+            };
+            self.destroys_only_what_is_approved(&case, is_lost)?;
+        }
         let is_open = |cluster: &Value| {
             let drains = may_leave_by(cluster, "Destroy") && cluster["spec"]["drain"].is_array();
             let is_asked = || {
@@ -145,7 +157,10 @@ impl Oracle {
                 })
             };
             match contact {
-                Contact::List(..) | Contact::Delete(..) => is_terminating(cluster) && drains,
+                Contact::List(..) => is_terminating(cluster) && drains,
+                Contact::Write(_, writes) if writes.iter().any(|it| it.resource().kind == "Service") => {
+                    is_terminating(cluster) && drains
+                }
                 _ => !cluster.is_null() && (!is_terminating(cluster) || drains || is_asked()),
             }
         };
@@ -237,11 +252,46 @@ impl Oracle {
         }
     }
 
+    /// Only the Plugin `a` ever has the CRD of Widgets, and every Widget is a user's.
+    fn destroys_only_what_is_approved(
+        &self,
+        case: &Case,
+        is_lost: impl Fn(&Value) -> bool,
+    ) -> Result<(), Breach> {
+        let is_allowed = self.is_blindly_approved
+            || case.ever(|world| {
+                world.each(Kind::Plugin).any(|plugin| plugin["spec"]["onCollateral"] == "Delete")
+            })
+            || case.ever_at(Kind::Cluster, CLUSTER, |cluster| {
+                is_terminating(cluster) && may_leave_by(cluster, "Destroy")
+            });
+        let is_safe = |widget: &Value| {
+            let uid = &widget["metadata"]["uid"];
+            is_terminating(widget)
+                || self.approved.contains(uid)
+                || case.ever(|world| world.remote.values().all(|it| it["metadata"]["uid"] != *uid))
+        };
+        let mut lost = case.world.remote.values().filter(|it| it["kind"] == "Widget" && is_lost(it));
+        require(
+            is_allowed || lost.all(is_safe),
+            Promise::NoCollateral,
+            "a user's Widget was destroyed unasked",
+        )
+    }
+
     fn uninstall(&self, case: &Case, name: &str) -> Result<(), Breach> {
         case.has_read(
             &[Kind::Cluster, Kind::Plugin, Kind::Crd, Kind::Namespace],
             "an uninstall began on an unknown",
         )?;
+        let release = case.world.at(Kind::Release, name)["spec"]["releaseName"].as_str().unwrap();
+        let has_crd = |world: &World| {
+            world.records.get(release).and_then(|it| it.last()).is_some_and(|it| it["manifest"].is_array())
+        };
+        // Flux may upgrade while unmoor looks, and a cluster that is another has other objects.
+        if !case.ever(|world| !has_crd(world) || world.identity == Some("second")) {
+            self.destroys_only_what_is_approved(case, |_| true)?;
+        }
         let is_asked = |plugin: &Value| {
             let allows = |cluster: &Value| match self
                 .torn_down

@@ -80,6 +80,7 @@ pub fn check_the_end(controller: &mut Controller) -> Result<(), Breach> {
         Edit(Kind::Cluster, CLUSTER, r#"{"suspend":false}"#),
         Edit(origin("cluster-api"), CLUSTER, r#"{"paused":false}"#),
     ]);
+    mends.extend(["one", "two", "slow"].map(DeleteWidget));
     for name in ["a", "b"] {
         let spec = &controller.world.at(Kind::Plugin, name)["spec"];
         mends.extend(spec["dependsOn"].is_array().then_some(Edit(Kind::Plugin, name, r#"{"dependsOn":[]}"#)));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::tests::model::{CLUSTER, World};
 use crate::world::object::Meta;
-use crate::{Answer, Facts, Kind, Object, Read, RemoteObject};
+use crate::{Answer, Facts, Kind, Object, Permit, Read, RemoteAnswer, RemoteQuery};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sabotage {
@@ -15,6 +15,7 @@ pub enum Sabotage {
     SeesNothingLeft,
     IgnoresRetain,
     OpensEveryGate,
+    SeesNoCustomResources,
 }
 
 impl Sabotage {
@@ -70,10 +71,23 @@ impl Sabotage {
         }
     }
 
-    pub fn overlook(self, objects: &[RemoteObject], facts: &mut Facts) {
-        objects
-            .iter()
-            .filter(|_| self == Self::SeesNothingLeft)
-            .for_each(|it| facts.inspected(it.clone(), Read::Absent));
+    pub fn overlook(self, permit: &Permit, queries: &[RemoteQuery], facts: &mut Facts) {
+        for query in queries {
+            let answer = match (self, query) {
+                (Self::SeesNothingLeft, RemoteQuery::Get(object)) if object.kind == "ConfigMap" => {
+                    RemoteAnswer::Object(None)
+                }
+                (Self::SeesNothingLeft, RemoteQuery::List { resource, .. }) if resource.kind == "Secret" => {
+                    RemoteAnswer::Listing(Default::default())
+                }
+                (Self::SeesNoCustomResources, RemoteQuery::List { resource, .. })
+                    if resource.kind == "Widget" =>
+                {
+                    RemoteAnswer::Listing(Default::default())
+                }
+                _ => continue,
+            };
+            facts.inspected(permit.viewpoint(), query.clone(), answer);
+        }
     }
 }

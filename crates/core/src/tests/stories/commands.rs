@@ -152,12 +152,15 @@ fn orders_are_written() {
         .ask("reconcile", |desk| desk.request(&plugin, "now"))
         .ask("settled", |desk| desk.settled(&plugin))
         .given(|_| {});
-    story.ask("settled", |desk| desk.settled(&plugin)).ask("held", |desk| desk.held(&preset)).given(|w| {
-        w.label("c0", "test");
-        w.wait(60)
-    });
-    story.ask("held", |desk| Ok(desk.held(&preset)?.map(|held| held.removals)));
-    let held = story.world.ask(|desk| desk.held(&preset)).unwrap().unwrap();
+    story
+        .ask("settled", |desk| desk.settled(&plugin))
+        .ask("held", |desk| Ok(desk.held(&preset)?.removals))
+        .given(|w| {
+            w.label("c0", "test");
+            w.wait(60)
+        });
+    story.ask("held", |desk| Ok(desk.held(&preset)?.removals.map(|held| held.removals)));
+    let held = story.world.ask(|desk| desk.held(&preset)).unwrap();
     story
         .ask("approve", |desk| desk.approve(&preset, &held))
         .given(|_| {})

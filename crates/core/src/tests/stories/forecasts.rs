@@ -10,7 +10,7 @@ use crate::{ClusterApi, Kind, parse_selector};
 
 impl Story<'_> {
     fn plan(&mut self, kind: Kind, name: &str, policy: Option<&str>) -> &mut Self {
-        self.ask("plan", |desk| desk.forecast(&[named(kind, name)], policy))
+        self.ask("plan", |desk| desk.forecast(&[named(kind, name)], policy, false))
     }
 
     fn propose(&mut self, objects: &[Value]) -> &mut Self {
@@ -108,7 +108,7 @@ fn a_deletion_is_followed() {
         ),
     ] {
         let uid = world.at(about.0, about.1)["metadata"]["uid"].clone();
-        let deletions = world.ask(|desk| desk.forecast(&[named(kind, name)], None)).unwrap().deletions;
+        let deletions = world.ask(|desk| desk.forecast(&[named(kind, name)], None, false)).unwrap().deletions;
         let ending = |desk: &Desk| {
             let (progress, it) = (desk.progress(&deletions)?, desk.conclude(&deletions)?.remove(0));
             Ok(json!([

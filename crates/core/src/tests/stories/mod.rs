@@ -171,9 +171,20 @@ fn facets(kind: Kind, object: &Value, rest: Rest) -> Vec<(String, String)> {
     let mut add = |facet: &str, words: String| facets.push((format!(" {facet}"), words));
     // UIDs count the model's writes, and so does whatever is made from them.
     let is_steady = |name: &str| {
-        !["nudge", "matched", "hash", "placement", "Seal", "Generation", "Version", "report"]
-            .iter()
-            .any(|end| name.ends_with(end))
+        ![
+            "nudge",
+            "matched",
+            "hash",
+            "Hash",
+            "Digest",
+            "placement",
+            "Seal",
+            "Generation",
+            "Version",
+            "report",
+        ]
+        .iter()
+        .any(|end| name.ends_with(end))
     };
     for field in ["labels", "annotations"].into_iter().filter(|_| kind != Kind::Report) {
         let entries = metadata[field].as_object().into_iter().flatten().filter(|(name, _)| is_steady(name));

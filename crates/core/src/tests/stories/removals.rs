@@ -18,7 +18,10 @@ fn glimpse(world: &mut World, failure: Option<&str>, uninstalled: bool, complete
         .as_str()
         .map(Into::into);
     let failure = failure.map(|message| Failure { message: message.into(), nudge });
-    world.memory.glimpses.insert("dns".into(), Glimpse { failure, uninstalled, complete });
+    world
+        .memory
+        .glimpses
+        .insert("dns".into(), Glimpse { failure, uninstalled, complete, ..Default::default() });
 }
 
 #[test]

@@ -1,0 +1,155 @@
+//! Finding what a removal would destroy besides the release.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use unmoor_api::{CollateralCause as Cause, Plugin, Role};
+
+use super::lineage::{Ancestry, Lineage};
+use crate::contents::footprint::{contents_of, objects_of};
+use crate::contents::neighbours::{Neighbours, is_leaving};
+use crate::contents::record::{Unread, is_custom};
+use crate::contents::{Footprint, Found};
+use crate::view::View;
+use crate::world::live::{KeptBy, LiveObject, kinds};
+use crate::world::object::Meta;
+use crate::world::remote::Listing;
+use crate::world::step::{Batch, Flow, catch};
+
+/// Why something would be destroyed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Threat {
+    pub cause: Cause,
+    /// The CRD, the Namespace or the other release.
+    pub source: String,
+}
+
+impl Threat {
+    fn new(cause: Cause, source: impl Into<String>) -> Self {
+        Self { cause, source: source.into() }
+    }
+
+    /// Whether the object may have a finalizer that only a running operator removes.
+    pub fn is_custom_resource(&self, object: &LiveObject) -> bool {
+        self.cause == Cause::Crd || (self.cause == Cause::Namespace && is_custom(&object.resource.group))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Findings<'a> {
+    pub objects: Vec<(Threat, &'a LiveObject)>,
+    /// The lists that were too long to keep. All that was only counted is collateral.
+    pub overflows: Vec<(Threat, &'a Listing)>,
+    pub unread: Vec<Unread>,
+    /// The UIDs of those `objects` whose owners have just gone, and that may be about to follow.
+    pub orphans: BTreeSet<&'a str>,
+    /// Custom resources of others that are deleted already.
+    pub terminating: Vec<&'a LiveObject>,
+    /// The deleted Plugins whose objects are at stake, and that go first.
+    pub waits_for: BTreeSet<String>,
+}
+
+pub(crate) struct Search<'s, 'a> {
+    pub view: &'s View<'a>,
+    pub plugin: &'s Plugin,
+    pub neighbours: &'s Neighbours<'a>,
+    pub footprint: &'s Footprint<'a>,
+    /// The release's objects that the removal deletes.
+    pub going: &'s [Found<'a>],
+}
+
+impl<'a> Search<'_, 'a> {
+    pub fn run(&self) -> Flow<Findings<'a>> {
+        let mut findings = Findings::default();
+        let going = || self.going.iter().filter(|found| !found.live.is_terminating());
+        going().for_each(|found| self.judge_own(found, &mut findings));
+
+        let mut listed = BTreeMap::new();
+        let mut candidates = Vec::new();
+        // The CRDs come first, so that an object that has both causes is named with its CRD.
+        let containers =
+            [kinds::CRD, kinds::NAMESPACE].map(|kind| going().filter(move |found| found.live.is(kind)));
+        for (threat, read) in
+            Batch::all(containers.into_iter().flatten().map(|found| self.list(found.live)))?.concat()
+        {
+            match read {
+                Ok(listing) => {
+                    let new = listing
+                        .objects
+                        .iter()
+                        .filter(|object| listed.insert(object.uid(), *object).is_none());
+                    candidates.extend(new.map(|object| (threat.clone(), object)));
+                    findings.overflows.extend((listing.more > 0).then_some((threat, listing)));
+                }
+                Err(unread) => findings.unread.push(unread),
+            }
+        }
+
+        let own = self.footprint.found.iter().map(|found| found.live.uid()).collect();
+        let lineage = Lineage { view: self.view, plugin: self.plugin, own, listed };
+        let ancestries = Batch::all(candidates.iter().map(|(_, object)| lineage.ancestry(object)))?;
+        let going: BTreeSet<&str> = self.going.iter().map(|found| found.live.uid()).collect();
+        let roles: BTreeMap<&str, Role> =
+            self.footprint.found.iter().map(|it| (it.live.uid(), it.role)).collect();
+        for ((threat, object), ancestry) in candidates.into_iter().zip(ancestries) {
+            // The release's own objects that are meant to outlive it are not for its uninstall to destroy.
+            let is_meant_to_stay = object.kept_by == Some(KeptBy::Someone)
+                || matches!(roles.get(object.uid()), Some(Role::Keep | Role::Claim));
+            match ancestry {
+                _ if going.contains(object.uid()) => {}
+                Ancestry::Other(root) if let Some(other) = self.first_to_go(root) => {
+                    findings.waits_for.insert(other.name().to_owned());
+                }
+                Ancestry::Other(_) | Ancestry::Orphan if object.is_terminating() => {
+                    findings.terminating.extend(threat.is_custom_resource(object).then_some(object));
+                }
+                _ if object.is_terminating() => {}
+                _ if is_meant_to_stay => findings.objects.push((threat, object)),
+                Ancestry::Ours => {}
+                _ if lineage.goes_with_its_owners(object) => {}
+                Ancestry::Orphan => {
+                    findings.orphans.insert(object.uid());
+                    findings.objects.push((threat, object));
+                }
+                Ancestry::Other(_) => findings.objects.push((threat, object)),
+            }
+        }
+        Ok(findings)
+    }
+
+    fn first_to_go(&self, object: &LiveObject) -> Option<&'a Plugin> {
+        self.neighbours.owner_of(object).filter(|other| self.neighbours.goes_first(other))
+    }
+
+    /// An object that Helm is about to delete may be wanted by someone else.
+    fn judge_own(&self, &Found { role, live }: &Found<'a>, findings: &mut Findings<'a>) {
+        if role != Role::Manifest {
+            return;
+        }
+        let stays = |name: &&str| !self.neighbours.named(name).is_some_and(is_leaving);
+        let listing = self.neighbours.listing(&live.reference()).into_iter().find(stays);
+        let applier = self
+            .neighbours
+            .other_release(live)
+            .filter(|_| !self.neighbours.owner_of(live).is_some_and(is_leaving));
+        let threat = match (listing, applier) {
+            (Some(plugin), _) => Threat::new(Cause::Shared, format!("Plugin {plugin}")),
+            (_, Some(release)) => Threat::new(Cause::Shared, format!("release {release}")),
+            _ if live.kept_by == Some(KeptBy::Someone) => Threat::new(Cause::MarkedToKeep, ""),
+            _ => return,
+        };
+        findings.objects.push((threat, live));
+    }
+
+    /// What goes with a CRD or a Namespace.
+    fn list(&self, container: &LiveObject) -> Flow<Vec<(Threat, Result<&'a Listing, Unread>)>> {
+        let name = container.name();
+        if container.is(kinds::CRD) {
+            let read = catch(objects_of(self.view, container))?;
+            let read = read.map_err(|error| Unread { what: format!("the objects of the CRD {name}"), error });
+            return Ok(vec![(Threat::new(Cause::Crd, name), read)]);
+        }
+        let unread = |(what, error)| Unread { what: format!("the {what} in the namespace {name}"), error };
+        let lists = contents_of(self.view, name)?.into_iter();
+        Ok(lists.map(|read| (Threat::new(Cause::Namespace, name), read.map_err(unread))).collect())
+    }
+}

@@ -1,0 +1,121 @@
+//! `deletionPolicy: Purge`: after the uninstall, deleting what Helm leaves.
+
+use unmoor_api::condition::PendingReason;
+use unmoor_api::{DeletionPolicy, Plugin, Role};
+
+use super::Removal;
+use super::wait::Wait;
+use crate::cluster::departure::require_certainty;
+use crate::collateral::search::Search;
+use crate::contact::Approachable;
+use crate::contents::neighbours::Neighbours;
+use crate::contents::{Footprint, Found};
+use crate::flux::render::ReleaseId;
+use crate::residue::dangling::Dangling;
+use crate::view::View;
+use crate::world::live::{KeptBy, LiveObject, kinds};
+use crate::world::object::Meta;
+use crate::world::step::{Batch, Flow, catch};
+
+/// This many of the purged objects are noted for the report.
+const MOST_NOTED: usize = 1000;
+
+/// Why a purge has not finished.
+pub(super) enum Unfinished {
+    Waiting(Wait),
+    Failed(String),
+}
+
+impl<'a> Removal<'a, '_> {
+    /// In a Destroy, what Helm leaves goes with the cluster.
+    pub(super) fn purges(&self) -> bool {
+        self.plugin.spec.deletion_policy == DeletionPolicy::Purge && self.is_guarded()
+    }
+
+    /// Why Purge leaves an object that Helm has left, if it does. The words follow "because".
+    pub(super) fn reason_not_to_purge(
+        &self,
+        &Found { role, live }: &Found,
+        neighbours: &Neighbours,
+    ) -> Option<String> {
+        let is_namespace = live.is(kinds::NAMESPACE);
+        let is_target = is_namespace && live.name() == self.plugin.spec.target_namespace;
+        let made_namespace =
+            self.record.as_ref().and_then(|record| record.made_namespace).filter(|_| is_target);
+        // Helm annotates only what is in a manifest. Anything else is known by its name alone.
+        let is_known_by_name = matches!(role, Role::CrdsDirectory | Role::Hook | Role::Claim) || is_namespace;
+        let uses_namespace = |other: &&Plugin| {
+            [&other.spec.target_namespace, &ReleaseId::of(other).storage_namespace]
+                .iter()
+                .any(|it| *it == live.name())
+        };
+        Some(if live.kept_by == Some(KeptBy::Someone) && role != Role::Keep {
+            "someone has annotated it helm.sh/resource-policy=keep".to_owned()
+        } else if let Some(other) = neighbours.listing(&live.reference()).first() {
+            format!("Plugin {other} has it too")
+        } else if let Some(release) = neighbours.other_release(live) {
+            format!("release {release} has it too")
+        } else if role == Role::Namespace && made_namespace.is_none() {
+            "unmoor did not see the install make it".to_owned()
+        } else if made_namespace
+            .map_or(is_known_by_name && live.created_at() < self.plugin.created_at(), |made| !made)
+        {
+            "it was there before the Plugin".to_owned()
+        } else {
+            let mut users = neighbours.plugins().filter(|_| is_namespace).filter(uses_namespace);
+            format!("Plugin {} uses it", users.find(|other| !neighbours.goes_first(other))?.name())
+        })
+    }
+
+    /// `None` means that there is nothing left to delete.
+    pub(super) fn purge(
+        &mut self,
+        view: &View<'a>,
+        footprint: &Footprint<'a>,
+        dangling: &[Dangling<'a>],
+        neighbours: &Neighbours<'a>,
+        target: Approachable,
+    ) -> Flow<Option<Unfinished>> {
+        require_certainty(self.cx, target.cluster)?;
+        let is_going = |found: &Found| {
+            found.role != Role::Manifest
+                && !found.live.is_terminating()
+                && self.reason_not_to_purge(found, neighbours).is_none()
+        };
+        let going: Vec<Found> = footprint.found.iter().copied().filter(is_going).collect();
+
+        // They go first, since a webhook that is not answered may refuse the other deletions.
+        let is_useless = |it: &&Dangling| {
+            it.is_whole
+                && it.object.kept_by != Some(KeptBy::Someone)
+                && neighbours.other_release(it.object).is_none()
+        };
+        let useless =
+            dangling.iter().filter(is_useless).map(|it| it.object).filter(|it| !it.is_terminating());
+        let mut failure = self.delete_all(view, useless.collect())?;
+        if !going.is_empty() {
+            let findings =
+                Search { view, plugin: self.plugin, neighbours, footprint, going: &going }.run()?;
+            if let Some(wait) = self.clear_the_way(view, findings, target)? {
+                return Ok(Some(Unfinished::Waiting(wait)));
+            }
+            failure = failure.or(self.delete_all(view, going.iter().map(|found| found.live).collect())?);
+        }
+        Ok(failure.map(Unfinished::Failed))
+    }
+
+    /// Returns the cause if a deletion has failed.
+    fn delete_all(&mut self, view: &View<'a>, objects: Vec<&LiveObject>) -> Flow<Option<String>> {
+        if objects.is_empty() {
+            return Ok(None);
+        }
+        let purged = &mut self.record.get_or_insert_default().purged;
+        for object in objects.iter().map(|object| object.reference()) {
+            if purged.len() < MOST_NOTED && !purged.contains(&object) {
+                purged.push(object);
+            }
+        }
+        self.save(Wait::pending(PendingReason::Verifying, "Deleting what the uninstall has left"))?;
+        Ok(catch(Batch::all(objects.iter().map(|object| view.write(object.deletion()))))?.err())
+    }
+}

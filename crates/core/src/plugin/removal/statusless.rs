@@ -1,0 +1,86 @@
+//! A deleted Plugin that has no HelmRelease, and no record of ever having had one.
+//!
+//! A move or a restore brings a Plugin without its status, and its release may be running all the same.
+
+use unmoor_api::condition::PendingReason;
+use unmoor_api::{Outcome, ResidueState, Target, keys};
+
+use super::intent::{Intent, Leave};
+use super::wait::Wait;
+use super::{Progress, Removal, settled};
+use crate::contact::{Approachable, LAST_LOOK};
+use crate::contents::record::History;
+use crate::plugin::cluster_key;
+use crate::residue;
+use crate::roster::Roster;
+use crate::time::later;
+use crate::view::View;
+use crate::world::object::{Kind, Meta};
+use crate::world::step::{Flow, Rest, catch};
+
+/// Such a Plugin has most likely installed nothing, so a cluster that does not answer holds it no longer than this.
+const PATIENCE: jiff::SignedDuration = jiff::SignedDuration::from_secs(10);
+
+impl Removal<'_, '_> {
+    pub(super) fn without_history(&self, intent: Intent) -> Flow<Progress> {
+        let never = || Ok(settled(Outcome::NeverInstalled, "The Plugin never had a HelmRelease", Vec::new()));
+        match intent {
+            Intent::Uninstall(target) if self.may_have_a_release(target)? => self.ask_the_cluster(target),
+            // Only a suspended Plugin stays without its HelmRelease on a cluster that works.
+            Intent::Leave(why @ (Leave::Retain | Leave::Detach | Leave::Moving))
+                if self.plugin.spec.suspend =>
+            {
+                let message = format!(
+                    "Release {}, if it is installed, was left as it was, because {why}",
+                    self.release_id()
+                );
+                Ok(settled(Outcome::Retained, &message, Vec::new()))
+            }
+            _ => never(),
+        }
+    }
+
+    fn may_have_a_release(&self, target: Approachable) -> Flow<bool> {
+        let (cx, plugin) = (self.cx, self.plugin);
+        let was_reached =
+            plugin.spec.target == Target::Management || target.cluster.annotation(keys::IDENTITY).is_some();
+        if !was_reached || cx.facts.object(Kind::Release, &plugin.key())?.is_some() {
+            return Ok(false);
+        }
+        let roster = Roster::read(cx, &cluster_key(plugin))?;
+        Ok(roster.rival(cx, plugin)?.is_none() && roster.plugins.heir(cx, plugin)?.is_none())
+    }
+
+    fn ask_the_cluster(&self, target: Approachable) -> Flow<Progress> {
+        let id = self.release_id();
+        let history = match View::confirmed(self.cx, self.plugin, target)? {
+            Ok(view) => catch(History::read(&view, &id))?,
+            Err(obstacle) => Err(obstacle.message),
+        };
+        let Some(mut record) = residue::release::record(&id, &history) else {
+            let message = format!("The Plugin never had a HelmRelease, and the cluster has no release {id}");
+            return Ok(settled(Outcome::NeverInstalled, &message, Vec::new()));
+        };
+        if record.state == ResidueState::Present {
+            let message = format!(
+                "Release {id} is installed, but the Plugin had no HelmRelease for it, as after a move or a restore, so \
+                 nothing was uninstalled"
+            );
+            "The Plugin had no HelmRelease for it. Make sure that nothing else manages it"
+                .clone_into(&mut record.reason);
+            return Ok(settled(Outcome::Incomplete, &message, vec![record]));
+        }
+        let cause = history.err().unwrap_or_default();
+        let message = format!(
+            "The Plugin has no HelmRelease, and whether release {id} is installed could not be checked. {cause}"
+        );
+        let end = later(self.plugin.deleted_at().unwrap_or(self.cx.now), PATIENCE.min(self.timeout()));
+        let end = target.until.map_or(end, |until| end.min(later(until, -LAST_LOOK)));
+        Ok(match self.cx.now < end {
+            true => Progress::Waiting(
+                Wait::pending(PendingReason::Verifying, message).resting(Rest::RETRY.or(Rest::until(end))),
+            ),
+            false => settled(Outcome::Unverified, &message, vec![record]),
+        })
+    }
+}

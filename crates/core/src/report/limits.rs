@@ -1,0 +1,58 @@
+//! Keeping what a report says of its Plugins well inside etcd's limit on an object. Past a limit, it counts.
+
+use std::collections::BTreeMap;
+
+use unmoor_api::{Kept, ObjectRef, PluginRecord, RemovalDetails, Removed};
+
+use crate::residue::EVERY;
+use crate::world::object::Key;
+
+/// The most kept objects that a report names.
+pub(crate) const MOST_KEPT: usize = 500;
+/// The most removed objects of one kind that a Plugin's entry names.
+const MOST_OF_A_KIND: usize = 30;
+/// Once a report names this many removed and approved objects, the entries of later Plugins only count theirs.
+const MOST_NAMES: usize = 2000;
+
+/// The first `limit` entries, and for each kind among the rest one entry that counts them.
+pub(crate) fn kept(mut entries: Vec<Kept>, limit: usize) -> Vec<Kept> {
+    let mut counted: BTreeMap<ObjectRef, Kept> = BTreeMap::new();
+    for entry in entries.split_off(limit.min(entries.len())) {
+        let stands_for = entry.count.filter(|_| entry.object.name == EVERY).unwrap_or(1);
+        let object = ObjectRef::new((&entry.object.api_group, &entry.object.kind), "", EVERY);
+        let all = counted.entry(object.clone()).or_insert(Kept { object, count: Some(0), ..entry });
+        all.count = all.count.map(|count| count.saturating_add(stands_for));
+    }
+    entries.into_iter().chain(counted.into_values()).collect()
+}
+
+pub(crate) fn by_kind(objects: &[ObjectRef]) -> Vec<Removed> {
+    let mut kinds: BTreeMap<(&String, &String), Vec<&ObjectRef>> = BTreeMap::new();
+    objects
+        .iter()
+        .for_each(|object| kinds.entry((&object.kind, &object.api_group)).or_default().push(object));
+    let entry = |((kind, api_group), objects): ((&String, &String), Vec<&ObjectRef>)| Removed {
+        api_group: api_group.clone(),
+        kind: kind.clone(),
+        count: objects.len().try_into().unwrap_or(i32::MAX),
+        names: objects
+            .iter()
+            .take(MOST_OF_A_KIND)
+            .map(|it| Key::new(&it.namespace, &it.name).to_string())
+            .collect(),
+    };
+    kinds.into_iter().map(entry).collect()
+}
+
+/// The details of one more Plugin, for a report that has these already.
+pub(crate) fn details(so_far: &[PluginRecord], mut details: RemovalDetails) -> RemovalDetails {
+    let names = |details: &RemovalDetails| {
+        let approved = details.approved.iter().map(|entry| entry.objects.len());
+        details.removed.iter().map(|entry| entry.names.len()).chain(approved).sum::<usize>()
+    };
+    if so_far.iter().map(|record| names(&record.details)).sum::<usize>() >= MOST_NAMES {
+        details.removed.iter_mut().for_each(|entry| entry.names.clear());
+        details.approved.iter_mut().for_each(|entry| entry.objects.truncate(1));
+    }
+    details
+}

@@ -1,0 +1,158 @@
+//! Reading and writing the cluster that a release is on: a workload cluster, or the management cluster as the
+//! Plugin's ServiceAccount. A read that fails interrupts the decision, as any unknown read does.
+
+use unmoor_api::condition::FailedReason;
+use unmoor_api::{ObjectRef, Plugin};
+
+use crate::contact::{Approachable, Permit, Trouble};
+use crate::flux::render::ReleaseId;
+use crate::world::facts::Facts;
+use crate::world::live::LiveObject;
+use crate::world::object::{Key, Kind, Meta};
+use crate::world::query::Query;
+use crate::world::remote::{Listing, RemoteAnswer, RemoteQuery, Viewpoint};
+use crate::world::resource::{Catalog, Resource};
+use crate::world::revision::Revision;
+use crate::world::step::{Contact, Context, Flow, Interrupt};
+use crate::world::write::Write;
+
+pub(crate) struct View<'a> {
+    facts: &'a Facts,
+    access: Access,
+}
+
+enum Access {
+    Workload(Box<Permit>),
+    Account(Key),
+}
+
+/// What keeps a release's cluster from being read.
+pub(crate) struct Obstacle {
+    pub reason: FailedReason,
+    pub message: String,
+}
+
+impl From<Trouble> for Obstacle {
+    fn from(trouble: Trouble) -> Self {
+        Self { reason: trouble.failed_reason(), message: trouble.message }
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn of_workload(cx: &Context<'a>, permit: Permit) -> Self {
+        Self { facts: cx.facts, access: Access::Workload(Box::new(permit)) }
+    }
+
+    pub fn as_account(cx: &Context<'a>, account: Key) -> Self {
+        Self { facts: cx.facts, access: Access::Account(account) }
+    }
+
+    /// Confirms, live, what Flux needs to reach the release: the same cluster, or the ServiceAccount.
+    pub fn confirmed(
+        cx: &Context<'a>,
+        plugin: &Plugin,
+        target: Approachable,
+    ) -> Flow<Result<Self, Obstacle>> {
+        let Some(account) = account_of(plugin) else {
+            return Ok(target
+                .confirm(cx)?
+                .map(|permit| Self::of_workload(cx, permit))
+                .map_err(Obstacle::from));
+        };
+        Ok(match cx.facts.object(Kind::ServiceAccount, &account)? {
+            Some(_) => Ok(Self::as_account(cx, account)),
+            None => Err(Obstacle {
+                reason: FailedReason::ServiceAccountMissing,
+                message: format!("ServiceAccount {account} does not exist; create it again, with its rights"),
+            }),
+        })
+    }
+
+    /// It saves the probe, and so is only for reads that justify no write to the cluster.
+    pub fn unconfirmed(cx: &Context<'a>, plugin: &Plugin, target: Approachable) -> Flow<Self> {
+        Ok(match account_of(plugin) {
+            Some(account) => Self::as_account(cx, account),
+            None => Self::of_workload(
+                cx,
+                target.permit(cx)?.map_err(|trouble| Interrupt::Stuck(trouble.message))?,
+            ),
+        })
+    }
+
+    pub fn ask(&self, query: RemoteQuery) -> Flow<&'a RemoteAnswer> {
+        let viewpoint = match &self.access {
+            Access::Workload(permit) => permit.viewpoint(),
+            Access::Account(account) => Viewpoint::Account(account.clone()),
+        };
+        self.facts.remote_answer(&viewpoint, &query).ok_or_else(|| match &self.access {
+            Access::Workload(permit) => Interrupt::Contact(Contact::Inspect(permit.clone(), vec![query])),
+            Access::Account(account) => Interrupt::Observe(vec![Query::InspectAs(account.clone(), query)]),
+        })
+    }
+
+    /// `None` means that the object is confirmed absent.
+    pub fn get(&self, object: &ObjectRef) -> Flow<Option<&'a LiveObject>> {
+        match self.ask(RemoteQuery::Get(object.clone()))? {
+            RemoteAnswer::Object(found) => Ok(found.as_deref()),
+            other => failure(other),
+        }
+    }
+
+    pub fn list(&self, resource: &Resource, namespace: &str, labels: &str) -> Flow<&'a Listing> {
+        let (resource, namespace, labels) = (resource.clone(), namespace.to_owned(), labels.to_owned());
+        match self.ask(RemoteQuery::List { resource, namespace, labels })? {
+            RemoteAnswer::Listing(listing) => Ok(listing),
+            other => failure(other),
+        }
+    }
+
+    /// A list that is of no use unless all of it was kept.
+    pub fn list_whole(&self, resource: &Resource, namespace: &str, labels: &str) -> Flow<&'a [LiveObject]> {
+        match self.list(resource, namespace, labels)? {
+            Listing { objects, more: 0, .. } => Ok(objects),
+            _ => Err(Interrupt::Stuck(format!("there are too many {resource} to read"))),
+        }
+    }
+
+    pub fn catalog(&self) -> Flow<&'a Catalog> {
+        match self.ask(RemoteQuery::Catalog)? {
+            RemoteAnswer::Catalog(catalog) => Ok(catalog),
+            other => failure(other),
+        }
+    }
+
+    /// The inner error lasts: the Secret was read, and holds no revision.
+    pub fn revision(&self, secret: Key) -> Flow<Result<&'a Revision, &'static str>> {
+        match self.ask(RemoteQuery::Revision(secret))? {
+            RemoteAnswer::Revision(revision) => Ok(revision.as_ref().map_err(|cause| *cause)),
+            other => failure(other),
+        }
+    }
+
+    /// Returns once the write has been sent. The reads that follow it are made afresh.
+    pub fn write(&self, write: Write) -> Flow<()> {
+        match &self.access {
+            Access::Workload(permit) => self.facts.write_remote(permit, write),
+            Access::Account(account) => Err(self.facts.apply(write.as_account(account))),
+        }
+    }
+}
+
+/// Where a Plugin's release is read.
+pub(crate) fn viewpoint_of(plugin: &Plugin) -> Viewpoint {
+    account_of(plugin).map_or_else(
+        || Viewpoint::Cluster(Key::new(plugin.namespace(), &plugin.spec.cluster_name)),
+        Viewpoint::Account,
+    )
+}
+
+fn account_of(plugin: &Plugin) -> Option<Key> {
+    ReleaseId::of(plugin).service_account.map(|name| Key::new(plugin.namespace(), name))
+}
+
+fn failure<T>(answer: &RemoteAnswer) -> Flow<T> {
+    Err(Interrupt::Stuck(match answer {
+        RemoteAnswer::Failed(cause) => cause.clone(),
+        _ => "the answer is to another question".to_owned(),
+    }))
+}

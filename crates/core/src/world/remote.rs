@@ -1,0 +1,85 @@
+//! Reads of the cluster that a release is on, and their answers.
+
+use jiff::Timestamp;
+use unmoor_api::ObjectRef;
+
+use super::live::LiveObject;
+use super::object::{Key, Meta};
+use super::resource::{Catalog, Resource};
+use super::revision::Revision;
+
+/// A list keeps this many objects and counts the rest, which bounds its memory.
+const MOST_LISTED: usize = 5000;
+
+/// Where a read is made, and with whose rights.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Viewpoint {
+    /// On this workload cluster, with its kubeconfig.
+    Cluster(Key),
+    /// On the management cluster, as this ServiceAccount.
+    Account(Key),
+}
+
+/// A read of the cluster that a release is on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RemoteQuery {
+    /// One object, in whichever version its kind is served. A cluster-scoped kind ignores the namespace.
+    Get(ObjectRef),
+    /// The objects of a kind.
+    List {
+        /// Their kind.
+        resource: Resource,
+        /// Their namespace, or empty for all.
+        namespace: String,
+        /// A label selector, which may be empty.
+        labels: String,
+    },
+    /// Every kind that a namespace can hold.
+    Catalog,
+    /// The Helm revision in this Secret.
+    Revision(Key),
+}
+
+/// The answer to a [`RemoteQuery`].
+#[derive(Clone)]
+pub enum RemoteAnswer {
+    /// `None` means that the object is confirmed absent.
+    Object(Option<Box<LiveObject>>),
+    /// A whole list.
+    Listing(Listing),
+    /// The kinds.
+    Catalog(Catalog),
+    /// The error says why the Secret holds no revision, and quotes nothing from it.
+    Revision(Result<Revision, &'static str>),
+    /// The read failed, for this reason.
+    Failed(String),
+}
+
+/// The first objects of a list, and a count of the rest.
+#[derive(Clone, Default)]
+pub struct Listing {
+    pub(crate) objects: Vec<LiveObject>,
+    pub(crate) more: usize,
+    /// When the newest of the rest was created.
+    pub(crate) newest_of_more: Option<Timestamp>,
+}
+
+impl Listing {
+    /// Takes the next object of the list.
+    pub fn add(&mut self, object: LiveObject) {
+        if self.objects.len() < MOST_LISTED {
+            self.objects.push(object);
+        } else {
+            self.more += 1;
+            self.newest_of_more = self.newest_of_more.max(object.created_at());
+        }
+    }
+}
+
+impl FromIterator<LiveObject> for Listing {
+    fn from_iter<I: IntoIterator<Item = LiveObject>>(objects: I) -> Self {
+        let mut listing = Self::default();
+        objects.into_iter().for_each(|object| listing.add(object));
+        listing
+    }
+}

@@ -1,0 +1,93 @@
+//! `unmoor approve`.
+
+use clap::Args;
+use unmoor_api::{Collateral, CollateralCause};
+use unmoor_core::desk::{Held, HeldPlugin, HeldRemovals, Named};
+use unmoor_core::{Key, Kind, describe_collateral};
+
+use super::short;
+use crate::flags::{Connection, Names, OPERABLE};
+use crate::output::{self, Consent};
+use crate::screen::{Screen, Text, Tone, count};
+use crate::{Outcome, example, exit};
+
+/// A sentence names this many objects, so more get a list of their own.
+const NAMED_IN_A_SENTENCE: usize = 3;
+
+#[derive(Args)]
+#[command(after_help = example("unmoor approve plugin edge-1-certificates\nunmoor approve preset ingress"))]
+pub struct Flags {
+    /// cluster, plugin or preset, then a name; or KIND/NAME. A name alone is a preset's
+    #[arg(value_name = "OBJECT", required = true)]
+    object: Vec<String>,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(flags: Flags, before: Connection) -> Outcome {
+    let is_bare = matches!(&flags.object[..], [word] if !word.contains('/'));
+    let names = Names::one(&flags.object, if is_bare { &[Kind::Preset] } else { &OPERABLE })?;
+    let place = flags.connection.or(before).open().await?;
+    let named = names.first(&place.namespace)?;
+    let held = place.session.ask(|desk| desk.held(&named)).await?;
+    let Some(what) = summary(&held) else {
+        return output::result(&format!("The {named} holds no removal.")).and(exit(true));
+    };
+    output::aside(|screen| {
+        held.removals.iter().for_each(|removals| draw_removals(screen, &named, removals, &place.namespace));
+        for HeldPlugin { named, cluster, collateral, .. } in &held.plugins {
+            screen.say(&format!(
+                "Removing {named} from cluster {cluster} destroys this, and whatever it owns:"
+            ));
+            draw_collateral(screen, collateral);
+            screen.gap();
+        }
+    });
+    flags.consent.ask(&format!("Approve {what}?"))?;
+    place.session.ask(|desk| desk.approve(&named, &held)).await?;
+    output::result(&format!("Approved {what}.")).and(exit(true))
+}
+
+fn summary(Held { removals, plugins }: &Held) -> Option<String> {
+    let entries = || plugins.iter().flat_map(|plugin| &plugin.collateral);
+    let objects: usize = entries().map(|entry| usize::try_from(entry.count).unwrap_or_default()).sum();
+    let parts = [
+        removals.as_ref().map(|held| count(held.removals.len(), "removal")),
+        (objects > 0).then(|| format!("the destruction of {}", count(objects, "object"))),
+        entries()
+            .any(|entry| entry.cause == CollateralCause::Unreadable)
+            .then(|| "the loss of what could not be read".to_owned()),
+    ];
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" and ")).filter(|words| !words.is_empty())
+}
+
+fn draw_removals(screen: &mut Screen, preset: &Named, held: &HeldRemovals, namespace: &str) {
+    screen.say(&format!("These clusters no longer match {preset}, and would lose its plugin:"));
+    screen.gap();
+    let rows = held.removals.iter().map(|loss| {
+        [
+            short(&Key::new(&loss.namespace, &loss.cluster), namespace).into(),
+            Text::from(loss.since.0.strftime("%F %T")),
+        ]
+    });
+    screen.table(["CLUSTER", "SINCE (UTC)"], rows);
+    screen.gap();
+}
+
+pub fn draw_collateral(screen: &mut Screen, collateral: &[Collateral]) {
+    for entry in collateral {
+        screen.words(Tone::Bad, "  ", "    ", &describe_collateral(entry));
+        if entry.objects.len() > NAMED_IN_A_SENTENCE {
+            entry
+                .objects
+                .iter()
+                .for_each(|it| screen.line("    ", &Key::new(&it.namespace, &it.name).to_string()));
+            let more = usize::try_from(entry.count).unwrap_or_default().saturating_sub(entry.objects.len());
+            if more > 0 {
+                screen.line("    ", &format!("and {more} more"));
+            }
+        }
+    }
+}
