@@ -1,6 +1,7 @@
 //! Tests of the decisions, against a model of the API server, Flux and one workload cluster.
 
 mod caches;
+mod collateral;
 mod departures;
 mod fleet;
 mod fuzz;
@@ -14,6 +15,7 @@ mod origins;
 mod permits;
 mod plans;
 mod presets;
+mod records;
 mod shares;
 mod simulation;
 mod stakes;
@@ -21,6 +23,7 @@ mod steps;
 mod stories;
 mod tables;
 mod templates;
+mod verdicts;
 mod writes;
 
 use proptest::test_runner::{Config, RngSeed};
