@@ -56,6 +56,7 @@ impl Fleet {
         let mut record = Record::of(&self.namespace);
         record.follow(&self.sandbox.management, &self.planes.lock().await)?;
         record.check()?;
+        self.check_the_clusters(&mut record).await?;
         self.check_that_reading_wrote_nothing()?;
         self.check_what_was_said(clusters).await?;
         for cluster in self.borrowed.lock().await.drain(..) {

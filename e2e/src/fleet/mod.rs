@@ -1,5 +1,6 @@
 //! One namespace of the management cluster, with its workload clusters: what a scenario works with.
 
+mod census;
 mod cluster;
 mod epilogue;
 mod operator;
@@ -12,11 +13,12 @@ mod witness;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use kube_runtime::watcher::Config;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
+use self::census::Baseline;
 pub use self::cluster::Cluster;
 pub use self::operator::Said;
 pub use self::report::{follow, outcomes, residue};
@@ -36,6 +38,8 @@ pub struct Fleet {
     borrowed: Mutex<Vec<Arc<Cluster>>>,
     /// Those that are not given back are here too.
     planes: Mutex<Vec<Arc<ControlPlane>>>,
+    /// What each of those held when it was borrowed.
+    baselines: Mutex<Vec<Arc<Baseline>>>,
     witness: Witness,
     audit_mark: usize,
 }
@@ -59,6 +63,7 @@ impl Fleet {
             secrets: objects(api::SECRET),
             borrowed: Mutex::default(),
             planes: Mutex::default(),
+            baselines: Mutex::default(),
             audit_mark: sandbox.management.log.mark()?,
             witness: Witness::start(&objects(api::PLUGIN), &objects(api::RELEASE)).await,
         };
@@ -83,7 +88,11 @@ impl Fleet {
     pub async fn workload(&self, name: &str) -> Result<Arc<Cluster>> {
         let plane = self.sandbox.borrow_workload().await?;
         let wire = Wire::to(plane.port).await?;
-        self.planes.lock().await.push(Arc::clone(&plane));
+        let baseline = Baseline::of(&plane).await?;
+        let mut planes = self.planes.lock().await;
+        planes.push(Arc::clone(&plane));
+        self.baselines.lock().await.push(baseline);
+        drop(planes);
         let cluster =
             Arc::new(Cluster { name: name.to_owned(), namespace: self.namespace.clone(), plane, wire });
         self.borrowed.lock().await.push(Arc::clone(&cluster));
@@ -205,14 +214,15 @@ impl Fleet {
     }
 
     /// Waits for `UninstallFailed` with this reason, and returns the message once live reads have
-    /// shown that the Plugin and its HelmRelease both remain.
+    /// shown that the Plugin and its HelmRelease both remain. Only a Purge may be held without the latter.
     pub async fn failing(&self, plugin: &str, reason: &str) -> Result<String> {
         let message = self.plugins.until_condition(plugin, "UninstallFailed", true, reason).await?;
-        ensure!(
-            self.releases.exists(plugin).await?,
-            "Plugin {plugin} is failing, but its HelmRelease is gone"
-        );
-        ensure!(self.plugins.exists(plugin).await?, "Plugin {plugin} went while it was failing");
+        let has_release = self.releases.exists(plugin).await?;
+        let Some(live) = self.plugins.find(plugin).await? else {
+            bail!("Plugin {plugin} went while it was failing");
+        };
+        let is_a_held_purge = reason == "WouldDestroyData" && live["spec"]["deletionPolicy"] == "Purge";
+        ensure!(has_release || is_a_held_purge, "Plugin {plugin} is failing, but its HelmRelease is gone");
         Ok(message)
     }
 
