@@ -123,8 +123,9 @@ fn an_uninstall_is_checked() {
     );
     book.begin("Nothing can be read", stuck)
         .given(|w| {
+            w.delete(Kind::Plugin, "dns");
+            w.round();
             w.unreadable = [Kind::Other].into();
-            w.delete(Kind::Plugin, "dns")
         })
         .after(9);
     book.begin("There is no inventory", slow())
