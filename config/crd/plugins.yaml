@@ -538,7 +538,9 @@ spec:
                         format: int32
                         type: integer
                       strategy:
-                        description: How to undo it. Flux's default is rollback.
+                        description: >-
+                          How to undo it. Flux's default is rollback. An uninstall would pass no guard,
+                          so it is a rollback too unless onCollateral is Delete.
                         enum:
                         - rollback
                         - uninstall
@@ -1061,7 +1063,9 @@ spec:
                   had a HelmRelease, or was handed the release by another Plugin.
                 type: string
               sharedWith:
-                description: The Plugins that already had an object which this one's chart has too.
+                description: >-
+                  The first few Plugins that already had an object which this one's chart has
+                  too, in words.
                 items:
                   type: string
                 type: array
@@ -1218,6 +1222,12 @@ spec:
                     type: string
                   failure:
                     description: The latest failure.
+                    type: string
+                  helmReleaseCreated:
+                    description: >-
+                      When the HelmRelease was created. Purge takes nothing older for the release's
+                      by its name alone.
+                    format: date-time
                     type: string
                   hookFailure:
                     description: The error of a post-delete hook. Helm does not run it again.

@@ -184,7 +184,8 @@ options! {
         ignore_test_failures: bool,
         /// Undoes the last failure too, when no tries are left.
         remediate_last_failure: bool,
-        /// How to undo it. Flux's default is rollback.
+        /// How to undo it. Flux's default is rollback. An uninstall would pass no guard, so it is a
+        /// rollback too unless onCollateral is Delete.
         #[schemars(extend("enum" = ["rollback", "uninstall"]))]
         strategy: String,
     }

@@ -1,6 +1,6 @@
 //! The Plugin kind.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -311,7 +311,7 @@ pub struct PluginStatus {
     /// A hash of the Helm revision and the inventory that objects and sharedWith describe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inventory_hash: Option<String>,
-    /// The Plugins that already had an object which this one's chart has too.
+    /// The first few Plugins that already had an object which this one's chart has too, in words.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shared_with: Vec<String>,
     /// The progress of the uninstall, once one is wanted.
@@ -378,6 +378,9 @@ pub struct UninstallStatus {
     /// What Purge has set out to delete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub purged: Vec<ObjectRef>,
+    /// When the HelmRelease was created. Purge takes nothing older for the release's by its name alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub helm_release_created: Option<Time>,
     /// True if the install made targetNamespace, and false if it was there before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub made_namespace: Option<bool>,

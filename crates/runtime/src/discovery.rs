@@ -84,9 +84,13 @@ pub(crate) async fn catalog(server: &Server) -> Result<Catalog, Failure> {
     };
     let mut catalog = Catalog::default();
     for (answer, group, version) in join_all(apis.map(ask)).await {
-        let served = answer.map_err(|failure| {
-            catalog.failed.push((format!("{group}/{version}"), server.describe(&failure)))
-        });
+        let served = answer
+            .and_then(
+                |served| if served["resources"].is_array() { Ok(served) } else { Err(Failure::Garbled) },
+            )
+            .map_err(|failure| {
+                catalog.failed.push((format!("{group}/{version}"), server.describe(&failure)))
+            });
         for found in served.iter().filter_map(|served| served["resources"].as_array()).flatten() {
             let resource =
                 Resource::namespaced(&group, &version, &text(&found["kind"]), &text(&found["name"]));

@@ -753,7 +753,9 @@ spec:
                                 format: int32
                                 type: integer
                               strategy:
-                                description: How to undo it. Flux's default is rollback.
+                                description: >-
+                                  How to undo it. Flux's default is rollback. An uninstall would pass no guard,
+                                  so it is a rollback too unless onCollateral is Delete.
                                 enum:
                                 - rollback
                                 - uninstall

@@ -56,7 +56,7 @@ impl<'r> Approved<'r> {
         self.0.iter().any(|approved| identity(approved) == identity(entry))
     }
 
-    /// What has been found and is not approved, by cause and kind.
+    /// What has been found and is not approved: the objects by cause and kind, and then what could not be read.
     pub fn remainder(self, findings: &Findings) -> Vec<Collateral> {
         let mut groups: BTreeMap<(&Threat, &Resource), Group> = BTreeMap::new();
         for (threat, object) in

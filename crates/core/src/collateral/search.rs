@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use unmoor_api::{CollateralCause as Cause, Plugin, Role};
 
 use super::lineage::{Ancestry, Lineage};
-use crate::contents::footprint::{contents_of, objects_of};
-use crate::contents::neighbours::{Neighbours, is_leaving};
+use crate::contents::footprint::{contents_of, objects_of, owners};
+use crate::contents::neighbours::Neighbours;
 use crate::contents::record::{Unread, is_custom};
 use crate::contents::{Footprint, Found};
 use crate::view::View;
-use crate::world::live::{KeptBy, LiveObject, kinds};
-use crate::world::object::Meta;
+use crate::world::live::{LiveObject, kinds};
+use crate::world::object::{Key, Kind, Meta};
 use crate::world::remote::Listing;
 use crate::world::step::{Batch, Flow, catch};
 
@@ -63,13 +63,17 @@ impl<'a> Search<'_, 'a> {
         let going = || self.going.iter().filter(|found| !found.live.is_terminating());
         going().for_each(|found| self.judge_own(found, &mut findings));
 
-        let mut listed = BTreeMap::new();
-        let mut candidates = Vec::new();
+        let own: BTreeSet<&str> = self.footprint.found.iter().map(|found| found.live.uid()).collect();
+        let mut containers: Vec<&LiveObject> = going()
+            .map(|found| found.live)
+            .filter(|it| it.is(kinds::CRD) || it.is(kinds::NAMESPACE))
+            .collect();
+        containers.extend(self.collected_containers(&mut findings)?);
         // The CRDs come first, so that an object that has both causes is named with its CRD.
-        let containers =
-            [kinds::CRD, kinds::NAMESPACE].map(|kind| going().filter(move |found| found.live.is(kind)));
+        containers.sort_by_key(|container| !container.is(kinds::CRD));
+        let (mut listed, mut candidates) = (BTreeMap::new(), Vec::new());
         for (threat, read) in
-            Batch::all(containers.into_iter().flatten().map(|found| self.list(found.live)))?.concat()
+            Batch::all(containers.into_iter().map(|container| self.list(container)))?.concat()
         {
             match read {
                 Ok(listing) => {
@@ -84,7 +88,6 @@ impl<'a> Search<'_, 'a> {
             }
         }
 
-        let own = self.footprint.found.iter().map(|found| found.live.uid()).collect();
         let lineage = Lineage { view: self.view, plugin: self.plugin, own, listed };
         let ancestries = Batch::all(candidates.iter().map(|(_, object)| lineage.ancestry(object)))?;
         let going: BTreeSet<&str> = self.going.iter().map(|found| found.live.uid()).collect();
@@ -92,7 +95,7 @@ impl<'a> Search<'_, 'a> {
             self.footprint.found.iter().map(|it| (it.live.uid(), it.role)).collect();
         for ((threat, object), ancestry) in candidates.into_iter().zip(ancestries) {
             // The release's own objects that are meant to outlive it are not for its uninstall to destroy.
-            let is_meant_to_stay = object.kept_by == Some(KeptBy::Someone)
+            let is_meant_to_stay = object.is_marked_by_someone()
                 || matches!(roles.get(object.uid()), Some(Role::Keep | Role::Claim));
             match ancestry {
                 _ if going.contains(object.uid()) => {}
@@ -116,6 +119,38 @@ impl<'a> Search<'_, 'a> {
         Ok(findings)
     }
 
+    /// The CRDs and Namespaces that the garbage collector deletes after the release, because an operator made them for
+    /// one of its custom resources. Only a cluster-scoped object can own them.
+    fn collected_containers(&self, findings: &mut Findings) -> Flow<Vec<&'a LiveObject>> {
+        if !self.going.iter().any(|it| !it.live.resource.namespaced && is_custom(&it.live.resource.group)) {
+            return Ok(Vec::new());
+        }
+        let own = self.going.iter().map(|found| found.live.uid()).collect();
+        let lineage = Lineage { view: self.view, plugin: self.plugin, own, listed: BTreeMap::new() };
+        let (kinds, mut owned) = ([Kind::Crd, Kind::Namespace], Vec::new());
+        for (list, kind) in
+            Batch::all(kinds.map(|kind| catch(self.view.list_whole(&kind.resource(), "", ""))))?
+                .into_iter()
+                .zip(kinds)
+        {
+            match list {
+                Ok(list) => owned.extend(
+                    list.iter().filter(|it| owners(it).next().is_some() && !lineage.own.contains(it.uid())),
+                ),
+                Err(error) => {
+                    findings.unread.push(Unread { what: format!("the cluster's {}", kind.plural()), error })
+                }
+            }
+        }
+        let ancestries = Batch::all(owned.iter().map(|container| lineage.ancestry(container)))?;
+        Ok(owned
+            .into_iter()
+            .zip(ancestries)
+            .filter(|(_, ancestry)| matches!(ancestry, Ancestry::Ours))
+            .map(|(it, _)| it)
+            .collect())
+    }
+
     fn first_to_go(&self, object: &LiveObject) -> Option<&'a Plugin> {
         self.neighbours.owner_of(object).filter(|other| self.neighbours.goes_first(other))
     }
@@ -125,16 +160,18 @@ impl<'a> Search<'_, 'a> {
         if role != Role::Manifest {
             return;
         }
-        let stays = |name: &&str| !self.neighbours.named(name).is_some_and(is_leaving);
+        let stays = |key: &&Key| {
+            !self.neighbours.named(key).is_some_and(|other| self.neighbours.is_about_to_go(other))
+        };
         let listing = self.neighbours.listing(&live.reference()).into_iter().find(stays);
         let applier = self
             .neighbours
             .other_release(live)
-            .filter(|_| !self.neighbours.owner_of(live).is_some_and(is_leaving));
+            .filter(|_| !self.neighbours.owner_of(live).is_some_and(|it| self.neighbours.is_about_to_go(it)));
         let threat = match (listing, applier) {
-            (Some(plugin), _) => Threat::new(Cause::Shared, format!("Plugin {plugin}")),
+            (Some(plugin), _) => Threat::new(Cause::Shared, self.neighbours.title(plugin)),
             (_, Some(release)) => Threat::new(Cause::Shared, format!("release {release}")),
-            _ if live.kept_by == Some(KeptBy::Someone) => Threat::new(Cause::MarkedToKeep, ""),
+            _ if live.is_marked_by_someone() => Threat::new(Cause::MarkedToKeep, ""),
             _ => return,
         };
         findings.objects.push((threat, live));

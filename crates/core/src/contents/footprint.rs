@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use unmoor_api::flux::HelmRelease;
 use unmoor_api::{ObjectRef, Plugin, ReleaseObject, Role};
 
-use super::helm_owner;
+use super::{ObjectIndex, helm_owner, inventory};
 use crate::view::View;
 use crate::world::cargo::CargoKind;
 use crate::world::live::{Detail, LiveObject};
@@ -101,4 +102,24 @@ pub(crate) fn contents_of<'a>(
         catalog.failed.iter().map(|(api, cause)| Err((format!("objects of the API {api}"), cause.clone()))),
     );
     Ok(lists)
+}
+
+/// Most of what an earlier revision had was deleted by the upgrade, and need not be remembered. What the inventory
+/// lists stays, or it would be taken for part of the manifest.
+pub(crate) fn without_absent(
+    view: &View,
+    plugin: &Plugin,
+    release: &HelmRelease,
+    mut objects: Vec<ReleaseObject>,
+) -> Flow<Vec<ReleaseObject>> {
+    let dropped: Vec<ReleaseObject> = objects.iter().filter(|it| it.role == Role::Dropped).cloned().collect();
+    let Footprint { found, unknown } = Footprint::read(view, plugin, &dropped)?;
+    let left: ObjectIndex<()> = found
+        .iter()
+        .map(|it| it.live.reference())
+        .chain(unknown.into_iter().map(|(it, _)| it.object))
+        .chain(inventory(release))
+        .collect();
+    objects.retain(|it| it.role != Role::Dropped || left.has(&it.object));
+    Ok(objects)
 }

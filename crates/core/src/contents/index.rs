@@ -23,7 +23,7 @@ impl<T> ObjectIndex<T> {
         self.0.entry(without_namespace(object)).or_default().push((object.namespace.clone(), value));
     }
 
-    pub fn get<'s>(&'s self, object: &'s ObjectRef) -> impl Iterator<Item = &'s T> {
+    pub fn get<'s>(&'s self, object: &ObjectRef) -> impl Iterator<Item = &'s T> {
         let matches = |namespace: &str| {
             namespace == object.namespace || namespace.is_empty() || object.namespace.is_empty()
         };

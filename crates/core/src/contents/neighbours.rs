@@ -1,51 +1,78 @@
 //! The other Plugins on a release's cluster, and the objects that they have.
 
-use unmoor_api::{DeletionPolicy, ObjectRef, Plugin};
+use unmoor_api::flux::HelmRelease;
+use unmoor_api::{Collateral, DeletionPolicy, ObjectRef, Plugin, Target};
 
 use super::{ObjectIndex, helm_owner, inventory};
 use crate::cluster::standing::is_moving;
 use crate::flux::render::ReleaseId;
+use crate::plugin::{cluster_key, held_collateral};
 use crate::roster::Roster;
 use crate::siblings::Siblings;
 use crate::world::live::LiveObject;
-use crate::world::object::{Key, Meta};
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::query::Scope;
+use crate::world::step::{Batch, Context, Flow, Interrupt};
 
 pub(crate) struct Neighbours<'a> {
     plugin: &'a Plugin,
+    /// The Plugins of its WorkloadCluster, among which there is an order.
     siblings: Siblings<'a>,
-    /// The name of each HelmRelease that has the object in its inventory.
-    inventories: ObjectIndex<&'a str>,
+    /// The Plugins of other releases in the same place, unless their removal has ended.
+    others: Vec<&'a Plugin>,
+    /// The key of each HelmRelease that has the object in its inventory.
+    inventories: ObjectIndex<Key>,
 }
 
 impl<'a> Neighbours<'a> {
-    pub fn of(plugin: &'a Plugin, roster: Roster<'a>) -> Self {
+    /// The Plugins of all clusters and namespaces share the management cluster.
+    pub fn of(cx: &Context<'a>, plugin: &'a Plugin, roster: Roster<'a>) -> Flow<Self> {
+        let (plugins, releases) = match plugin.spec.target {
+            Target::Workload => (roster.plugins.0.clone(), roster.releases),
+            Target::Management => {
+                let mut lists = Batch::all(
+                    [Kind::Plugin, Kind::Release].map(|kind| cx.facts.recall(kind, &Scope::Management)),
+                )?;
+                let releases = lists.pop().unwrap_or_default();
+                (lists.concat(), releases)
+            }
+        };
         let (own, mut inventories) = (ReleaseId::of(plugin), ObjectIndex::default());
-        for release in roster.readable_releases() {
+        for object in releases {
+            let release: &HelmRelease = object.typed().map_err(Interrupt::Stuck)?;
             let id = ReleaseId::held_by(release);
             if id != own && id.location() == own.location() {
-                inventory(release).for_each(|object| inventories.insert(&object, release.name()));
+                inventory(release).for_each(|object| inventories.insert(&object, release.key()));
             }
         }
-        Self { plugin, siblings: roster.plugins, inventories }
-    }
-
-    /// The Plugins of other releases in the same place, unless their removal has ended.
-    pub fn plugins(&self) -> impl Iterator<Item = &'a Plugin> + '_ {
-        let own = ReleaseId::of(self.plugin);
-        self.siblings.readable().filter(move |other| {
-            other.spec.target == self.plugin.spec.target
+        let is_other = |other: &&Plugin| {
+            other.spec.target == plugin.spec.target
                 && ReleaseId::of(other) != own
                 && other.status.as_ref().is_none_or(|status| status.ending.is_none())
-        })
+        };
+        let others = plugins.into_iter().filter_map(Object::as_plugin).filter(is_other).collect();
+        Ok(Self { plugin, siblings: roster.plugins, others, inventories })
     }
 
-    pub fn named(&self, name: &str) -> Option<&'a Plugin> {
-        self.plugins().find(|other| other.name() == name)
+    pub fn plugins(&self) -> impl Iterator<Item = &'a Plugin> + '_ {
+        self.others.iter().copied()
     }
 
-    /// The names of the Plugins whose inventories have the object.
-    pub fn listing(&self, object: &ObjectRef) -> Vec<&'a str> {
-        self.inventories.get(object).copied().collect()
+    pub fn named(&self, key: &Key) -> Option<&'a Plugin> {
+        self.plugins().find(|other| (other.namespace(), other.name()) == (&key.namespace, &key.name))
+    }
+
+    /// Another Plugin in words. The owners of one namespace are not told the names in another.
+    pub fn title(&self, other: &Key) -> String {
+        match other.namespace == self.plugin.namespace() {
+            true => format!("Plugin {}", other.name),
+            false => "a Plugin in another namespace".to_owned(),
+        }
+    }
+
+    /// The Plugins whose inventories have the object.
+    pub fn listing<'s>(&'s self, object: &ObjectRef) -> Vec<&'s Key> {
+        self.inventories.get(object).collect()
     }
 
     /// Another Helm release that applied the object last.
@@ -61,12 +88,23 @@ impl<'a> Neighbours<'a> {
 
     /// Whether the other Plugin's release is about to be uninstalled, and does not wait for this one's.
     pub fn goes_first(&self, other: &Plugin) -> bool {
-        is_leaving(other) && self.siblings.may_wait_for(self.plugin, other)
+        is_leaving(other)
+            && cluster_key(other) == cluster_key(self.plugin)
+            && self.siblings.may_wait_for(self.plugin, other)
+    }
+
+    /// Whether its uninstall waits for no person, so that it need not keep running for long.
+    pub fn is_about_to_go(&self, other: &Plugin) -> bool {
+        // A hold over what it shares with this very Plugin ends now that both are deleted.
+        let is_shared_with_this = |entry: &Collateral| entry.source == self.title(&self.plugin.key());
+        is_leaving(other)
+            && held_collateral(other).is_none_or(|(held, _)| held.iter().all(is_shared_with_this))
+            && self.siblings.dependents(other).iter().all(|dependent| dependent.is_terminating())
     }
 }
 
-/// Whether the Plugin's release is about to be uninstalled.
-pub(crate) fn is_leaving(plugin: &Plugin) -> bool {
+/// Whether the Plugin's release is to be uninstalled.
+fn is_leaving(plugin: &Plugin) -> bool {
     plugin.is_terminating() && plugin.spec.deletion_policy != DeletionPolicy::Retain && !is_moving(plugin)
 }
 

@@ -175,7 +175,10 @@ impl<'a> Contents<'a> {
     }
 }
 
-/// Whether an API group is an operator's, and not one of Kubernetes itself.
+/// Whether an API group is an operator's, and not one of Kubernetes itself. Some operators' groups end in `k8s.io` too.
 pub(crate) fn is_custom(group: &str) -> bool {
-    group.contains('.') && !group.ends_with(".k8s.io")
+    const BUILT_IN: &str = "admissionregistration apiextensions apiregistration certificates coordination discovery events \
+                            flowcontrol.apiserver networking node rbac.authorization resource scheduling storage";
+    group.contains('.')
+        && !group.strip_suffix(".k8s.io").is_some_and(|stem| BUILT_IN.split_whitespace().any(|it| it == stem))
 }

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Location, Plugin, Target, WorkloadCluster, keys};
+use unmoor_api::{Location, OnCollateral, Plugin, Target, WorkloadCluster, keys};
 
 use super::release::{NUDGE, ORPHANED_AT, SUSPENDED_FOR};
 use super::source;
@@ -125,6 +125,13 @@ fn spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
         "postRenderers": (!wanted.post_renderers.is_empty()).then_some(&wanted.post_renderers),
     });
     spec["install"]["createNamespace"] = json!(creates_namespace(plugin));
+    // An uninstall by Flux would pass no guard, and take the chart's CRDs and Namespaces with all that is in them.
+    if let Some(strategy) = spec
+        .pointer_mut("/upgrade/remediation/strategy")
+        .filter(|_| wanted.on_collateral != Some(OnCollateral::Delete))
+    {
+        *strategy = json!("rollback");
+    }
     without_nulls(spec)
 }
 

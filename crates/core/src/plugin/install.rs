@@ -158,7 +158,6 @@ fn maintain<'a>(
         Some(chart) => source::ensure(cx, plugin.namespace(), chart)?,
         None => None,
     };
-    // No upgrade is asked for until this has returned.
     let is_reachable = cluster_not_ready(plugin, cluster).is_none();
     let shared = revisions::follow(cx, plugin, is_reachable.then_some(target), release, status)?;
     let as_reported = |complaint| match (as_flux_reports(release, complaint), &shared) {
@@ -174,7 +173,12 @@ fn maintain<'a>(
         // Until a probe has passed, an edited secretRef might lead Flux to another cluster.
         return match cluster_not_ready(plugin, cluster).or_else(|| denied(cx, plugin)) {
             Some(state) => Ok(state),
-            None => cx.apply(render::update(release, plugin, cluster)),
+            None => {
+                if !is_current {
+                    revisions::before_an_upgrade(cx, plugin, target, Some(release))?;
+                }
+                cx.apply(render::update(release, plugin, cluster))
+            }
         };
     }
     if let Some(request) = plugin.request().filter(|_| {

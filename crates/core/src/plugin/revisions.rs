@@ -13,9 +13,10 @@ use unmoor_api::{ObjectRef, Plugin, PluginStatus, ReleaseObject, Role, Target, k
 
 use super::cluster_key;
 use crate::contact::Approachable;
+use crate::contents::footprint::without_absent;
 use crate::contents::neighbours::Neighbours;
 use crate::contents::record::{Contents, History};
-use crate::contents::{Footprint, ObjectIndex, Objects, holds_data, inventory};
+use crate::contents::{Objects, holds_data, inventory};
 use crate::flux::release;
 use crate::flux::render::{ReleaseId, creates_namespace};
 use crate::residue::remedy::place;
@@ -29,27 +30,45 @@ use crate::world::write::Write;
 
 /// The most objects in a Plugin's status.
 const MOST_NOTED: usize = 500;
+const MOST_SHARERS: usize = 10;
 
-/// Returns whether the install will make the target namespace, if that is known. A release that is there already is
-/// protected first, since Flux adopts it by an upgrade.
+/// Returns whether the install will make the target namespace, if that is known.
 pub(super) fn before_the_first(cx: &Context, plugin: &Plugin, target: Approachable) -> Flow<Option<bool>> {
     let (view, mut batch) = (View::unconfirmed(cx, plugin, target)?, Batch::default());
     let namespace = ObjectRef::new(kinds::NAMESPACE, "", &plugin.spec.target_namespace);
-    let history = batch.add(History::read(&view, &ReleaseId::of(plugin)));
-    let failure = batch.stuck.take();
     let is_absent =
-        creates_namespace(plugin).then(|| batch.add(view.get(&namespace))).flatten().map(|it| it.is_none());
+        creates_namespace(plugin).then(|| batch.add(catch(view.get(&namespace))).and_then(Result::ok));
+    // Flux adopts a release that is there already by an upgrade.
+    let is_installed = batch.add(before_an_upgrade(cx, plugin, target, None));
     batch.flush()?;
-    match (history, failure) {
-        (Some(history), _) if history.is_installed() => {
-            let view = confirmed(cx, plugin, target)?;
-            protect(&view, plugin, &read(&view, plugin, None)?, |_| false)?;
-            Ok(None)
-        }
+    batch.stuck.map_or(Ok(()), |cause| Err(Interrupt::Stuck(cause)))?;
+    Ok(is_absent.flatten().map(|found| found.is_none()).filter(|_| is_installed == Some(false)))
+}
+
+/// Returns once an upgrade can delete no CRD or Namespace, and says whether there is a release to upgrade. It looks
+/// again even after [`follow`] has, since an object may have been made again without its annotation.
+pub(super) fn before_an_upgrade(
+    cx: &Context,
+    plugin: &Plugin,
+    target: Approachable,
+    release: Option<&HelmRelease>,
+) -> Flow<bool> {
+    let contents = Contents::read(&View::unconfirmed(cx, plugin, target)?, plugin, release)?;
+    let is_installed = contents.history.as_ref().is_some_and(History::is_installed);
+    match contents.failure {
         // Flux says best what a ServiceAccount lacks, and can upgrade nothing without the same right.
-        (_, Some(cause)) if plugin.spec.target == Target::Workload => Err(Interrupt::Stuck(cause)),
-        _ => Ok(is_absent),
+        Some(_) if contents.history.is_none() && plugin.spec.target == Target::Management => {}
+        Some(cause) => return Err(Interrupt::Stuck(cause)),
+        None if is_installed && contents.objects.list.iter().any(|it| is_container(&it.object)) => {
+            protect(&confirmed(cx, plugin, target)?, plugin, &contents.objects.list, |_| false)?;
+        }
+        None => {}
     }
+    Ok(is_installed)
+}
+
+fn is_container(object: &ObjectRef) -> bool {
+    object.is(kinds::CRD) || object.is(kinds::NAMESPACE)
 }
 
 /// Brings the status up to the latest revision, if `target` allows. Returns the conflict over a shared object, if any.
@@ -67,22 +86,23 @@ pub(super) fn follow<'a>(
     if target.is_none() && status.shared_with.is_empty() {
         return Ok(None);
     }
-    let neighbours = Neighbours::of(plugin, Roster::recall(cx, &cluster_key(plugin))?);
+    let neighbours = Neighbours::of(cx, plugin, Roster::recall(cx, &cluster_key(plugin))?)?;
     let listed: Vec<ObjectRef> = inventory(release).collect();
     if let Some(target) = target {
         let is_shared = |object: &ObjectRef| !neighbours.listing(object).is_empty();
         let matters = |object: &ObjectRef| holds_data(object) || is_shared(object);
-        let mut objects = match listed.iter().any(|it| matters(it) || it.is(kinds::STATEFUL_SET)) {
-            true => {
-                let view = confirmed(cx, plugin, target)?;
-                let objects = read(&view, plugin, Some(release))?;
-                protect(&view, plugin, &objects, is_shared)?;
-                without_absent(&view, plugin, objects)?
-            }
-            false => without_a_look(&listed, &status.objects),
-        };
-        // Helm keeps five revisions, and no later one deletes what only a failed one has made.
         let has_failed = latest.is_some_and(|latest| latest.status == "failed");
+        let mut objects =
+            match has_failed || listed.iter().any(|it| matters(it) || it.is(kinds::STATEFUL_SET)) {
+                true => {
+                    let view = confirmed(cx, plugin, target)?;
+                    let objects = read(&view, plugin, Some(release))?;
+                    protect(&view, plugin, &objects, is_shared)?;
+                    without_absent(&view, plugin, release, objects)?
+                }
+                false => without_a_look(&listed, &status.objects),
+            };
+        // Helm keeps five revisions, and no later one deletes what only a failed one has made.
         objects
             .retain(|it| has_failed || matters(&it.object) || matches!(it.role, Role::Keep | Role::Dropped));
         objects.sort_by_key(|it| !matters(&it.object));
@@ -108,19 +128,6 @@ fn without_a_look(listed: &[ObjectRef], noted: &[ReleaseObject]) -> Vec<ReleaseO
     objects.list
 }
 
-/// Most of what an earlier revision had was deleted by the upgrade, and need not be remembered.
-fn without_absent(view: &View, plugin: &Plugin, mut objects: Vec<ReleaseObject>) -> Flow<Vec<ReleaseObject>> {
-    let dropped: Vec<ReleaseObject> = objects.iter().filter(|it| it.role == Role::Dropped).cloned().collect();
-    let Footprint { found, unknown } = Footprint::read(view, plugin, &dropped)?;
-    let left: ObjectIndex<()> = found
-        .iter()
-        .map(|it| it.live.reference())
-        .chain(unknown.into_iter().map(|(it, _)| it.object))
-        .collect();
-    objects.retain(|it| it.role != Role::Dropped || left.has(&it.object));
-    Ok(objects)
-}
-
 /// Returns once each CRD, Namespace and shared object of the release has the annotation.
 fn protect(
     view: &View,
@@ -131,12 +138,12 @@ fn protect(
     let owner = crate::contents::helm_owner(plugin);
     // After a failed upgrade, the next one deletes what the last good revision had.
     let is_at_stake = |it: &&ReleaseObject| {
-        matches!(it.role, Role::Manifest | Role::Dropped)
-            && (it.object.is(kinds::CRD) || it.object.is(kinds::NAMESPACE) || is_shared(&it.object))
+        matches!(it.role, Role::Manifest | Role::Keep | Role::Dropped)
+            && (is_container(&it.object) || is_shared(&it.object))
     };
     let annotate = |it: &ReleaseObject| match view.get(&it.object)? {
         Some(live) if it.role == Role::Dropped && live.release.as_ref() != Some(&owner) => Ok(()),
-        Some(live) if live.kept_by.is_none() && !live.is_terminating() => {
+        Some(live) if !live.survives_upgrades && !live.is_terminating() => {
             view.write(annotation(live))?;
             Err(Interrupt::Stuck(format!("{} does not keep the annotation {RESOURCE_POLICY}", it.object)))
         }
@@ -147,6 +154,10 @@ fn protect(
 
 fn annotation(object: &LiveObject) -> Write {
     let values = match object.has_annotations {
+        // Someone has spelt it otherwise, and it stays theirs.
+        true if object.kept_by.is_some() => {
+            vec![("/metadata/annotations/helm.sh~1resource-policy", json!("keep"))]
+        }
         true => vec![
             ("/metadata/annotations/helm.sh~1resource-policy", json!("keep")),
             ("/metadata/annotations/unmoor.dev~1kept-from-upgrades", json!("true")),
@@ -167,19 +178,19 @@ fn conflict(listed: &[ObjectRef], neighbours: &Neighbours, status: &mut PluginSt
     };
     let (mut others, mut shared) = (BTreeSet::new(), BTreeSet::new());
     for object in listed {
-        for name in neighbours.listing(object) {
-            let theirs = neighbours.named(name).and_then(|other| other.status.as_ref());
+        for key in neighbours.listing(object) {
+            let theirs = neighbours.named(key).and_then(|other| other.status.as_ref());
             if theirs.is_some_and(|theirs| claims(&theirs.objects, object)) && claims(&status.objects, object)
             {
-                others.insert(name.to_owned());
+                others.insert(neighbours.title(key));
                 shared.insert(object.to_string());
             }
         }
     }
-    status.shared_with = others.into_iter().collect();
+    status.shared_with = others.into_iter().take(MOST_SHARERS).collect();
     (!shared.is_empty()).then(|| {
         format!(
-            "The release is installed, but Plugin {} has {} too, and each upgrade overwrites the other's. Take that out of \
+            "The release is installed, but {} has {} too, and each upgrade overwrites the other's. Take that out of \
              one of the charts, by its values or a post-renderer; the object stays",
             text::some_of(&status.shared_with),
             text::some_of(shared)

@@ -21,8 +21,21 @@ pub(crate) struct Dangling<'a> {
 /// The kinds that could not be listed, each with the cause.
 pub(crate) type Unlisted = Vec<(Resource, String)>;
 
-pub(crate) fn find<'a>(view: &View<'a>, gone: &[ObjectRef]) -> Flow<(Vec<Dangling<'a>>, Unlisted)> {
-    let (mut dangling, mut unlisted) = (Vec::new(), Vec::new());
+/// `services` are those that the release had.
+pub(crate) fn find<'a>(view: &View<'a>, services: &[ObjectRef]) -> Flow<(Vec<Dangling<'a>>, Unlisted)> {
+    let (mut dangling, mut unlisted, mut gone) = (Vec::new(), Vec::new(), Vec::new());
+    // Someone else may have made a Service of the same name since.
+    for (read, service) in
+        Batch::all(services.iter().map(|it| catch(view.get(it))))?.into_iter().zip(services)
+    {
+        match read {
+            Ok(found) => gone.extend(found.is_none().then_some(service)),
+            Err(cause) if unlisted.is_empty() => {
+                unlisted.push((Resource::namespaced("", "v1", "Service", "services"), cause))
+            }
+            Err(_) => {}
+        }
+    }
     if gone.is_empty() {
         return Ok((dangling, unlisted));
     }
@@ -88,6 +101,13 @@ pub(crate) fn unchecked(id: &ReleaseId, resource: &Resource, cause: &str) -> Res
         remedy,
         ..release::suspect(id, &ObjectRef::new((&resource.group, &resource.kind), "", EVERY), &reason)
     }
+}
+
+/// For a cluster that could not be read at all.
+pub(crate) fn not_looked_for(id: &ReleaseId) -> Residue {
+    let reason =
+        "Nobody has looked for webhooks, APIServices and CRDs that call the Services which went with it";
+    super::unlisted_in(id.location(), &format!("others that called release {id}"), reason)
 }
 
 /// Whether the object still calls this Service, and that is still absent. A read that fails leaves it so.

@@ -10,7 +10,7 @@ use crate::contents::record::History;
 use crate::flux::render::ReleaseId;
 use crate::text::{self, quoted};
 use crate::view::View;
-use crate::world::live::{KeptBy, LiveObject};
+use crate::world::live::LiveObject;
 use crate::world::object::{Key, Meta};
 use crate::world::step::{Batch, Flow, catch};
 
@@ -173,9 +173,9 @@ fn is_still_residue(view: &View, item: &Residue, object: &LiveObject) -> Flow<bo
     match &item.service {
         Some(service) => dangling::still_dangles(view, object, service),
         // A suspect that turns out to be annotated was meant to stay.
-        None => Ok(item.state == ResidueState::Present
-            || object.is_terminating()
-            || matches!(object.kept_by, None | Some(KeptBy::Unmoor))),
+        None => {
+            Ok(item.state == ResidueState::Present || object.is_terminating() || !object.is_meant_to_stay())
+        }
     }
 }
 

@@ -341,6 +341,72 @@ fn no_upgrade_is_asked_for_until_the_release_is_protected() {
 }
 
 #[test]
+fn an_object_that_has_lost_its_annotation_gets_it_again_before_an_upgrade() {
+    let mut world = with_chart(json!([namespace("own")]), json!({}));
+    world.put(object(
+        "v1",
+        "Namespace",
+        "own",
+        json!({ "metadata": { "annotations": { "helm.sh/resource-policy": "Keep" } } }),
+    ));
+    world.set(Kind::Plugin, "app", json!({ "values": { "manifest": [] } }));
+    world.settle();
+    assert_eq!((world.records["app"].len(), world.remote.len()), (2, 1));
+}
+
+#[test]
+fn flux_uninstalls_after_a_failed_upgrade_only_with_a_standing_approval() {
+    for (on_collateral, strategy) in [("Hold", "rollback"), ("Delete", "uninstall")] {
+        let spec = json!({ "onCollateral": on_collateral, "upgrade": { "remediation": { "strategy": "uninstall" } } });
+        assert_eq!(
+            with_chart(json!([]), spec).at(Kind::Release, "app")["spec"]["upgrade"]["remediation"]["strategy"],
+            strategy
+        );
+    }
+}
+
+#[test]
+fn a_crd_that_the_garbage_collector_would_take_is_guarded_too() {
+    let mut world =
+        with_chart(json!([object("pkg.example.org/v1", "Provider", "cloud", json!({}))]), json!({}));
+    let mut crd = widget_crd();
+    super::model::merge(&mut crd, json!({ "metadata": owned_by(&world, "Provider", "cloud") }));
+    world.put(crd);
+    world.put(widget("shop/a", json!({})));
+    removed(&mut world);
+    assert_eq!(held(&world, "app"), ["Crd Widget 1"]);
+}
+
+#[test]
+fn an_object_is_not_taken_from_a_deleted_plugin_that_is_held() {
+    let shared = map("shop/shared", json!({}));
+    let mut world = with_chart(json!([shared]), json!({}));
+    world.add_plugin("held", json!({ "values": { "manifest": [shared, widget_crd()] } }));
+    world.settle();
+    world.put(widget("shop/a", json!({})));
+    world.delete(Kind::Plugin, "held");
+    world.settle();
+    removed(&mut world);
+    assert_eq!(held(&world, "app"), ["Shared ConfigMap 1"]);
+}
+
+#[test]
+fn plugins_of_different_clusters_share_the_management_cluster() {
+    let mut world = World::with(json!({}), &[]);
+    world.create(Kind::ServiceAccount, "installer", json!({}));
+    world.add_cluster("other", json!({}));
+    for (name, cluster) in [("first", CLUSTER), ("second", "other")] {
+        let values = json!({ "manifest": [map("shop/shared", json!({}))] });
+        world.add_plugin(name, json!({ "clusterName": cluster, "target": "Management", "serviceAccountName": "installer", "values": values }));
+        world.settle();
+    }
+    assert_eq!(
+        ["first", "second"].map(|it| world.reason(Kind::Plugin, it, "Ready")),
+        ["Installed", "Conflict"]
+    );
+}
+
+#[test]
 fn fifty_thousand_objects_are_counted_and_few_are_kept() {
     let resource = std::sync::Arc::new(Resource::namespaced("example.org", "v1", "Widget", "widgets"));
     let decode =

@@ -41,7 +41,7 @@ stringData:
 --- # a comment\r
 apiVersion: v1\r
 kind: List\r
-items: [{apiVersion: apps/v1, kind: Deployment, metadata: {name: b, namespace: other}}]\r
+items: [{apiVersion: apps/v1, kind: Deployment, metadata: {name: b, namespace: other, annotations: {helm.sh/resource-policy: keep}}}]\r
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: c, namespace: '', annotations: {helm.sh/resource-policy: Keep}}}
 ---

@@ -195,6 +195,48 @@ fn a_webhook_whose_service_went_is_residue_until_that_is_mended() {
 }
 
 #[test]
+fn a_purge_leaves_a_webhook_whose_service_someone_else_has_made_again() {
+    let mut world = with_chart(json!([service()]), json!({ "deletionPolicy": "Purge" }));
+    world.set(Kind::Plugin, "app", json!({ "values": { "manifest": [] } }));
+    world.settle();
+    [service(), webhook("theirs", &["api"])].into_iter().for_each(|it| world.put(it));
+    assert_eq!((&removed(&mut world)["verdict"], world.remote.len()), (&json!("Clean"), 2));
+}
+
+#[test]
+fn a_purge_that_is_refused_or_held_comes_to_rest() {
+    for is_held in [false, true] {
+        let mut world = leaving_much("Purge");
+        world.remote.retain(|it, _| it.kind != "Widget");
+        let mut dangling = webhook("dangling", &["api"]);
+        dangling["refuses"] = json!(true);
+        world.put(dangling);
+        world.put(object("v1", "ConfigMap", "addons/precious", json!({ "refuses": true })));
+        world.delete(Kind::Plugin, "app");
+        world.round();
+        is_held.then(|| world.put(widget("shop/late", json!({}))));
+        world.wait(1);
+        let writes = world.writes;
+        world.wait(1);
+        assert_eq!((world.writes, held(&world, "app").len()), (writes, usize::from(is_held)));
+    }
+}
+
+#[test]
+fn a_check_that_is_given_up_never_turns_clean_over_what_it_did_not_look_for() {
+    let mut world = with_chart(
+        json!([service(), map("shop/slow", json!({ "finalizers": ["example.org/slow"] }))]),
+        json!({}),
+    );
+    world.delete(Kind::Plugin, "app");
+    world.settle();
+    world.set(Kind::Plugin, "app", json!({ "deletionPolicy": "Retain" }));
+    world.remote.clear();
+    world.wait(1);
+    assert_eq!(report(&world)["verdict"], "Unknown");
+}
+
+#[test]
 fn a_post_delete_hook_counts_as_run_only_if_flux_was_seen_to_say_so() {
     let failed =
         "Helm uninstall failed: uninstallation completed with 1 error(s): resource Job/addons/tidy not ready";

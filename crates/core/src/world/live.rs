@@ -40,6 +40,8 @@ pub struct LiveObject {
     /// The Helm release that applied it last, as its target namespace and name.
     pub(crate) release: Option<Key>,
     pub(crate) kept_by: Option<KeptBy>,
+    /// An upgrade heeds only the exact value `keep`.
+    pub(crate) survives_upgrades: bool,
     pub(crate) detail: Detail,
 }
 
@@ -137,6 +139,7 @@ impl LiveObject {
             has_annotations: fields["annotations"].is_object(),
             release: release.map(|(namespace, name)| Key::new(namespace, name)),
             kept_by: kept_by(fields),
+            survives_upgrades: annotation(RESOURCE_POLICY) == Some("keep"),
             detail,
         })
     }
@@ -148,6 +151,16 @@ impl LiveObject {
 
     pub(crate) fn is(&self, kind: (&str, &str)) -> bool {
         (&*self.resource.group, &*self.resource.kind) == kind
+    }
+
+    /// Whether a person or another tool, and not its chart, has annotated it to be kept.
+    pub(crate) fn is_marked_by_someone(&self) -> bool {
+        self.kept_by == Some(KeptBy::Someone)
+    }
+
+    /// Whether its annotation is meant to keep it past an uninstall. unmoor's own is only against upgrades.
+    pub(crate) fn is_meant_to_stay(&self) -> bool {
+        matches!(self.kept_by, Some(KeptBy::Chart | KeptBy::Someone))
     }
 
     pub(crate) fn reference(&self) -> ObjectRef {

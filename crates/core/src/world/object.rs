@@ -163,9 +163,13 @@ impl Object {
         TeardownReport::from_body(self.body())
     }
 
-    /// Whether it is a Plugin whose release goes to the management cluster.
+    /// Whether it is a Plugin whose release goes to the management cluster, or such a Plugin's HelmRelease.
     pub fn targets_management(&self) -> bool {
-        self.as_plugin().is_some_and(|plugin| plugin.spec.target == Target::Management)
+        match self.body() {
+            Body::Plugin(plugin) => plugin.spec.target == Target::Management,
+            Body::Release(release) => release.spec["kubeConfig"].is_null() && self.cluster().is_some(),
+            _ => false,
+        }
     }
 
     /// Why it does not decode, if it does not.

@@ -75,7 +75,7 @@ pub enum Scope {
     Cluster(Key),
     /// The objects in this namespace.
     Namespace(String),
-    /// The Plugins of every namespace whose releases go to the management cluster.
+    /// The Plugins or HelmReleases of every namespace whose releases go to the management cluster.
     Management,
     /// The Plugins that this preset owns, in the namespace given or, if that is empty, in all.
     Preset(Key, String),

@@ -113,6 +113,10 @@ impl Revision {
                 let is_list = text(&document["kind"]).ends_with("List") && document["items"].is_array();
                 let objects =
                     if is_list { items(&document["items"]) } else { std::slice::from_ref(document) };
+                // An uninstall leaves a document that has this annotation, whatever its value. It does not look into a List.
+                let is_kept = role == Role::Manifest
+                    && document["metadata"]["annotations"].get(RESOURCE_POLICY).is_some();
+                let role = if is_kept { Role::Keep } else { role };
                 objects.iter().try_for_each(|object| self.add_object(object, namespace, role))?;
             }
         }
@@ -131,8 +135,6 @@ impl Revision {
         {
             return Err(TOO_LARGE);
         }
-        // An uninstall leaves an object that has this annotation, whatever its value.
-        let is_kept = role == Role::Manifest && metadata["annotations"].get(RESOURCE_POLICY).is_some();
         let object = ObjectRef::new((group, kind), namespace, name);
         if object.is(kinds::STATEFUL_SET) {
             self.objects.extend(claim_prefixes(name, &json["spec"]).iter().map(|prefix| ReleaseObject {
@@ -140,7 +142,7 @@ impl Revision {
                 role: Role::Claim,
             }));
         }
-        self.objects.push(ReleaseObject { object, role: if is_kept { Role::Keep } else { role } });
+        self.objects.push(ReleaseObject { object, role });
         Ok(())
     }
 }

@@ -21,7 +21,8 @@ fn patience(others: usize) -> Duration {
 /// `None` means that no selector narrows the list, so its items are sifted here.
 fn selector(kind: Kind, scope: &Scope) -> Option<String> {
     let (by, selector) = match (scope, kind) {
-        (Scope::Namespace(_) | Scope::Everywhere | Scope::Using(..), _) => return None,
+        (Scope::Namespace(_) | Scope::Everywhere | Scope::Using(..), _)
+        | (Scope::Management, Kind::Release) => return None,
         (Scope::Preset(preset, _), _) => (
             "label",
             format!("{}={},{}={}", keys::PRESET, preset.name, keys::PRESET_NAMESPACE, preset.namespace),

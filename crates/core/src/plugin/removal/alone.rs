@@ -54,8 +54,8 @@ pub(in crate::plugin) fn decide<'a>(
     })
 }
 
-/// Whether a Plugin whose HelmRelease is gone needs at most a first look at the result. That destroys nothing, so
-/// it is taken without reading all of unmoor's CRDs. They are read as soon as the look fails, or has to be repeated.
+/// Whether a Plugin whose HelmRelease is gone needs at most a first look at the result. It is taken without
+/// reading all of unmoor's CRDs. They are read as soon as the look fails, has to be repeated, or would delete something.
 fn needs_only_a_look(plugin: &Plugin, standing: Standing) -> bool {
     let Some(status) = &plugin.status else { return false };
     let is_unchecked = status.uninstall.as_ref().is_some_and(|record| record.verifying_since.is_none());

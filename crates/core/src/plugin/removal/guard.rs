@@ -11,6 +11,7 @@ use crate::collateral::approval::{Approved, digest};
 use crate::collateral::describe;
 use crate::collateral::search::{Findings, Search};
 use crate::contact::Approachable;
+use crate::contents::footprint::without_absent;
 use crate::contents::neighbours::Neighbours;
 use crate::contents::record::{Contents, Unread};
 use crate::contents::{self, Footprint, Found, ObjectIndex};
@@ -23,6 +24,8 @@ use crate::world::object::Meta;
 use crate::world::step::{Batch, Flow, Rest, catch};
 use crate::{residue, text};
 
+/// The most objects that a status has room for, beside the inventory.
+const MOST_NOTED: usize = 3000;
 /// How long a failed read or a garbage collection may take before a person is asked.
 const UNSURE_GRACE: SignedDuration = SignedDuration::from_secs(10);
 /// A hold may last for days, and each look lists what is at stake. So looks grow rarer, up to this far apart.
@@ -38,6 +41,8 @@ impl<'a> Removal<'a, '_> {
     ) -> Flow<Option<Wait>> {
         let mut contents = Contents::read(view, self.plugin, Some(release))?;
         contents.add_unrecorded(view, self.plugin)?;
+        contents.objects.list =
+            without_absent(view, self.plugin, release, std::mem::take(&mut contents.objects.list))?;
         self.note_contents(&contents, release);
         if !self.is_guarded() {
             return Ok(self.retry_unsure(contents.failure.as_deref(), target));
@@ -74,7 +79,7 @@ impl<'a> Removal<'a, '_> {
     }
 
     pub(super) fn neighbours(&self) -> Flow<Neighbours<'a>> {
-        Ok(Neighbours::of(self.plugin, Roster::read(self.cx, &cluster_key(self.plugin))?))
+        Neighbours::of(self.cx, self.plugin, Roster::read(self.cx, &cluster_key(self.plugin))?)
     }
 
     fn note_contents(&mut self, contents: &Contents, release: &HelmRelease) {
@@ -95,6 +100,13 @@ impl<'a> Removal<'a, '_> {
             .unread
             .first()
             .map(|it| text::tidy(&format!("{} could not be read ({})", it.what, it.error), 300));
+        if record.objects.len() > MOST_NOTED {
+            // The CRDs and Namespaces come first, since the guard needs them most.
+            record.objects.sort_by_key(|it| !contents::holds_data(&it.object));
+            record.objects.truncate(MOST_NOTED);
+            record.unread =
+                Some(format!("It has more than {MOST_NOTED} objects besides those of its inventory"));
+        }
         if let Some(latest) = contents.latest {
             (record.chart, record.chart_version) =
                 (Some(latest.chart.clone()), Some(latest.chart_version.clone()));
@@ -110,26 +122,11 @@ impl<'a> Removal<'a, '_> {
         findings: Findings<'a>,
         target: Approachable,
     ) -> Flow<Option<Wait>> {
+        self.take_approval();
+        if let Some(wait) = self.wait_for_others(&findings) {
+            return Ok(Some(wait));
+        }
         let (plugin, record) = (self.plugin, self.record.get_or_insert_default());
-        let shown = std::mem::take(&mut record.collateral);
-        if record
-            .collateral_digest
-            .take()
-            .is_some_and(|digest| plugin.annotation(keys::APPROVE_COLLATERAL) == Some(&digest))
-        {
-            record.approved.extend(shown);
-        }
-        record.waits_for = findings.waits_for.iter().cloned().collect();
-        if !record.waits_for.is_empty() {
-            let message = format!(
-                "Waiting until the Plugins whose objects would go with this one are gone: {}",
-                text::some_of(&record.waits_for)
-            );
-            return Ok(Some(
-                Wait::pending(PendingReason::WaitingForDependents, message).resting(Rest::RETRY),
-            ));
-        }
-
         let remainder = Approved(&record.approved).remainder(&findings);
         let is_approved_ahead = plugin.spec.on_collateral == Some(OnCollateral::Delete);
         let doubts: Vec<&Collateral> =
@@ -153,6 +150,25 @@ impl<'a> Removal<'a, '_> {
             return Ok(Some(self.hold()));
         }
         self.delete_custom_resources(view, &findings)
+    }
+
+    /// Moves the collateral that the status shows to what is approved, if the annotation says so, or else drops it.
+    fn take_approval(&mut self) {
+        let (approval, record) =
+            (self.plugin.annotation(keys::APPROVE_COLLATERAL), self.record.get_or_insert_default());
+        let shown = std::mem::take(&mut record.collateral);
+        if record.collateral_digest.take().is_some_and(|digest| approval == Some(&digest)) {
+            record.approved.extend(shown);
+        }
+    }
+
+    fn wait_for_others(&mut self, findings: &Findings) -> Option<Wait> {
+        self.record.get_or_insert_default().waits_for = findings.waits_for.iter().cloned().collect();
+        let names = text::some_of(&findings.waits_for);
+        let message =
+            format!("Waiting until the Plugins whose objects would go with this one are gone: {names}");
+        (!names.is_empty())
+            .then(|| Wait::pending(PendingReason::WaitingForDependents, message).resting(Rest::RETRY))
     }
 
     /// The wait while a doubt may still pass by itself.
@@ -201,7 +217,9 @@ impl<'a> Removal<'a, '_> {
         let doomed: Vec<&LiveObject> = approved.map(|(_, object)| *object).collect();
         let left: Vec<&LiveObject> = doomed.iter().chain(&findings.terminating).copied().collect();
         if left.is_empty() {
-            (record.clearing_since, record.remaining) = (None, Vec::new());
+            if record.clearing_since.take().is_some() {
+                record.remaining.clear();
+            }
             return Ok(None);
         }
         let end = later(record.clearing_since.get_or_insert(stored(now)).0, timeout);

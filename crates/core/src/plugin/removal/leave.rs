@@ -65,17 +65,25 @@ impl Removal<'_, '_> {
         let may_have_worked = release.is_none()
             && exposure != Exposure::Untouched
             && (record.failure.is_none() || record.verifying_since.is_some());
-        let suspects =
-            |reason: &str| residue::release::suspects_in(&id, self.known_objects(), inventory, reason);
-        let (outcome, reason, left) = if may_have_worked {
+        if may_have_worked {
             let reason =
                 format!("The HelmRelease is gone, and the check of release {id} was given up, because {why}");
-            (Outcome::Unverified, reason.clone(), suspects(&reason))
-        } else {
-            let reason = format!("The uninstall of release {id} was given up, because {why}");
-            (Outcome::Abandoned, reason.clone(), residue::release::abandoned(suspects(&reason)))
-        };
-        settled(outcome, &with_failure(reason, record.failure.as_deref()), left)
+            let leftovers = self.with_gaps(self.unchecked(&reason, self.cx.now));
+            return self.conclude(
+                Outcome::Unverified,
+                &with_failure(reason, record.failure.as_deref()),
+                leftovers,
+            );
+        }
+        let reason = format!("The uninstall of release {id} was given up, because {why}");
+        let mut left = residue::release::abandoned(residue::release::suspects_in(
+            &id,
+            self.known_objects(),
+            inventory,
+            &reason,
+        ));
+        left.extend(record.hook_failure.iter().map(|failure| residue::uninstall::failed_hook(&id, failure)));
+        settled(Outcome::Abandoned, &with_failure(reason, record.failure.as_deref()), left)
     }
 
     /// The ending of a release that was meant to stay.

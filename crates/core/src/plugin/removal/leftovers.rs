@@ -1,5 +1,7 @@
 //! One look at the cluster after an uninstall: what should have gone, and what stays by design.
 
+use std::ops::ControlFlow;
+
 use jiff::{SignedDuration, Timestamp};
 use unmoor_api::{Kept, ObjectRef, ReleaseObject, Residue, Role};
 
@@ -12,11 +14,10 @@ use crate::contents::footprint::objects_of;
 use crate::contents::neighbours::Neighbours;
 use crate::contents::record::History;
 use crate::contents::{Footprint, Found, ObjectIndex};
-use crate::residue::release::{self, HELM_RECORD};
-use crate::residue::{dangling, uninstall};
+use crate::residue::{dangling, release, uninstall};
 use crate::time::later;
 use crate::view::View;
-use crate::world::live::{Detail, KeptBy, kinds};
+use crate::world::live::{Detail, kinds};
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Flow, catch};
 
@@ -64,27 +65,28 @@ impl<'a> Removal<'a, '_> {
     }
 
     /// What may be left on a cluster that cannot be read.
-    pub(super) fn unchecked(&self, deadline: Timestamp) -> Leftovers {
+    pub(super) fn unchecked(&self, reason: &str, deadline: Timestamp) -> Leftovers {
         let (id, objects) = (self.release_id(), self.unconfirmed_objects());
         let mut leftovers = Leftovers {
             unconfirmed: objects.iter().map(|it| it.object.clone()).collect(),
             ..Leftovers::default()
         };
-        leftovers.await_all(release::suspects(&id, &objects, &release::not_seen_to_go(&id)), deadline);
-        let staying =
-            objects.iter().filter(|it| matches!(it.role, Role::Keep | Role::CrdsDirectory | Role::Namespace));
+        leftovers.await_all(release::suspects(&id, &objects, reason), deadline);
+        let may_dangle = self.is_guarded() && !self.services().is_empty();
+        leftovers.residue.extend(may_dangle.then(|| dangling::not_looked_for(&id)));
+        let staying = objects.iter().filter(|it| !matches!(it.role, Role::Manifest | Role::Dropped));
         leftovers.kept =
             staying.map(|it| self.kept(it.object.clone(), it.role, ". It was not looked for")).collect();
         leftovers
     }
 
-    /// `Err` is the wait of a purge that is held.
+    /// It breaks off with the wait of a purge that is held.
     pub(super) fn look(
         &mut self,
         view: &View<'a>,
         target: Approachable,
         period: Period,
-    ) -> Flow<Result<Leftovers, Wait>> {
+    ) -> Flow<ControlFlow<Wait, Leftovers>> {
         let (id, objects) = (self.release_id(), self.unconfirmed_objects());
         let mut batch = Batch::default();
         let history = batch.add(catch(History::read(view, &id)));
@@ -109,7 +111,7 @@ impl<'a> Removal<'a, '_> {
             && footprint.found.iter().all(|it| it.role != Role::Manifest || !it.live.is_terminating());
         let (dangling, unlisted) =
             match self.is_guarded() && (purges || is_quiet || period.deadline <= self.cx.now) {
-                true => dangling::find(view, &self.services_gone(&leftovers.unconfirmed))?,
+                true => dangling::find(view, &self.services())?,
                 false => Default::default(),
             };
         let needs_neighbours = footprint.found.iter().any(|it| it.role == Role::Dropped) || purges;
@@ -117,7 +119,7 @@ impl<'a> Removal<'a, '_> {
         let mut purge_failure = None;
         if let Some(neighbours) = neighbours.as_ref().filter(|_| purges) {
             match self.purge(view, &footprint, &dangling, neighbours, target)? {
-                Some(Unfinished::Waiting(wait)) => return Ok(Err(wait)),
+                Some(Unfinished::Waiting(wait)) => return Ok(ControlFlow::Break(wait)),
                 Some(Unfinished::Failed(cause)) => purge_failure = Some(cause),
                 None => {}
             }
@@ -160,7 +162,7 @@ impl<'a> Removal<'a, '_> {
         if leftovers.worth_waiting.is_none_or(|until| until <= self.cx.now) {
             count_objects(view, &footprint, &mut leftovers.kept)?;
         }
-        Ok(Ok(leftovers))
+        Ok(ControlFlow::Continue(leftovers))
     }
 
     /// Helm has deleted these, so deleting them again only finishes its work. One that stays is residue.
@@ -175,9 +177,8 @@ impl<'a> Removal<'a, '_> {
         catch(Batch::all(made_again.map(delete))).map(drop)
     }
 
-    fn services_gone(&self, unconfirmed: &[ObjectRef]) -> Vec<ObjectRef> {
-        let objects = self.objects().into_iter().map(|it| it.object);
-        objects.filter(|object| object.is(kinds::SERVICE) && !unconfirmed.contains(object)).collect()
+    fn services(&self) -> Vec<ObjectRef> {
+        self.objects().into_iter().map(|it| it.object).filter(|object| object.is(kinds::SERVICE)).collect()
     }
 
     /// `purge` is what to say of an object that a purge should have deleted by now.
@@ -208,9 +209,7 @@ impl<'a> Removal<'a, '_> {
             (Role::Manifest | Role::Dropped, _) if is_taken_over => {}
             // Without Helm's record, only the live object tells what Helm meant to leave.
             (Role::Manifest, _) if !is_role_known && live.is(kinds::CRD) => keep(Role::CrdsDirectory),
-            (Role::Manifest, _) if !is_role_known && live.kept_by.is_some_and(|by| by != KeptBy::Unmoor) => {
-                keep(Role::Keep)
-            }
+            (Role::Manifest, _) if !is_role_known && live.is_meant_to_stay() => keep(Role::Keep),
             (Role::Manifest, _) => {
                 leftovers.await_all([release::present(&id, live, &release::not_seen_to_go(&id))], deadline)
             }
@@ -242,11 +241,7 @@ impl<'a> Removal<'a, '_> {
             Role::Dropped => "An upgrade dropped it from the chart, and it was marked to be kept",
             Role::History => "uninstall.keepHistory is set",
         };
-        let object = if role == Role::History {
-            ObjectRef::new(HELM_RECORD, &id.storage_namespace, &id.name)
-        } else {
-            object
-        };
+        let object = if role == Role::History { release::record_reference(&id) } else { object };
         Kept {
             location: id.location(),
             plugin: self.plugin.name().to_owned(),

@@ -153,9 +153,15 @@ impl<'a, 'r> Removal<'a, 'r> {
     fn objects(&self) -> Vec<ReleaseObject> {
         let inventory = self.record.as_ref().and_then(|record| record.inventory.as_deref());
         let mut objects = contents::merge(self.known_objects(), inventory.unwrap_or_default());
-        let made_namespace = self.record.as_ref().and_then(|record| record.made_namespace);
-        contents::add_target_namespace(&mut objects, self.plugin, made_namespace);
+        contents::add_target_namespace(&mut objects, self.plugin, self.made_namespace());
         objects
+    }
+
+    /// Whether the install made the target namespace. Helm does that just before it makes its record.
+    fn made_namespace(&self) -> Option<bool> {
+        self.record
+            .as_ref()
+            .and_then(|record| if record.never_attempted { Some(false) } else { record.made_namespace })
     }
 
     /// Notes the first of the objects that the removal waits for, and returns them in words.

@@ -12,8 +12,9 @@ use crate::contents::neighbours::Neighbours;
 use crate::contents::{Footprint, Found};
 use crate::flux::render::ReleaseId;
 use crate::residue::dangling::Dangling;
+use crate::time::stored;
 use crate::view::View;
-use crate::world::live::{KeptBy, LiveObject, kinds};
+use crate::world::live::{LiveObject, kinds};
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Flow, catch};
 
@@ -40,8 +41,9 @@ impl<'a> Removal<'a, '_> {
     ) -> Option<String> {
         let is_namespace = live.is(kinds::NAMESPACE);
         let is_target = is_namespace && live.name() == self.plugin.spec.target_namespace;
-        let made_namespace =
-            self.record.as_ref().and_then(|record| record.made_namespace).filter(|_| is_target);
+        let made_namespace = self.made_namespace().filter(|_| is_target);
+        let since = self.record.as_ref().and_then(|record| record.helm_release_created.as_ref());
+        let is_older = since.is_none_or(|since| live.created_at() < Some(since.0));
         // Helm annotates only what is in a manifest. Anything else is known by its name alone.
         let is_known_by_name = matches!(role, Role::CrdsDirectory | Role::Hook | Role::Claim) || is_namespace;
         let uses_namespace = |other: &&Plugin| {
@@ -49,21 +51,21 @@ impl<'a> Removal<'a, '_> {
                 .iter()
                 .any(|it| *it == live.name())
         };
-        Some(if live.kept_by == Some(KeptBy::Someone) && role != Role::Keep {
+        Some(if live.is_marked_by_someone() && role != Role::Keep {
             "someone has annotated it helm.sh/resource-policy=keep".to_owned()
         } else if let Some(other) = neighbours.listing(&live.reference()).first() {
-            format!("Plugin {other} has it too")
+            format!("{} has it too", neighbours.title(other))
         } else if let Some(release) = neighbours.other_release(live) {
             format!("release {release} has it too")
+        } else if role == Role::CrdsDirectory && skips_crds(self.plugin) {
+            "the install was told to skip the chart's CRDs".to_owned()
         } else if role == Role::Namespace && made_namespace.is_none() {
             "unmoor did not see the install make it".to_owned()
-        } else if made_namespace
-            .map_or(is_known_by_name && live.created_at() < self.plugin.created_at(), |made| !made)
-        {
-            "it was there before the Plugin".to_owned()
+        } else if made_namespace.map_or(is_known_by_name && is_older, |made| !made) {
+            "it was there before the install".to_owned()
         } else {
             let mut users = neighbours.plugins().filter(|_| is_namespace).filter(uses_namespace);
-            format!("Plugin {} uses it", users.find(|other| !neighbours.goes_first(other))?.name())
+            format!("{} uses it", neighbours.title(&users.find(|other| !neighbours.goes_first(other))?.key()))
         })
     }
 
@@ -86,9 +88,7 @@ impl<'a> Removal<'a, '_> {
 
         // They go first, since a webhook that is not answered may refuse the other deletions.
         let is_useless = |it: &&Dangling| {
-            it.is_whole
-                && it.object.kept_by != Some(KeptBy::Someone)
-                && neighbours.other_release(it.object).is_none()
+            it.is_whole && !it.object.is_marked_by_someone() && neighbours.other_release(it.object).is_none()
         };
         let useless =
             dangling.iter().filter(is_useless).map(|it| it.object).filter(|it| !it.is_terminating());
@@ -109,13 +109,20 @@ impl<'a> Removal<'a, '_> {
         if objects.is_empty() {
             return Ok(None);
         }
-        let purged = &mut self.record.get_or_insert_default().purged;
+        let (now, record) = (self.cx.now, self.record.get_or_insert_default());
         for object in objects.iter().map(|object| object.reference()) {
-            if purged.len() < MOST_NOTED && !purged.contains(&object) {
-                purged.push(object);
+            if record.purged.len() < MOST_NOTED && !record.purged.contains(&object) {
+                record.purged.push(object);
+                // What is deleted after a long hold gets the whole timeout to go.
+                record.verifying_since = Some(stored(now));
             }
         }
         self.save(Wait::pending(PendingReason::Verifying, "Deleting what the uninstall has left"))?;
         Ok(catch(Batch::all(objects.iter().map(|object| view.write(object.deletion()))))?.err())
     }
+}
+
+fn skips_crds(plugin: &Plugin) -> bool {
+    let install = plugin.spec.install.as_ref();
+    install.is_some_and(|install| install.crds.as_deref() == Some("Skip") || install.skip_crds == Some(true))
 }

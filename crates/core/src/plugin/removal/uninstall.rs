@@ -41,6 +41,7 @@ impl<'a> Removal<'a, '_> {
         if let Some(inventory) = &release.status.inventory {
             record.inventory = Some(inventory.entries.clone());
         }
+        record.helm_release_created.clone_from(&release.metadata.creation_timestamp);
         record.made_namespace = record.made_namespace.or(render::has_made_namespace(release));
         // Flux notes the storage namespace before it renders the chart, which may fail.
         let has_no_record = release.status.storage_namespace.is_none() || record.revision == Some(0);
@@ -201,9 +202,11 @@ impl<'a> Removal<'a, '_> {
         record.failure = Some(text::tidy(message, 1000));
         // Helm says this only after it has run the post-delete hooks and dropped its record.
         if let Some((_, errors)) = message.split_once("uninstallation completed with") {
-            let hooks = std::mem::take(&mut record.post_delete_hooks);
+            record.post_delete_hooks.clear();
+            // An object that Helm waited for in vain "still exists". Only a hook is ever "not ready" by then.
             if errors.contains("post-delete")
-                || hooks.iter().any(|hook| errors.contains(&format!("/{hook} ")))
+                || errors.contains(" not ready")
+                || !errors.contains("still exists")
             {
                 let errors = errors.split_once(": ").map_or(errors, |(_, errors)| errors);
                 record.hook_failure = Some(text::tidy(errors, 800));

@@ -1,5 +1,7 @@
 //! Uninstall, after the HelmRelease is gone. That proves nothing: Flux also lets go without uninstalling.
 
+use std::ops::ControlFlow;
+
 use unmoor_api::condition::PendingReason;
 use unmoor_api::{Ending, ObjectRef, Outcome, ResidueState, Role, keys};
 
@@ -34,18 +36,17 @@ impl Removal<'_, '_> {
             return Ok(self.conclude(
                 Outcome::Unverified,
                 &message,
-                self.with_gaps(self.unchecked(deadline)),
+                self.with_gaps(self.unchecked(&residue::release::not_seen_to_go(&id), deadline)),
             ));
         }
         let (leftovers, obstacle) = match view {
-            Err(obstacle) => (self.unchecked(deadline), format!(". {}", obstacle.message)),
+            Err(obstacle) => (
+                self.unchecked(&residue::release::not_seen_to_go(&id), deadline),
+                format!(". {}", obstacle.message),
+            ),
             Ok(view) => match self.look(&view, target, Period { since, deadline })? {
-                Ok(leftovers) => (leftovers, String::new()),
-                Err(wait) => {
-                    // What a purge deletes after its wait gets the whole timeout to go.
-                    self.record.get_or_insert_default().verifying_since = None;
-                    return Ok(Progress::Waiting(wait));
-                }
+                ControlFlow::Continue(leftovers) => (leftovers, String::new()),
+                ControlFlow::Break(wait) => return Ok(Progress::Waiting(wait)),
             },
         };
         let leftovers = self.with_gaps(leftovers);
@@ -78,7 +79,7 @@ impl Removal<'_, '_> {
     }
 
     /// Adds what no look at the cluster can settle.
-    fn with_gaps(&self, mut leftovers: Leftovers) -> Leftovers {
+    pub(super) fn with_gaps(&self, mut leftovers: Leftovers) -> Leftovers {
         let (id, Some(record)) = (self.release_id(), &self.record) else { return leftovers };
         let is_listed = record.never_attempted || record.revision.is_some_and(|revision| revision > 0);
         let inventory = record.inventory.as_deref().or(is_listed.then_some(&[]));
@@ -132,7 +133,7 @@ impl Removal<'_, '_> {
         (outcome, with_failure(format!("The HelmRelease is gone, but {finding}"), failure))
     }
 
-    fn conclude(&self, outcome: Outcome, message: &str, leftovers: Leftovers) -> Progress {
+    pub(super) fn conclude(&self, outcome: Outcome, message: &str, leftovers: Leftovers) -> Progress {
         let Leftovers { residue, kept, unconfirmed, .. } = leftovers;
         let mut ending = Ending {
             kept: report::limits::kept(kept, report::limits::MOST_KEPT),
@@ -144,7 +145,7 @@ impl Removal<'_, '_> {
         let all = manifest.chain(record.into_iter().flat_map(|record| record.purged.iter().cloned()));
         let gone: Vec<ObjectRef> = all.filter(|object| !unconfirmed.has(object)).collect();
         ending.details.removed = report::limits::by_kind(&gone);
-        ending.details.purged = self.purges();
+        ending.details.purged = self.purges() || record.is_some_and(|record| !record.purged.is_empty());
         ending.details.hooks_skipped = self.skips_hooks();
         Progress::Settled(Box::new(ending))
     }

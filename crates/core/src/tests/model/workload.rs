@@ -31,6 +31,9 @@ impl World {
                 json!({ "uid": place, "finalizers": ["example.org/stuck"], "deletionTimestamp": "2030-01-01T00:00:00Z" }),
             )];
         }
+        if !self.installed.contains(&place) {
+            return Vec::new();
+        }
         let revisions = self.records.get(&place).cloned().unwrap_or(vec![Value::Null]);
         let secret = |(index, values): (usize, &Value)| {
             let manifest = items(&values["manifest"]).iter().cloned().chain([map(json!({ "name": name }))]);
@@ -46,8 +49,7 @@ impl World {
             let body = json!({ "metadata": { "uid": format!("{place}.{index}"), "labels": labels }, "data": { "release": STANDARD.encode(STANDARD.encode(record)) } });
             object("v1", "Secret", &format!("addons/{name}.v{}", index + 1), body)
         };
-        let parts = revisions.iter().enumerate().map(secret).chain([map(json!({ "uid": place }))]);
-        parts.filter(|_| self.installed.contains(&place)).collect()
+        revisions.iter().enumerate().map(secret).chain([map(json!({ "uid": place }))]).collect()
     }
 
     /// `None` is the management cluster.
@@ -77,12 +79,12 @@ impl World {
         }
         match query {
             RemoteQuery::Get(wanted) => {
-                let is_it = |it: &Value| {
-                    [&wanted.namespace[..], ""].iter().any(|namespace| {
-                        reference(it) == ObjectRef { namespace: (*namespace).into(), ..wanted.clone() }
-                    })
-                };
-                RemoteAnswer::Object(all(&wanted.name).find(is_it).map(|it| Box::new(live(&it))))
+                let names = [wanted.clone(), ObjectRef { namespace: String::new(), ..wanted.clone() }];
+                let other =
+                    names.iter().find_map(|it| self.remote.get(it)).filter(|_| cluster == Some(CLUSTER));
+                let part =
+                    || self.parts(cluster, &wanted.name).iter().find(|it| reference(it) == *wanted).map(live);
+                RemoteAnswer::Object(other.map(live).or_else(part).map(Box::new))
             }
             RemoteQuery::List { namespace, labels, .. } => {
                 let selected: Vec<(&str, &str)> =
@@ -107,8 +109,10 @@ impl World {
                 RemoteAnswer::Catalog(Catalog { resources: kinds.into_iter().collect(), failed })
             }
             RemoteQuery::Revision(key) => {
-                let secret =
-                    all(key.name.rsplit_once(".v").unwrap().0).find(|it| it["metadata"]["name"] == key.name);
+                let secret = self
+                    .parts(cluster, key.name.rsplit_once(".v").unwrap().0)
+                    .into_iter()
+                    .find(|it| it["metadata"]["name"] == key.name);
                 secret.map_or(RemoteAnswer::Failed("HTTP 404".into()), |it| {
                     RemoteAnswer::Revision(Revision::decode(&it))
                 })
