@@ -83,14 +83,18 @@ impl Flow {
     /// In the words of [`summary`].
     pub fn end(self) -> &'static [&'static str] {
         match self {
-            Self::Uninstall => {
-                &["WorkloadCluster edge: Connected", "dns ended Uninstalled", "dns announced Uninstalled"]
-            }
+            Self::Uninstall => &[
+                "WorkloadCluster edge: Connected",
+                "dns ended Uninstalled",
+                "dns announced Uninstalled",
+                "report on dns: Clean dns=Uninstalled",
+            ],
             Self::FailedUninstall => &[
                 "WorkloadCluster edge: Connected",
                 "dns showed HelmUninstallFailed",
                 "dns ended Uninstalled",
                 "dns announced Uninstalled",
+                "report on dns: Clean dns=Uninstalled",
             ],
             Self::Detach => &[
                 "edge announced Clean",
@@ -108,12 +112,14 @@ impl Flow {
                 "WorkloadCluster edge: Connected",
                 "dns-edge ended Uninstalled",
                 "dns-edge announced Uninstalled",
+                "report on dns-edge: Clean dns-edge=Uninstalled",
             ],
             Self::MatchLost => &[
                 "WorkloadCluster edge: Connected",
                 "PluginPreset dns: Installed",
                 "dns-edge ended Uninstalled",
                 "dns-edge announced Uninstalled",
+                "report on dns-edge: Clean dns-edge=Uninstalled",
             ],
             Self::Handover => &[
                 "WorkloadCluster edge: Connected",
@@ -123,6 +129,7 @@ impl Flow {
                 "HelmRepository",
                 "dns ended HandedOver",
                 "dns announced HandedOver",
+                "report on dns: Clean dns=HandedOver",
                 "release dns",
             ],
         }
@@ -157,7 +164,8 @@ pub fn summary(record: &Record) -> Vec<String> {
             lines.extend(has_shown.then(|| format!("{name} showed {reason}")));
         }
         // A teardown records it in its report, and copies it here only if there is a wait.
-        let is_alone = history.lives(api::REPORT).next().is_none();
+        let is_alone =
+            history.lives(api::REPORT).all(|it| it.latest()["spec"]["subject"]["kind"] == api::PLUGIN.1);
         lines.extend(
             life.latest()["status"]["ending"]["outcome"]
                 .as_str()
@@ -184,7 +192,8 @@ pub fn summary(record: &Record) -> Vec<String> {
     lines.extend(history.present(api::REPORT).map(|report| {
         let status = &report["status"];
         let taken = items(&status["steps"]).iter().flat_map(|step| items(&step["removedFinalizers"]));
-        let mut words = vec![text(&status["mode"]).to_owned(), text(&status["verdict"]).to_owned()];
+        let mut words: Vec<String> =
+            ["mode", "verdict"].iter().filter_map(|field| status[field].as_str()).map(Into::into).collect();
         words.extend(
             unmoor_e2e::fleet::outcomes(report)
                 .into_iter()

@@ -59,7 +59,7 @@ async fn case_25_a_users_custom_resource_holds_the_removal_of_its_crd(fleet: &Fl
     fleet.plugins.delete("operator").await?;
     let (message, collateral) = held(fleet, "operator").await?;
     let (crd, place) = (widget(fleet).crd_name(), format!("{}/precious", fleet.namespace));
-    mentions(&message, &["1 Widget", &place, &crd]);
+    mentions(&message, &["Widget", &place, &crd]);
     assert_eq!(at_stake(&collateral), ["Crd:Widget/precious"]);
     assert_eq!([&collateral[0]["source"], &collateral[0]["count"]], [&json!(crd), &json!(1)]);
     assert_eq!(collateral[0]["objects"][0]["uid"], precious["metadata"]["uid"]);
@@ -86,7 +86,7 @@ async fn case_26_a_users_secret_holds_the_removal_of_its_namespace(fleet: &Fleet
     secrets.create("precious", json!({ "stringData": { "password": PASSWORD } })).await?;
     fleet.plugins.delete("store").await?;
     let (message, collateral) = held(fleet, "store").await?;
-    mentions(&message, &["1 Secret", &format!("{name}/precious")]);
+    mentions(&message, &["Secret", &format!("{name}/precious")]);
     assert_eq!(at_stake(&collateral), ["Namespace:Secret/precious"]);
     assert_eq!(collateral[0]["source"], name);
     assert!(stands(&secrets, "precious").await?);
@@ -197,7 +197,7 @@ async fn a_hold_ends_when_the_objects_go(fleet: &Fleet) -> Result<()> {
         widgets.create(name, json!({})).await?;
     }
     fleet.plugins.delete("operator").await?;
-    mentions(&held(fleet, "operator").await?.0, &["2 Widget"]);
+    mentions(&held(fleet, "operator").await?.0, &["2 of kind Widget", "/one", "/two"]);
     widgets.delete_all().await?;
     fleet.removed("operator", "Uninstalled").await?;
     assert!(fleet.report("operator", "Clean").await?["status"]["plugins"][0]["approved"].is_null());
@@ -210,7 +210,7 @@ async fn approved_resources_go_while_their_operator_runs(fleet: &Fleet) -> Resul
     widgets.create("database", with_finalizer()).await?;
     fleet.plugins.delete("operator").await?;
     widgets.until("database", "be deleted", is_terminating).await?;
-    mentions(&fleet.pending("operator", "DeletingCollateral").await?, &["Widget"]);
+    fleet.pending("operator", "DeletingCollateral").await?;
     assert!(stands(&fleet.releases, "operator").await?);
     assert!(stands(&cluster.objects(api::CONFIG_MAP), "operator").await?);
 

@@ -64,13 +64,14 @@ async fn a_live_plan_shows_what_then_happens(fleet: &Fleet) -> Result<()> {
     register_webhook(fleet, &cluster, "guard").await?;
 
     let mark = cluster.plane.log.mark()?;
-    let planned = plan(fleet, "plugin operator --live").await?;
+    let whole = fleet.unmoor("plan plugin operator --live -o json").await?.exits(0)?.json()?;
+    let (deletion, planned) = (&whole["deletions"][0], &whole["deletions"][0]["plugins"][0]);
     mentions(
         &planned["goes"].to_string(),
         &[&format!("CustomResourceDefinition {}", widget(fleet).crd_name())],
     );
     assert_eq!(at_stake(&planned["collateral"]), ["Crd:Widget/precious"]);
-    assert_eq!(entry(&planned["residue"], WEBHOOKS.1)["name"], fleet.namespace);
+    assert_eq!(entry(&deletion["residue"], WEBHOOKS.1)["name"], fleet.namespace);
     let said = fleet.unmoor("plan plugin operator --live").await?.exits(0)?;
     mentions(&said.stdout, &["precious", "settings", WEBHOOKS.1]);
     for request in cluster.plane.log.since(mark)? {
