@@ -185,6 +185,7 @@ impl<'a> Helm<'a> {
                 "chart.tgz",
                 "--install",
                 "--skip-crds",
+                "--force-conflicts",
                 "--take-ownership",
                 "--reset-values",
                 "--values=values.json",
