@@ -6,12 +6,13 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use crate::api;
+use crate::api::{self, Kind};
 use crate::fleet::origin::CLUSTER_API;
 use crate::fleet::{Cluster, Fleet, Said, follow, outcomes, tenant};
 use crate::sandbox::{Sandbox, flux, process};
 
 pub const NAMESPACE: &str = "fleet";
+const WIDGET: Kind = Kind("example.org/v1", "Widget", "widgets");
 const DOOMED_PLUGINS: usize = 20;
 
 fn say(text: &str) {
@@ -109,7 +110,8 @@ pub async fn tell(fleet: &Fleet) -> Result<()> {
     );
     ensure!(skipped == DOOMED_PLUGINS && after == before, "the teardown was not as told");
     tell_of_residue(fleet).await?;
-    tell_of_a_typo(fleet).await
+    tell_of_a_typo(fleet).await?;
+    tell_of_a_users_data(fleet, &alive).await
 }
 
 async fn tell_of_residue(fleet: &Fleet) -> Result<()> {
@@ -164,6 +166,32 @@ async fn tell_of_a_typo(fleet: &Fleet) -> Result<()> {
     select("prod").await?;
     fleet.rolled_out("dns", 2).await?;
     unmoor(fleet, "status", 0).await.map(drop)
+}
+
+async fn tell_of_a_users_data(fleet: &Fleet, cluster: &Cluster) -> Result<()> {
+    say(
+        "7. The chart of \"operator\" has a CRD, and a user of edge-1 makes a Widget with it. Then the Plugin",
+    );
+    println!("   is deleted. Helm would take the CRD, and the Widget with it, so nothing is uninstalled.");
+    fleet.install("operator", "edge-1", json!({ "chart": { "name": "operator" } })).await?;
+    let crds = cluster.plane.objects(api::CRD, "");
+    let is_served = |crd: &serde_json::Value| api::condition(crd, "Established")["status"] == "True";
+    crds.until(&WIDGET.crd_name(), "be served", is_served).await?;
+    let widgets = cluster.plane.objects(WIDGET, "default");
+    let widget = widgets.create("orders", json!({})).await?;
+    kubectl(fleet, &["delete", "plugin", "operator", "--wait=false"]).await?;
+    fleet.failing("operator", "WouldDestroyData").await?;
+    unmoor(fleet, "why plugin operator", 0).await?;
+    ensure!(!api::is_terminating(&widgets.get("orders").await?), "the Widget was not spared");
+
+    say("   Its owner approves exactly that. The report says what went, what was approved and what stays.");
+    unmoor(fleet, "approve plugin operator --yes", 0).await?;
+    fleet.removed("operator", "Uninstalled").await?;
+    let report = fleet.report("operator", "Clean").await?;
+    let approved = &report["status"]["plugins"][0]["approved"][0]["objects"][0];
+    ensure!(approved["uid"] == widget["metadata"]["uid"], "the report does not have the Widget as approved");
+    ensure!(!crds.exists(&WIDGET.crd_name()).await?, "the CRD is still there");
+    unmoor(fleet, "report operator", 0).await.map(drop)
 }
 
 /// Leaves the demo's fleet running until the process is told to stop.
