@@ -16,6 +16,7 @@ use unmoor_e2e::promises::listing::Listing;
 use unmoor_e2e::sandbox::{ControlPlane, Sandbox, flux};
 
 const STATEFUL_SET: Kind = Kind("apps/v1", "StatefulSet", "statefulsets");
+const INSTALL_WAITS: usize = 4;
 
 struct Chart {
     name: String,
@@ -93,6 +94,12 @@ impl Chart {
         spec["values"] = self.values.clone();
         let plugin = json!({ "apiVersion": api::PLUGIN.0, "kind": api::PLUGIN.1, "metadata": { "name": self.name }, "spec": spec });
         fleet.sandbox.kubectl(&["create", "-n", &fleet.namespace, "-f", "-"], &plugin.to_string()).await?;
+        // On a busy machine, megabytes of CRDs take longer than one wait lasts.
+        for _ in 1..INSTALL_WAITS {
+            if fleet.installed(&self.name).await.is_ok() {
+                break;
+            }
+        }
         fleet.installed(&self.name).await?;
         make_claims(plane, &fleet.namespace).await?;
         if let Some(manifest) = &self.users {
