@@ -133,7 +133,7 @@ impl<'a> View<'a> {
     pub fn write(&self, write: Write) -> Flow<()> {
         match &self.access {
             Access::Workload(permit) => self.facts.write_remote(permit, write),
-            Access::Account(account) => Err(self.facts.apply(write.as_account(account))),
+            Access::Account(account) => Err(self.facts.apply(write.by_account(account))),
         }
     }
 }

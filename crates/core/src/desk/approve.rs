@@ -1,9 +1,11 @@
 //! `approve`: what is held for a person's word, and giving that word for exactly what they were shown.
 
 use serde::Serialize;
+use unmoor_api::condition::PendingReason;
 use unmoor_api::{Collateral, LossState, LostMatch, keys};
 
 use super::orders::annotate;
+use super::state::{State, UNOBSERVED};
 use super::{Desk, Named, Reply, fail, find};
 use crate::plugin::held_collateral;
 use crate::world::object::{Kind, Meta, Object};
@@ -17,6 +19,8 @@ pub struct Held {
     pub removals: Option<HeldRemovals>,
     /// The Plugins whose removal would destroy something of others'.
     pub plugins: Vec<HeldPlugin>,
+    /// What has been deleted, and may be held once the controller has checked its cluster.
+    pub unchecked: Vec<Named>,
 }
 
 /// The removals that a preset holds.
@@ -66,12 +70,32 @@ fn plugins_of<'a>(cx: &Context<'a>, subject: &'a Object) -> Flow<Vec<&'a Object>
     cx.facts.list(Kind::Plugin, &scope)
 }
 
+fn is_unchecked(cx: &Context, object: &Object) -> Flow<bool> {
+    let state = State::of(object);
+    if !state.deleting || !state.is(PendingReason::WaitingForFlux) || object.kind() != Kind::Plugin {
+        return Ok(state.deleting && state.is(UNOBSERVED));
+    }
+    Ok(cx.facts.object(Kind::Release, &object.key())?.is_some_and(|release| !release.is_terminating()))
+}
+
 impl Desk<'_> {
     /// For a preset or a cluster, it includes the holds of their Plugins.
     pub fn held(&self, named: &Named) -> Reply<Held> {
         let subject = find(&self.0, named)?;
-        let plugins = plugins_of(&self.0, subject)?.into_iter().filter_map(held_plugin).collect();
-        Ok(Held { removals: held_removals(subject), plugins })
+        if subject.kind() == Kind::Plugin && !subject.is_terminating() {
+            fail::<()>(format!(
+                "{named} is not being deleted, so nothing is held yet; delete it first, or approve ahead of time \
+                 with spec.onCollateral: Delete"
+            ))?;
+        }
+        let plugins = plugins_of(&self.0, subject)?;
+        let all = plugins.iter().copied().chain((subject.kind() != Kind::Plugin).then_some(subject));
+        let unchecked = Batch::all(all.map(|it| Ok(is_unchecked(&self.0, it)?.then(|| Named::of(it)))))?;
+        Ok(Held {
+            removals: held_removals(subject),
+            plugins: plugins.into_iter().filter_map(held_plugin).collect(),
+            unchecked: unchecked.into_iter().flatten().collect(),
+        })
     }
 
     /// Approves what was shown, unless something else is held by now.

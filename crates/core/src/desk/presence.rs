@@ -94,8 +94,10 @@ impl Controller {
         let flags = latest.and_then(|lease| serde_json::from_str(lease.annotation(lease::FLAGS)?).ok());
         let Flags { version, discover, discover_selector, allow_cross_namespace_refs } =
             flags.unwrap_or_default();
+        // A slow command may have read the Lease many renewals ago.
+        let read_at = cx.facts.began().unwrap_or(cx.now);
         let current =
-            leases.into_iter().flatten().filter(|lease| held_until(lease).is_some_and(|end| cx.now < end));
+            leases.into_iter().flatten().filter(|lease| held_until(lease).is_some_and(|end| read_at < end));
         let homes: BTreeSet<&str> = current.clone().map(Meta::namespace).collect();
         let presence = match latest.and_then(held_until) {
             _ if homes.len() > 1 => {
@@ -105,7 +107,7 @@ impl Controller {
                 ));
                 Presence::Unknown
             }
-            Some(end) if cx.now < end => Presence::Running,
+            Some(end) if read_at < end => Presence::Running,
             _ if leases.is_some() => Presence::Stopped,
             _ => Presence::Unknown,
         };

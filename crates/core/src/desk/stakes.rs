@@ -11,6 +11,8 @@ use crate::plugin::held_collateral;
 /// It is empty for a release that is not uninstalled.
 #[derive(Default, Serialize)]
 pub struct Stakes {
+    /// Whether what Helm leaves is deleted too.
+    pub purges: bool,
     /// The CRDs, Namespaces and claims that are deleted, as the controller noted them after the last revision.
     pub goes: Vec<String>,
     /// Those that stay.
@@ -39,6 +41,7 @@ impl Stakes {
             contents::add_target_namespace(&mut objects, plugin, made_namespace);
         }
         let mut stakes = Self {
+            purges,
             collateral: held_collateral(plugin).map(|(held, _)| held.to_vec()).unwrap_or_default(),
             ..Self::default()
         };

@@ -2,9 +2,10 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
-use unmoor_api::condition::{self, ClusterReason, PluginReason, READY, RECONCILING, STALLED};
+use unmoor_api::condition::{self, ClusterReason, FailedReason, PluginReason, READY, RECONCILING, STALLED};
 
 use super::Named;
+use crate::plugin::held_collateral;
 use crate::world::object::{Body, Meta, Object};
 
 /// Worst first.
@@ -72,6 +73,11 @@ impl State {
         let Some(ready) = condition::find(conditions, READY) else {
             return state(Tier::Waiting, UNOBSERVED, "The controller has not reported on its latest change");
         };
+        if ready.reason == FailedReason::WouldDestroyData.to_string()
+            && object.as_plugin().is_some_and(|plugin| held_collateral(plugin).is_none())
+        {
+            return state(Tier::Waiting, UNOBSERVED, "The controller has not yet acted on its approval");
+        }
         // These are retried, and so not Stalled, but they seldom end without a person.
         let lasting = [
             PluginReason::ReleaseFailed.to_string(),

@@ -215,7 +215,8 @@ pub(super) fn with_remedy(
     };
     let remedy = format!(
         "An earlier uninstall of release {id} stopped halfway. Flux takes it up at its next try, or at once on unmoor \
-         reconcile, after you run this on the {} cluster: helm rollback -n {} {} {}",
+         reconcile, after you run this on the {} cluster (Helm 3 needs no --force-conflicts): \
+         helm rollback -n {} {} {} --force-conflicts",
         place(id.location()),
         quoted(&id.storage_namespace),
         quoted(&id.name),

@@ -450,3 +450,18 @@ proptest! {
         prop_assert_eq!(world.installed.contains("app"), is_at_stake);
     }
 }
+
+#[test]
+fn approve_tells_a_removal_that_is_not_yet_checked_from_one_that_holds_nothing() {
+    let mut world = with_chart(json!([widget_crd()]), json!({}));
+    world.put(widget("shop/a", json!({})));
+    let named = Named { kind: Kind::Plugin, key: key(Kind::Plugin, "app") };
+    let counts = |world: &mut World| {
+        world.ask(|desk| desk.held(&named)).map(|held| [held.unchecked.len(), held.plugins.len()])
+    };
+    assert!(counts(&mut world).unwrap_err().contains("is not being deleted"));
+    world.delete(Kind::Plugin, "app");
+    assert_eq!(counts(&mut world), Ok([1, 0]));
+    world.wait(11);
+    assert_eq!(counts(&mut world), Ok([0, 1]));
+}

@@ -152,3 +152,15 @@ fn a_plan_shows_what_waits_behind_a_pause_and_what_it_cannot_read() {
         json!(["Uninstalled", [CLUSTER], ["any Widget that a step matches"], "Unknown", null])
     );
 }
+
+#[test]
+fn a_slow_command_judges_the_lease_as_of_when_it_was_read() {
+    let mut world = World::with(json!({}), &[]);
+    let (began, labels) = (world.now, json!({ "unmoor.dev/controller": "true" }));
+    let spec = json!({ "holderIdentity": "a", "leaseDurationSeconds": 15, "renewTime": began });
+    let lease = json!({ "kind": "Lease", "metadata": { "labels": labels }, "spec": spec });
+    world.create(Kind::Other, "unmoor-system/unmoor", lease);
+    let later = began + jiff::SignedDuration::from_mins(1);
+    let presence = world.inquire(|facts, _| crate::desk::Desk::new(facts, later).presence(""));
+    assert_eq!(presence, Ok(crate::desk::Presence::Running));
+}

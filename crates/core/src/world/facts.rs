@@ -75,6 +75,11 @@ impl Facts {
         Self { began: Some(at), ..Self::default() }
     }
 
+    /// No read is older than this.
+    pub(crate) fn began(&self) -> Option<Timestamp> {
+        self.began
+    }
+
     /// Where the next read must come from.
     pub fn freshness(&self) -> Freshness {
         self.freshness

@@ -198,7 +198,7 @@ impl Write {
         Self { resource: resource.clone(), ..Self::edit(Kind::Other, object, purpose, values) }
     }
 
-    pub(crate) fn as_account(self, account: &Key) -> Self {
+    pub(crate) fn by_account(self, account: &Key) -> Self {
         Self { account: Some(account.clone()), ..self }
     }
 

@@ -1,18 +1,23 @@
 //! `unmoor approve`.
 
+use std::time::Duration;
+
 use clap::Args;
+use tokio::time::{Instant, timeout_at};
 use unmoor_api::{Collateral, CollateralCause};
 use unmoor_core::desk::{Held, HeldPlugin, HeldRemovals, Named};
 use unmoor_core::{Key, Kind, describe_collateral};
 
 use super::short;
-use crate::flags::{Connection, Names, OPERABLE};
+use crate::flags::{Connection, Names, OPERABLE, Place};
 use crate::output::{self, Consent};
 use crate::screen::{Screen, Text, Tone, count};
 use crate::{Outcome, example, exit};
 
 /// A sentence names this many objects, so more get a list of their own.
 const NAMED_IN_A_SENTENCE: usize = 3;
+/// The controller tries an unreadable cluster for 10 s before it holds a removal.
+const LONGEST_CHECK: Duration = Duration::from_mins(1);
 
 #[derive(Args)]
 #[command(after_help = example("unmoor approve plugin edge-1-certificates\nunmoor approve preset ingress"))]
@@ -31,7 +36,7 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
     let names = Names::one(&flags.object, if is_bare { &[Kind::Preset] } else { &OPERABLE })?;
     let place = flags.connection.or(before).open().await?;
     let named = names.first(&place.namespace)?;
-    let held = place.session.ask(|desk| desk.held(&named)).await?;
+    let held = held_once_checked(&place, &named).await?;
     let Some(what) = summary(&held) else {
         return output::result(&format!("The {named} holds no removal.")).and(exit(true));
     };
@@ -50,7 +55,26 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
     output::result(&format!("Approved {what}.")).and(exit(true))
 }
 
-fn summary(Held { removals, plugins }: &Held) -> Option<String> {
+/// A script approves straight after it has deleted, which is before the controller has found what to hold.
+async fn held_once_checked(place: &Place, named: &Named) -> Result<Held, String> {
+    let (changes, end) = (place.session.changes(&named.key.namespace), Instant::now() + LONGEST_CHECK);
+    loop {
+        let held = place.session.ask(|desk| desk.held(named)).await?;
+        let Some(first) = held.unchecked.first() else { return Ok(held) };
+        if timeout_at(end, changes.next()).await.is_ok() {
+            continue;
+        }
+        let why = place.command_for("why", first);
+        let warning = format!("the controller has not yet checked what {first} would destroy; see {why}");
+        if summary(&held).is_none() {
+            return Err(warning);
+        }
+        output::aside(|screen| screen.words(Tone::Wary, "", "", &format!("This may not be all: {warning}")));
+        return Ok(held);
+    }
+}
+
+fn summary(Held { removals, plugins, .. }: &Held) -> Option<String> {
     let entries = || plugins.iter().flat_map(|plugin| &plugin.collateral);
     let objects: usize = entries().map(|entry| usize::try_from(entry.count).unwrap_or_default()).sum();
     let parts = [

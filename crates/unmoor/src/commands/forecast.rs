@@ -10,6 +10,7 @@ use crate::screen::{Screen, Text, Tone, count, harmless, span};
 fn release(fate: &Fate) -> Text {
     let (tone, words) = match fate.outcome {
         None => return Text(Tone::Bad, format!("stays: {}", fate.message)),
+        Some(Outcome::Uninstalled) if fate.stakes.purges => (Tone::Wary, "uninstalled and purged"),
         Some(Outcome::Uninstalled) => (Tone::Wary, "uninstalled"),
         Some(Outcome::Skipped) => (Tone::Plain, "skipped: goes with the cluster"),
         Some(Outcome::Retained) => (Tone::Plain, "left running"),
@@ -106,7 +107,7 @@ fn draw_stakes(screen: &mut Screen, Deletion { named, plugins, residue, live, mo
             None => groups.push((vec![name], stakes)),
         }
     }
-    for (names, Stakes { goes, stays, collateral, kept }) in &groups {
+    for (names, Stakes { goes, stays, collateral, kept, .. }) in &groups {
         let who = match &names[..] {
             [first, _, _, _, ..] => format!("{first} and {} more", names.len() - 1),
             few => few.join(", "),

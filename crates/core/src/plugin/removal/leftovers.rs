@@ -134,11 +134,15 @@ impl<'a> Removal<'a, '_> {
         leftovers.unconfirmed.extend(dangling.iter().map(|it| it.object.reference()));
         let purge =
             purges.then(|| purge_failure.unwrap_or_else(|| "its deletion has had no effect".to_owned()));
-        for found in footprint
-            .found
-            .iter()
-            .filter(|found| dangling.iter().all(|it| it.object.uid() != found.live.uid()))
-        {
+        // An object that stays by design is still there once its conversion or webhook has been mended.
+        let is_only_residue = |found: &Found| {
+            let is_it = |it: &&dangling::Dangling| it.object.uid() == found.live.uid();
+            let stays = matches!(found.role, Role::Keep | Role::CrdsDirectory | Role::Hook)
+                && !purges
+                && !found.live.is_terminating();
+            dangling.iter().find(is_it).is_some_and(|it| it.is_whole || !stays)
+        };
+        for found in footprint.found.iter().filter(|found| !is_only_residue(found)) {
             batch.add(self.judge(
                 view,
                 found,

@@ -47,7 +47,7 @@ impl World {
         &mut self,
         mut question: impl FnMut(&Facts, jiff::Timestamp) -> Result<T, Step>,
     ) -> Result<T, String> {
-        let mut facts = Facts::default();
+        let mut facts = Facts::beginning(self.now);
         facts.start_over(Freshness::Live);
         for _ in 0..200 {
             match question(&facts, self.now) {
