@@ -115,6 +115,12 @@ impl Objects {
         Ok(json!(self.api.create(&PostParams::default(), &object).await?))
     }
 
+    /// No StatefulSet controller runs in the sandbox, so this makes a claim as that would.
+    pub async fn create_as_kubernetes(&self, name: &str, body: Value) -> Result<Value> {
+        let params = PostParams { field_manager: Some("kube-controller-manager".into()), dry_run: false };
+        Ok(json!(self.api.create(&params, &serde_json::from_value(self.whole(name, body))?).await?))
+    }
+
     /// Creates the object, or sets these fields in it.
     pub async fn apply(&self, name: &str, body: Value) -> Result<Value> {
         let patch = Patch::Apply(self.whole(name, body));

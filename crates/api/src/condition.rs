@@ -88,6 +88,8 @@ pub enum PluginReason {
     DependencyCycle,
     /// The release, one of its objects, or the HelmRelease's name belongs to something else.
     Conflict,
+    /// A CRD or Namespace of the release was being deleted when Flux applied it.
+    ObjectDeleted,
     /// `chartRef` names another namespace, and the controller does not allow that.
     AccessDenied,
     /// The Plugin or its HelmRelease is suspended.

@@ -226,7 +226,7 @@ async fn make_claims(plane: &ControlPlane, namespace: &str) -> Result<()> {
             let claim = json!({ "metadata": metadata, "spec": template["spec"] });
             for ordinal in 0..spec["replicas"].as_u64().unwrap_or(1) {
                 let name = format!("{}-{}-{ordinal}", name_of(template), name_of(&set));
-                plane.objects(api::CLAIM, namespace).create(&name, claim.clone()).await?;
+                plane.objects(api::CLAIM, namespace).create_as_kubernetes(&name, claim.clone()).await?;
             }
         }
     }

@@ -31,6 +31,7 @@ pub enum Installer {
 }
 
 pub(crate) const FINALIZER: &str = "finalizers.fluxcd.io";
+const FORCE_AT: &str = "reconcile.fluxcd.io/forceAt";
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
 

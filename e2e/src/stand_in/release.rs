@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 use super::helm::{Helm, MAX_HISTORY, Revision, Stored};
 use super::queue::{self, Key, Pass};
 use super::{
-    Installer, REQUESTED_AT, RESET_AT, has_finalizer, now, remove_condition, secret_value, set_condition,
-    set_finalizer,
+    FORCE_AT, Installer, REQUESTED_AT, RESET_AT, has_finalizer, now, remove_condition, secret_value,
+    set_condition, set_finalizer,
 };
 use crate::api::{self, Kind, Objects, condition, is_terminating, items, merged, name_of, text};
 use crate::sandbox::process::http;
@@ -164,7 +164,8 @@ impl Release {
         let may_try = self.begin_attempt(&digest, &artifact["revision"]);
         let latest = &before["status"]["history"][0];
         let is_ours = stored.is_some() && stored == Revision::of(latest);
-        if is_ours && latest["status"] == "deployed" && latest["configDigest"] == digest {
+        let is_forced = self.take_force_request();
+        if is_ours && !is_forced && latest["status"] == "deployed" && latest["configDigest"] == digest {
             let released = condition(&self.object, "Released").clone();
             let reason = if text(&released["reason"]).starts_with("Upgrade") { "Upgrade" } else { "Install" };
             let message = format!("Helm {} succeeded for {}", reason.to_lowercase(), self.title());
@@ -172,7 +173,7 @@ impl Release {
             self.released(true, &format!("{reason}Succeeded"), &message);
             return Ok(None);
         }
-        if is_ours && !may_try {
+        if is_ours && !is_forced && !may_try {
             let released = condition(&self.object, "Released").clone();
             set_condition(
                 &mut self.object,
@@ -215,6 +216,15 @@ impl Release {
             self.released(true, &format!("{reason}Succeeded"), &message);
         }
         Ok(None)
+    }
+
+    fn take_force_request(&mut self) -> bool {
+        let annotations = self.object["metadata"]["annotations"].clone();
+        let request = &annotations[FORCE_AT];
+        request.is_string()
+            && std::mem::replace(&mut self.object["status"]["lastHandledForceAt"], request.clone())
+                != *request
+            && *request == annotations[REQUESTED_AT]
     }
 
     /// Whether no failure stands in the way. A new generation, chart or values, or a reset, clears them.

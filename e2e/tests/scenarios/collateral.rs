@@ -11,8 +11,8 @@ use unmoor_e2e::fleet::{Cluster, Fleet, outcomes};
 use unmoor_e2e::sandbox::charts::PASSWORD;
 
 use crate::kit::{
-    API_SERVICE, BINDING, approve, at_stake, held, kept, kit, map, object, register_api, second_namespace,
-    stands, widget, widget_crd, with_finalizer,
+    API_SERVICE, BINDING, approve, at_stake, held, impatient, kept, kit, map, object, register_api,
+    second_namespace, stands, widget, widget_crd, with_finalizer,
 };
 use crate::mentions;
 use crate::presets::prod;
@@ -34,6 +34,7 @@ crate::scenarios! {
         an_offboard_is_held_until_its_cluster_is_approved,
         a_lost_match_is_held_until_its_preset_is_approved,
         a_destroy_is_not_held,
+        an_install_over_a_terminating_crd_is_not_ready,
         an_upgrade_leaves_the_crd_that_it_drops,
         a_record_that_does_not_decode_holds_and_is_not_quoted,
         an_aggregated_api_that_is_down_holds_a_namespace,
@@ -131,6 +132,15 @@ async fn case_28_an_object_that_two_releases_have_stays_with_the_other(fleet: &F
     mentions(&message, &["shared", "first"]);
     assert_eq!(at_stake(&collateral), ["Shared:ConfigMap/shared"]);
     assert!(stands(&maps, "shared").await?);
+
+    // The way that the message gives.
+    let spec = fleet.plugins.get("second").await?["spec"].take();
+    fleet.edit("second", json!({ "deletionPolicy": "Retain" })).await?;
+    fleet.plugins.until_gone("second").await?;
+    fleet.install("second", "edge", merged(spec, kit(&[map("second")]))).await?;
+    fleet.plugins.delete("second").await?;
+    fleet.plugins.until_gone("second").await?;
+    assert!(stands(&maps, "shared").await? && !maps.exists("second").await?);
     fleet.installed("first").await
 }
 
@@ -211,6 +221,9 @@ async fn approved_resources_go_while_their_operator_runs(fleet: &Fleet) -> Resul
     fleet.plugins.delete("operator").await?;
     widgets.until("database", "be deleted", is_terminating).await?;
     fleet.pending("operator", "DeletingCollateral").await?;
+    let names_it =
+        |it: &Value| it["status"]["uninstall"]["remaining"][0]["heldBy"] == json!(["example.org/operator"]);
+    fleet.plugins.until("operator", "name the finalizer", names_it).await?;
     assert!(stands(&fleet.releases, "operator").await?);
     assert!(stands(&cluster.objects(api::CONFIG_MAP), "operator").await?);
 
@@ -304,6 +317,31 @@ async fn a_lost_match_is_held_until_its_preset_is_approved(fleet: &Fleet) -> Res
     mentions(&approve(fleet, "preset operator").await?, &["operator-edge", "precious"]);
     fleet.removed("operator-edge", "Uninstalled").await?;
     assert!(!has_crd(fleet, &cluster).await?);
+    Ok(())
+}
+
+async fn an_install_over_a_terminating_crd_is_not_ready(fleet: &Fleet) -> Result<()> {
+    let spec = impatient(json!({ "onCollateral": "Delete" }));
+    let (cluster, widgets) = operator(fleet, json!({}), spec).await?;
+    widgets.create("stuck", with_finalizer()).await?;
+    let spec = fleet.plugins.get("operator").await?["spec"].take();
+    fleet.plugins.delete("operator").await?;
+    fleet.plugins.until_gone("operator").await?;
+    let report = fleet.report("operator", "Residue").await?;
+    let kinds: Vec<&Value> = api::items(&report["status"]["residue"]).iter().map(|it| &it["kind"]).collect();
+    assert_eq!(kinds, ["Widget", "CustomResourceDefinition"]);
+
+    let spec = merged(spec, json!({ "install": { "disableWait": true } }));
+    fleet.plugins.create("operator", json!({ "spec": spec })).await?;
+    let is_told = |it: &Value| api::condition(it, "Ready")["reason"] == "ObjectDeleted";
+    let plugin = fleet.plugins.until("operator", "say that its CRD is deleted", is_told).await?;
+    widgets.set_finalizers("stuck", &[]).await?;
+    cluster.plane.objects(api::CRD, "").until_gone(&widget(fleet).crd_name()).await?;
+    let message = api::text(&api::condition(&plugin, "Ready")["message"]);
+    let remedy: Vec<&str> = message.rsplit(": flux ").take(1).flat_map(str::split_whitespace).collect();
+    fleet.sandbox.management.run("flux", &remedy, "").await?;
+    fleet.installed("operator").await?;
+    assert!(has_crd(fleet, &cluster).await?);
     Ok(())
 }
 

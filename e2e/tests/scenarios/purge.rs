@@ -9,6 +9,7 @@ use crate::kit::{
     WEBHOOKS, approve, at_stake, failing_hook, held, hook, keep, kept, kit, kit_with_crds, map, object,
     register_webhook, service, stands, widget, widget_crd,
 };
+use crate::mentions;
 
 crate::scenarios! {
     together: [
@@ -55,7 +56,7 @@ pub async fn untidy(fleet: &Fleet) -> Result<Value> {
 /// Plays the StatefulSet's controller and its Pod.
 pub async fn run(fleet: &Fleet, cluster: &Cluster) -> Result<()> {
     let body = json!({ "metadata": { "labels": { "app": "db" } }, "spec": claim() });
-    cluster.objects(api::CLAIM).create("data-db-0", body).await?;
+    cluster.objects(api::CLAIM).create_as_kubernetes("data-db-0", body).await?;
     register_webhook(fleet, cluster, "guard").await
 }
 
@@ -101,8 +102,18 @@ async fn a_purge_leaves_a_namespace_that_was_there_before(fleet: &Fleet) -> Resu
     claims.create("data-db-backup", json!({ "spec": claim() })).await?;
     fleet.install("db", "edge", purged(untidy(fleet).await?)).await?;
     run(fleet, &cluster).await?;
+    // A user's dated copy has the labels and the name of one.
+    claims
+        .create("data-db-2026", json!({ "metadata": { "labels": { "app": "db" } }, "spec": claim() }))
+        .await?;
+    let plan = fleet.unmoor("plan plugin db --live -o json").await?.exits(0)?.json()?;
+    let goes = plan["deletions"][0]["plugins"][0]["goes"].to_string();
+    mentions(&goes, &["data-db-0", "settings", "migration"]);
+    assert!(!goes.contains("data-db-2026"), "{goes}");
     fleet.plugins.delete("db").await?;
     fleet.removed("db", "Uninstalled").await?;
+    assert_eq!(kept(&fleet.report("db", "Clean").await?), ["Claim:PersistentVolumeClaim/data-db-2026"]);
+    assert!(stands(&claims, "data-db-2026").await?);
     assert_eq!(left(fleet, &cluster).await?, ["Namespace"]);
     assert!(stands(&cluster.plane.objects(api::NAMESPACE, ""), &fleet.namespace).await?);
     assert!(stands(&claims, "data-db-backup").await?);

@@ -186,7 +186,11 @@ impl<'a> Search<'_, 'a> {
             return Ok(vec![(Threat::new(Cause::Crd, name), read)]);
         }
         let unread = |(what, error)| Unread { what: format!("the {what} in the namespace {name}"), error };
-        let lists = contents_of(self.view, name)?.into_iter();
+        // An API that goes with the release holds nothing by the time that the namespace is emptied.
+        let is_going = |found: &Found| found.role == Role::Manifest && found.live.is(kinds::API_SERVICE);
+        let own_apis: Vec<&str> =
+            self.going.iter().filter(|it| is_going(it)).map(|it| it.live.name()).collect();
+        let lists = contents_of(self.view, name, &own_apis)?.into_iter();
         Ok(lists.map(|read| (Threat::new(Cause::Namespace, name), read.map_err(unread))).collect())
     }
 }

@@ -82,9 +82,11 @@ pub(crate) fn objects_of<'a>(view: &View<'a>, crd: &LiveObject) -> Flow<&'a List
 }
 
 /// What is in a namespace: a list for each kind, or the name of a kind or an API with the cause of its failure.
+/// It does not matter if the APIServices in `may_be_down` are.
 pub(crate) fn contents_of<'a>(
     view: &View<'a>,
     namespace: &str,
+    may_be_down: &[&str],
 ) -> Flow<Vec<Result<&'a Listing, (String, String)>>> {
     let catalog = match catch(view.catalog())? {
         Ok(catalog) => catalog,
@@ -98,9 +100,12 @@ pub(crate) fn contents_of<'a>(
     let mut lists = Batch::all(resources.map(|resource| {
         Ok(catch(view.list(resource, namespace, ""))?.map_err(|cause| (resource.to_string(), cause)))
     }))?;
-    lists.extend(
-        catalog.failed.iter().map(|(api, cause)| Err((format!("objects of the API {api}"), cause.clone()))),
-    );
+    let matters = |(api, _): &&(String, String)| {
+        api.split_once('/')
+            .is_none_or(|(group, version)| !may_be_down.contains(&&*format!("{version}.{group}")))
+    };
+    let failed = catalog.failed.iter().filter(matters);
+    lists.extend(failed.map(|(api, cause)| Err((format!("objects of the API {api}"), cause.clone()))));
     Ok(lists)
 }
 

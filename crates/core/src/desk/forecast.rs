@@ -181,6 +181,9 @@ fn add_what_was_seen(rehearsal: &Rehearsal, deletion: &mut Deletion) {
             fate.stakes.collateral.clone_from(&record.details.approved);
             fate.stakes.kept =
                 status.kept.iter().filter(|kept| kept.plugin == record.name).cloned().collect();
+            if let Some(last) = rehearsal.stage.gone.get(&fate.uid).and_then(Object::as_plugin) {
+                fate.stakes.correct(last);
+            }
             is_concerned = true;
         }
         let of_releases = status.residue.iter().filter(|item| is_concerned && item.step.is_none());
@@ -307,8 +310,8 @@ fn why_it_stays(rehearsal: &Rehearsal, staged: &Object) -> String {
 fn stakes(rehearsal: &Rehearsal, plugin: &Object, outcome: Option<Outcome>) -> Option<Stakes> {
     let (stage, key) = (&rehearsal.stage, plugin.key());
     let last = stage.gone.get(plugin.uid()).or_else(|| stage.peek(Kind::Plugin, &key))?.as_plugin()?;
-    let is_uninstalled =
-        matches!(outcome, None | Some(Outcome::Uninstalled | Outcome::Incomplete | Outcome::Unverified));
+    let is_uninstalled = last.spec.deletion_policy != DeletionPolicy::Retain
+        && matches!(outcome, None | Some(Outcome::Uninstalled | Outcome::Incomplete | Outcome::Unverified));
     let cluster = plugin.cluster().and_then(|cluster| stage.real.listed_object(Kind::Cluster, &cluster));
     let mode = cluster.and_then(|cluster| report_of(rehearsal, cluster)?.status.as_ref()?.mode);
     let purges = last.spec.deletion_policy == DeletionPolicy::Purge

@@ -13,7 +13,8 @@ use crate::plugin::held_collateral;
 pub struct Stakes {
     /// Whether what Helm leaves is deleted too.
     pub purges: bool,
-    /// The CRDs, Namespaces and claims that are deleted, as the controller noted them after the last revision.
+    /// The CRDs, Namespaces and claims that are deleted, as the controller noted them after the last revision, and
+    /// the `keep` objects of a purge. A live plan has all that a purge deletes.
     pub goes: Vec<String>,
     /// Those that stay.
     pub stays: Vec<String>,
@@ -45,7 +46,8 @@ impl Stakes {
             collateral: held_collateral(plugin).map(|(held, _)| held.to_vec()).unwrap_or_default(),
             ..Self::default()
         };
-        for ReleaseObject { object, role } in objects.iter().filter(|it| holds_data(&it.object)) {
+        let is_named = |it: &&ReleaseObject| holds_data(&it.object) || (purges && it.role == Role::Keep);
+        for ReleaseObject { object, role } in objects.iter().filter(is_named) {
             let goes = match role {
                 Role::Manifest => true,
                 Role::Namespace => purges && made_namespace == Some(true),
@@ -55,5 +57,17 @@ impl Stakes {
             if goes { stakes.goes.push(title) } else { stakes.stays.push(title) }
         }
         stakes
+    }
+
+    /// Replaces the guesses about a purge with what a live dry run has deleted and kept. `last` is the Plugin as it went.
+    pub(super) fn correct(&mut self, last: &Plugin) {
+        let is_kept = |title: &String| self.kept.iter().any(|kept| kept.object.to_string() == *title);
+        self.goes.retain(|title| !title.ends_with('*') && !is_kept(title));
+        let record = last.status.as_ref().and_then(|status| status.uninstall.as_ref());
+        for title in record.into_iter().flat_map(|record| &record.purged).map(ToString::to_string) {
+            if !self.goes.contains(&title) {
+                self.goes.push(title);
+            }
+        }
     }
 }

@@ -159,10 +159,10 @@ fn maintain<'a>(
         None => None,
     };
     let is_reachable = cluster_not_ready(plugin, cluster).is_none();
-    let shared = revisions::follow(cx, plugin, is_reachable.then_some(target), release, status)?;
-    let as_reported = |complaint| match (as_flux_reports(release, complaint), &shared) {
-        (State(Health::Ready, ..), Some(message)) => {
-            Ok(State(Health::Stalled, Reason::Conflict, message.clone()))
+    let objection = revisions::follow(cx, plugin, is_reachable.then_some(target), release, status)?;
+    let as_reported = |complaint| match (as_flux_reports(release, complaint), &objection) {
+        (State(Health::Ready, ..), Some((reason, message))) => {
+            Ok(State(Health::Stalled, *reason, message.clone()))
         }
         (State(health, reason @ Reason::ReleaseFailed, message), _) if is_reachable => {
             Ok(State(health, reason, revisions::with_remedy(cx, plugin, target, message)?))

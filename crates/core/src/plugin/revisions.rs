@@ -8,6 +8,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::json;
+use unmoor_api::condition::PluginReason;
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::{ObjectRef, Plugin, PluginStatus, ReleaseObject, Role, Target, keys};
 
@@ -71,14 +72,15 @@ fn is_container(object: &ObjectRef) -> bool {
     object.is(kinds::CRD) || object.is(kinds::NAMESPACE)
 }
 
-/// Brings the status up to the latest revision, if `target` allows. Returns the conflict over a shared object, if any.
+/// Brings the status up to the latest revision, if `target` allows. Returns why the Plugin is not Ready
+/// although Flux says so, if there is a reason.
 pub(super) fn follow<'a>(
     cx: &Context<'a>,
     plugin: &'a Plugin,
     target: Option<Approachable>,
     release: &HelmRelease,
     status: &mut PluginStatus,
-) -> Flow<Option<String>> {
+) -> Flow<Option<(PluginReason, String)>> {
     let Some(listed) = &release.status.inventory else { return Ok(None) };
     let latest = release::latest(release);
     let hash = text::hash(&json!([latest.map(|latest| latest.version), listed.entries]));
@@ -88,6 +90,7 @@ pub(super) fn follow<'a>(
     }
     let neighbours = Neighbours::of(cx, plugin, Roster::recall(cx, &cluster_key(plugin))?)?;
     let listed: Vec<ObjectRef> = inventory(release).collect();
+    let mut deleted = Vec::new();
     if let Some(target) = target {
         let is_shared = |object: &ObjectRef| !neighbours.listing(object).is_empty();
         let matters = |object: &ObjectRef| holds_data(object) || is_shared(object);
@@ -98,6 +101,7 @@ pub(super) fn follow<'a>(
                     let view = confirmed(cx, plugin, target)?;
                     let objects = read(&view, plugin, Some(release))?;
                     protect(&view, plugin, &objects, is_shared)?;
+                    deleted = deleted_containers(&view, &listed, &objects)?;
                     without_absent(&view, plugin, release, objects)?
                 }
                 false => without_a_look(&listed, &status.objects),
@@ -107,9 +111,34 @@ pub(super) fn follow<'a>(
             .retain(|it| has_failed || matters(&it.object) || matches!(it.role, Role::Keep | Role::Dropped));
         objects.sort_by_key(|it| !matters(&it.object));
         objects.truncate(MOST_NOTED);
-        (status.objects, status.inventory_hash) = (objects, Some(hash));
+        (status.objects, status.inventory_hash) = (objects, deleted.is_empty().then_some(hash));
     }
-    Ok(conflict(&listed, &neighbours, status))
+    let conflict = conflict(&listed, &neighbours, status).map(|message| (PluginReason::Conflict, message));
+    if deleted.is_empty() {
+        return Ok(conflict);
+    }
+    let message = format!(
+        "Flux has installed the release, but this is terminating or gone: {}. An earlier removal's report may say \
+         what holds it. Once it has gone, make it again with: flux -n {} reconcile helmrelease {} --force",
+        text::some_of(deleted),
+        plugin.namespace(),
+        plugin.name()
+    );
+    Ok(Some((PluginReason::ObjectDeleted, message)))
+}
+
+/// Helm applies over a terminating CRD or Namespace without complaint, and nothing makes it again when it has gone.
+fn deleted_containers(view: &View, listed: &[ObjectRef], objects: &[ReleaseObject]) -> Flow<Vec<String>> {
+    let containers = objects.iter().filter(|it| is_container(&it.object) && listed.contains(&it.object));
+    let deleted = Batch::all(containers.map(|ReleaseObject { object, role }| {
+        let is_deleted = match view.get(object)? {
+            Some(live) => live.is_terminating(),
+            // An install may be told to skip the `crds` directory.
+            None => matches!(role, Role::Manifest | Role::Keep),
+        };
+        Ok(is_deleted.then(|| object.to_string()))
+    }))?;
+    Ok(deleted.into_iter().flatten().collect())
 }
 
 fn confirmed<'a>(cx: &Context<'a>, plugin: &Plugin, target: Approachable) -> Flow<View<'a>> {

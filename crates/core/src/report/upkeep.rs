@@ -1,11 +1,11 @@
 //! What to do about a TeardownReport: read its residue again, and let a clean one expire.
 
+use unmoor_api::condition::{self, READY};
 use unmoor_api::{Location, Plugin, Residue, Subject, TeardownReport, TeardownReportSpec, Verdict, keys};
 
 use super::{judge, leftovers, replace_leftovers, update};
 use crate::cluster::standing::Standing;
 use crate::contents::{ObjectIndex, inventory};
-use crate::flux::release;
 use crate::flux::render::ReleaseId;
 use crate::roster::Roster;
 use crate::time::later;
@@ -83,14 +83,13 @@ fn without_reclaimed(
     let roster = Roster::recall(cx, cluster)?;
     for release in roster.readable_releases() {
         let is_later = |plugin: &Plugin| !plugin.is_terminating() && plugin.uid() != spec.subject.uid;
-        if roster.plugin_of(release).is_some_and(is_later) {
+        if let Some(plugin) = roster.plugin_of(release).filter(|plugin| is_later(plugin)) {
+            let is_ready = plugin.status.as_ref().is_some_and(|it| condition::is_true(&it.conditions, READY));
             let id = ReleaseId::held_by(release);
             let objects: ObjectIndex<()> =
                 inventory(release).chain([residue::release::record_reference(&id)]).collect();
             // What is stuck or dangling does harm whoever owns it.
-            let is_sound = |item: &Residue| {
-                item.service.is_none() && (item.held_by.is_empty() || release::is_ready(release))
-            };
+            let is_sound = |item: &Residue| item.service.is_none() && (item.held_by.is_empty() || is_ready);
             items.retain(|item| {
                 !(item.location == id.location()
                     && is_sound(item)

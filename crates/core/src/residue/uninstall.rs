@@ -22,7 +22,10 @@ pub(crate) fn terminating(view: &View, id: &ReleaseId, object: &LiveObject) -> F
             "No object of it can be made, and no chart can install it again",
         )
     } else if object.is(kinds::NAMESPACE) {
-        (contents_of(view, object.name())?.into_iter().flatten().collect(), "Nothing can be created in it")
+        (
+            contents_of(view, object.name(), &[])?.into_iter().flatten().collect(),
+            "Nothing can be created in it",
+        )
     } else {
         return Ok(vec![release::present(id, object, &release::not_seen_to_go(id))]);
     };

@@ -465,3 +465,15 @@ fn approve_tells_a_removal_that_is_not_yet_checked_from_one_that_holds_nothing()
     world.wait(11);
     assert_eq!(counts(&mut world), Ok([0, 1]));
 }
+
+#[test]
+fn retain_after_an_approval_does_not_claim_that_all_is_as_it_was() {
+    let mut world = with_chart(json!([widget_crd()]), json!({ "onCollateral": "Delete" }));
+    world.put(widget("shop/a", json!({ "metadata": { "finalizers": ["example.org/operator"] } })));
+    removed(&mut world);
+    world.set(Kind::Plugin, "app", json!({ "deletionPolicy": "Retain" }));
+    world.wait(2);
+    let entry = &world.all(Kind::Report)[0]["status"]["plugins"][0];
+    assert_eq!(entry["outcome"], "Retained");
+    assert!(entry["message"].as_str().unwrap().contains("kind Widget had begun"), "{entry}");
+}

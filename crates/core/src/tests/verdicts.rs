@@ -53,7 +53,13 @@ fn leaving_much(policy: &str) -> World {
     });
     let mut world = World::with(json!({}), &[("app", json!({ "deletionPolicy": policy, "values": values }))]);
     for name in ["addons/data-db-0", "shop/data-db-0"] {
-        world.put(object("v1", "PersistentVolumeClaim", name, json!({})));
+        let made = json!({ "manager": "kube-controller-manager", "fieldsV1": { "f:spec": { "f:accessModes": {} } } });
+        world.put(object(
+            "v1",
+            "PersistentVolumeClaim",
+            name,
+            json!({ "metadata": { "managedFields": [made] } }),
+        ));
     }
     world.put(map("shop/stray", json!({})));
     world.put(widget("shop/theirs", json!({})));
@@ -242,7 +248,9 @@ fn a_post_delete_hook_counts_as_run_only_if_flux_was_seen_to_say_so() {
         "Helm uninstall failed: uninstallation completed with 1 error(s): resource Job/addons/tidy not ready";
     let timed_out =
         "Helm uninstall failed: uninstallation completed with 1 error(s): resource Pod/addons/a still exists";
+    let held = "uninstallation completed with 1 error(s): CustomResourceDefinition/a termination timeout";
     for (shown, outcome) in [
+        (Some(("UninstallFailed", held)), "Uninstalled"),
         (Some(("UninstallSucceeded", "Helm uninstall succeeded")), "Uninstalled"),
         (Some(("UninstallSucceeded", "Release was not found")), "Unverified"),
         (Some(("UninstallFailed", failed)), "Incomplete"),
@@ -339,6 +347,18 @@ fn a_role_that_kubernetes_makes_again_is_deleted_again_and_a_persons_is_not() {
 }
 
 #[test]
+fn a_purge_asks_before_it_takes_a_claim_that_only_has_the_name() {
+    let mut world = leaving_much("Purge");
+    let bound =
+        json!({ "manager": "kube-controller-manager", "fieldsV1": { "f:spec": { "f:volumeName": {} } } });
+    let metadata = json!({ "metadata": { "managedFields": [bound] } });
+    world.put(object("v1", "PersistentVolumeClaim", "addons/data-db-2026", metadata));
+    world.delete(Kind::Plugin, "app");
+    world.wait(1);
+    assert_eq!(held(&world, "app"), ["Crd Widget 1", "Namespace PersistentVolumeClaim 1"]);
+}
+
+#[test]
 fn a_live_plan_says_what_the_removal_then_does_and_changes_nothing() {
     for policy in ["Uninstall", "Purge"] {
         let mut world = leaving_much(policy);
@@ -349,14 +369,11 @@ fn a_live_plan_says_what_the_removal_then_does_and_changes_nothing() {
         });
         assert_eq!(world.revision, before);
         let at_stake = if policy == "Purge" { "goes" } else { "stays" };
-        assert_eq!(
-            offline["plugins"][0][at_stake],
-            json!([
-                "PersistentVolumeClaim addons/data-db-*",
-                "CustomResourceDefinition widgets.example.org",
-                "Namespace addons"
-            ])
-        );
+        let mut named =
+            vec!["PersistentVolumeClaim addons/data-db-*", "CustomResourceDefinition widgets.example.org"];
+        named.extend((policy == "Purge").then_some("ConfigMap addons/precious"));
+        named.push("Namespace addons");
+        assert_eq!(offline["plugins"][0][at_stake], json!(named));
         assert_eq!(live["verdict"], if policy == "Purge" { "Blocked" } else { "Residue" });
 
         world.set(Kind::Plugin, "app", json!({ "onCollateral": "Delete" }));

@@ -69,6 +69,8 @@ pub(crate) enum Detail {
     GoesWith(ObjectRef),
     /// An aggregated ClusterRole that was deleted, and that Kubernetes made again from its cache a moment later.
     MadeAgain,
+    /// A claim that Kubernetes made, as it does for a StatefulSet. Anyone can give a claim such a name and labels.
+    MadeByKubernetes,
 }
 
 /// Something that the API server calls.
@@ -131,6 +133,9 @@ impl LiveObject {
             {
                 Detail::MadeAgain
             }
+            kinds::CLAIM if items(&fields["managedFields"]).iter().any(is_creation_by_kubernetes) => {
+                Detail::MadeByKubernetes
+            }
             _ => Detail::None,
         };
         Some(Self {
@@ -182,6 +187,12 @@ impl LiveObject {
 
 fn field<T: for<'de> Deserialize<'de>>(metadata: &Value, name: &str) -> Option<Option<T>> {
     Option::deserialize(&metadata[name]).ok()
+}
+
+/// Kubernetes edits every claim that it binds, but only a claim's maker sets its access modes.
+fn is_creation_by_kubernetes(entry: &Value) -> bool {
+    matches!(text(&entry["manager"]), "kube-controller-manager" | "k3s")
+        && entry["fieldsV1"]["f:spec"]["f:accessModes"].is_object()
 }
 
 fn kept_by(metadata: &Value) -> Option<KeptBy> {

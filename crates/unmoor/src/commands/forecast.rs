@@ -17,7 +17,8 @@ fn release(fate: &Fate) -> Text {
         Some(Outcome::HandedOver) => (Tone::Plain, "handed over to another plugin"),
         Some(Outcome::NeverInstalled) => (Tone::Plain, "never installed"),
         Some(Outcome::Abandoned) => (Tone::Bad, "abandoned: cannot be uninstalled"),
-        Some(Outcome::Incomplete | Outcome::Unverified) => (Tone::Bad, "may be left: cannot be checked"),
+        Some(Outcome::Incomplete) => (Tone::Bad, "uninstalled, with residue"),
+        Some(Outcome::Unverified) => (Tone::Bad, "may be left: cannot be checked"),
     };
     Text(tone, words.to_owned())
 }
@@ -113,13 +114,9 @@ fn draw_stakes(screen: &mut Screen, Deletion { named, plugins, residue, live, mo
             few => few.join(", "),
         };
         // A live plan knows better what stays than the notes in a Plugin's status do.
-        let is_kept = |title: &&String| {
-            kept.iter().any(|it| it.object.to_string().starts_with(title.trim_end_matches('*')))
-        };
-        let goes: Vec<&String> = goes.iter().filter(|title| !is_kept(title)).collect();
-        let stays: Vec<&String> = stays.iter().filter(|_| !live).collect();
+        let stays = if *live { &[] } else { &stays[..] };
         for (tone, heading, objects) in
-            [(Tone::Wary, "Deleted with", goes), (Tone::Plain, "Kept after", stays)]
+            [(Tone::Wary, "Deleted with", &goes[..]), (Tone::Plain, "Kept after", stays)]
         {
             if !objects.is_empty() {
                 screen.words(tone, "", "", &format!("{heading} {who}:"));

@@ -109,7 +109,11 @@ pub(super) fn approve(preset: &Object) -> Remedy {
 
 pub(super) fn approve_collateral(plugin: &Object) -> Remedy {
     let command = command("unmoor", plugin.namespace(), &["approve", "plugin", plugin.name()]);
-    remedy("see all of it, and approve its destruction", command, "Nothing. It asks first")
+    remedy(
+        "see what is at stake, and approve its loss",
+        command,
+        "Nothing: it is destroyed. The command asks first",
+    )
 }
 
 /// What frees a Plugin from dependents that nobody has deleted. A preset would only make its own again.

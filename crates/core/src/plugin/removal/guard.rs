@@ -8,8 +8,8 @@ use unmoor_api::{Collateral, OnCollateral, Role, keys};
 use super::Removal;
 use super::wait::Wait;
 use crate::collateral::approval::{Approved, digest};
-use crate::collateral::describe;
 use crate::collateral::search::{Findings, Search};
+use crate::collateral::{describe, hold_message};
 use crate::contact::Approachable;
 use crate::contents::footprint::without_absent;
 use crate::contents::neighbours::Neighbours;
@@ -189,18 +189,8 @@ impl<'a> Removal<'a, '_> {
 
     fn hold(&self) -> Wait {
         let collateral = self.record.as_ref().map_or(&[][..], |record| &record.collateral);
-        let mut words: Vec<String> = collateral.iter().take(3).map(describe).collect();
-        words.extend((collateral.len() > 3).then(|| format!("and {} more", collateral.len() - 3)));
-        let stakes = text::tidy(&words.join("; "), 900);
-        let (id, namespace, name) = (self.release_id(), self.plugin.namespace(), self.plugin.name());
-        let alternative = match self.purges() {
-            true => "Uninstall or Retain",
-            false => "Retain",
-        };
-        let message = format!(
-            "Removing release {id} would destroy what is not its own: {stakes}. It goes on once that is gone. Or set \
-             spec.deletionPolicy to {alternative}, or see and approve it with: unmoor -n {namespace} approve plugin {name}"
-        );
+        let is_uninstalled = self.record.as_ref().is_some_and(|record| record.verifying_since.is_some());
+        let message = hold_message(self.plugin, collateral, is_uninstalled);
         let age =
             self.plugin.deleted_at().map(|deleted| self.cx.now.duration_since(deleted)).unwrap_or_default();
         Wait::failed(FailedReason::WouldDestroyData, message)

@@ -3,18 +3,19 @@
 use jiff::SignedDuration;
 use unmoor_api::condition::PendingReason;
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::{Outcome, Plugin};
+use unmoor_api::{CollateralCause, Outcome, Plugin};
 
 use super::intent::Leave;
 use super::wait::Wait;
 use super::{Progress, Removal, settled, with_failure};
+use crate::contents::record::is_custom;
 use crate::flux::release::{self, SuspendedFor};
-use crate::residue;
 use crate::siblings::answers_for_release;
 use crate::time::later;
 use crate::world::object::Meta;
 use crate::world::step::{Flow, Rest};
 use crate::world::write::Write;
+use crate::{residue, text};
 
 /// Two Plugins that are deleted together must not pass their release to each other and both leave it.
 const HANDOVER_DELAY: SignedDuration = SignedDuration::from_secs(1);
@@ -95,7 +96,14 @@ impl Removal<'_, '_> {
                  suspend it, and Flux {what_flux_did}"
             )
         };
+        let approved = self.record.iter().flat_map(|record| &record.approved);
+        let cleared = approved.filter(|it| it.cause == CollateralCause::Crd || is_custom(&it.api_group));
+        let cleared = text::some_of(cleared.map(|entry| &entry.kind));
         let message = match exposure {
+            Exposure::Untouched if !cleared.is_empty() => format!(
+                "Release {id} was left running, because {why}, but the deletion of the approved objects of kind \
+                 {cleared} had begun, and cannot be taken back"
+            ),
             Exposure::Untouched => format!("Release {id} was left as it was, because {why}"),
             Exposure::Uninstalled => lost("uninstalled it"),
             Exposure::Pending | Exposure::Unknown => lost("may have uninstalled it"),

@@ -14,7 +14,7 @@ use crate::flux::render::ReleaseId;
 use crate::residue::dangling::Dangling;
 use crate::time::stored;
 use crate::view::View;
-use crate::world::live::{LiveObject, kinds};
+use crate::world::live::{Detail, LiveObject, kinds};
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Flow, catch};
 
@@ -57,6 +57,8 @@ impl<'a> Removal<'a, '_> {
             format!("{} has it too", neighbours.title(other))
         } else if let Some(release) = neighbours.other_release(live) {
             format!("release {release} has it too")
+        } else if role == Role::Claim && !matches!(live.detail, Detail::MadeByKubernetes) {
+            "it has the name of a StatefulSet's claim, but Kubernetes did not make it".to_owned()
         } else if role == Role::CrdsDirectory && skips_crds(self.plugin) {
             "the install was told to skip the chart's CRDs".to_owned()
         } else if role == Role::Namespace && made_namespace.is_none() {

@@ -202,11 +202,14 @@ impl<'a> Removal<'a, '_> {
         record.failure = Some(text::tidy(message, 1000));
         // Helm says this only after it has run the post-delete hooks and dropped its record.
         if let Some((_, errors)) = message.split_once("uninstallation completed with") {
-            record.post_delete_hooks.clear();
-            // An object that Helm waited for in vain "still exists". Only a hook is ever "not ready" by then.
+            let may_have_hooks =
+                !std::mem::take(&mut record.post_delete_hooks).is_empty() || record.unread.is_some();
+            // Helm's wait for the deleted objects fails in these words. Only a hook is ever "not ready" by then.
+            let is_only_the_wait = errors.starts_with(" 1 error")
+                && ["still exists", "termination timeout"].iter().any(|words| errors.contains(words));
             if errors.contains("post-delete")
                 || errors.contains(" not ready")
-                || !errors.contains("still exists")
+                || (may_have_hooks && !is_only_the_wait)
             {
                 let errors = errors.split_once(": ").map_or(errors, |(_, errors)| errors);
                 record.hook_failure = Some(text::tidy(errors, 800));
