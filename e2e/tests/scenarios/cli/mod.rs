@@ -20,6 +20,8 @@ fn pin(name: &str, said: &Said) {
         (r"took \d+\.\ds", "took [took]"),
         (r"(Report \S+-)[0-9a-f]{8}", "$1[hash]"),
         (r"Trace [0-9a-f]{32}", "Trace [id]"),
+        // Those of `FLUX_CRDS` have no version label.
+        (r"Its CRDs are (v\d\S+|of an unknown version)", "Its CRDs are [version]"),
         (r"127\.0\.0\.1:\d+", "[address]"),
     ];
     let text =

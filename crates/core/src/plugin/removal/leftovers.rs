@@ -210,6 +210,8 @@ impl<'a> Removal<'a, '_> {
             _ if live.is_terminating() => {
                 leftovers.await_all(uninstall::terminating(view, &id, live)?, deadline)
             }
+            // It stays for another Plugin, but Helm's annotations still name this release.
+            (Role::Dropped, _) if is_taken_over && live.kept_by.is_some() => keep(role),
             (Role::Manifest | Role::Dropped, _) if is_taken_over => {}
             // Without Helm's record, only the live object tells what Helm meant to leave.
             (Role::Manifest, _) if !is_role_known && live.is(kinds::CRD) => keep(Role::CrdsDirectory),
