@@ -38,6 +38,12 @@ rbac:
   # The ClusterRoles unmoor-viewer, unmoor-plugin-owner and unmoor-fleet-operator. Nobody is bound to them.
   userRoles: true
 
+uninstallProtection:
+  # The API server refuses anyone else's deletion of a HelmRelease of unmoor's that Flux would uninstall.
+  enabled: true
+  # The user names of a controller that does not run as a ServiceAccount named unmoor.
+  controllerUsers: []
+
 deletionProtection:
   # The API server refuses to delete an object of unmoor's that is annotated unmoor.dev/protect: "true".
   enabled: false

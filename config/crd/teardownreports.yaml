@@ -57,9 +57,14 @@ spec:
               dismissed:
                 description: >-
                   The object that the cluster was discovered from, if a person deleted the
-                  WorkloadCluster. While this report exists that object is not discovered again, and
-                  while that object lives this report does not expire.
+                  WorkloadCluster. That object is annotated unmoor.dev/dismissed, and is not discovered
+                  again.
                 properties:
+                  annotated:
+                    description: >-
+                      True once it has the annotation. Until then this report stands in for that, and
+                      does not expire.
+                    type: boolean
                   apiGroup:
                     description: "Its API group: cluster.x-k8s.io, kamaji.clastix.io, lib.projectsveltos.io or greenhouse.sap."
                     maxLength: 253
@@ -153,6 +158,7 @@ spec:
                 - ClusterRefDeregistered
                 - ClusterRefAbsent
                 - ClusterRefUnselected
+                - Orphaned
                 - Deleted
                 type: string
               cleanSince:

@@ -108,14 +108,13 @@ spec:
                 description: The credentials that unmoor and Flux use for the cluster.
                 properties:
                   secretRef:
-                    description: >-
-                      A Secret in this namespace. The kubeconfig's current context needs an HTTPS
-                      server and an inline token or client certificate; exec plugins and file paths are
-                      refused.
+                    description: "A Secret in this namespace. The kubeconfig's credentials must be inline: exec plugins are not run, and file paths are refused."
                     properties:
                       key:
                         default: value
-                        description: The key that holds the kubeconfig.
+                        description: >-
+                          The key that holds the kubeconfig. As in Flux, value.yaml stands in for a
+                          missing key value.
                         maxLength: 253
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
@@ -178,6 +177,7 @@ spec:
                     - ClusterRefDeregistered
                     - ClusterRefAbsent
                     - ClusterRefUnselected
+                    - Orphaned
                     - Deleted
                     type: string
                   lostSince:
@@ -239,6 +239,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              kubeConfigKey:
+                description: The Secret's key value.yaml, while that stands in for a missing key value.
+                type: string
               kubeConfigVersion:
                 description: The resourceVersion of the kubeconfig Secret at the last successful probe.
                 type: string

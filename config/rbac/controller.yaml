@@ -36,20 +36,24 @@ rules:
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [helmcharts, helmrepositories]
     verbs: [get, list, watch, create, patch, delete]
-  # What a clusterRef can name.
+  # What a clusterRef can name. The only patch is the annotation that keeps a deleted cluster from being discovered again.
   - apiGroups: [cluster.x-k8s.io, greenhouse.sap]
     resources: [clusters]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [kamaji.clastix.io]
     resources: [tenantcontrolplanes]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [lib.projectsveltos.io]
     resources: [sveltosclusters]
-    verbs: [get, list, watch]
-  # Of Secrets, only metadata is watched. Only kubeconfigs, and what a step matches by fields, are read whole.
+    verbs: [get, list, watch, patch]
+  # Of Secrets, only metadata is watched. Only kubeconfigs, the values of a takeover, and what a step matches by fields, are read whole.
   - apiGroups: [""]
     resources: [namespaces, secrets]
     verbs: [get, list, watch]
+  # The keys of a Plugin's valuesFrom are read before it takes a release over.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   # A release on the management cluster is checked with the rights that it was installed with.
   - apiGroups: [""]
     resources: [serviceaccounts]

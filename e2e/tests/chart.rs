@@ -8,9 +8,12 @@ use unmoor_e2e::sandbox::process::repository;
 
 #[tokio::test]
 async fn the_generated_manifests_match_the_chart() -> Result<()> {
-    for (template, file) in
-        [("rbac", "rbac/controller"), ("user-roles", "rbac/users"), ("controller", "controller/deployment")]
-    {
+    for (template, file) in [
+        ("rbac", "rbac/controller"),
+        ("user-roles", "rbac/users"),
+        ("controller", "controller/deployment"),
+        ("uninstall-protection", "admission/uninstall-protection"),
+    ] {
         let rendered = render(&["--show-only", &format!("templates/{template}.yaml")]).await?;
         let lines: Vec<&str> =
             rendered.lines().filter(|line| !line.starts_with("# Source:") && !line.is_empty()).collect();

@@ -76,8 +76,8 @@ fn default_probe_interval() -> Duration {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct KubeConfig {
-    /// A Secret in this namespace. The kubeconfig's current context needs an HTTPS server and an
-    /// inline token or client certificate; exec plugins and file paths are refused.
+    /// A Secret in this namespace. The kubeconfig's credentials must be inline: exec plugins are not
+    /// run, and file paths are refused.
     pub secret_ref: SecretKeyRef,
 }
 
@@ -88,7 +88,7 @@ pub struct SecretKeyRef {
     /// The Secret's name.
     #[schemars(length(max = 253), pattern(DNS_NAME))]
     pub name: String,
-    /// The key that holds the kubeconfig.
+    /// The key that holds the kubeconfig. As in Flux, value.yaml stands in for a missing key value.
     #[serde(default = "default_key")]
     #[schemars(length(max = 253), pattern(DATA_KEY))]
     pub key: String,
@@ -144,6 +144,9 @@ pub struct WorkloadClusterStatus {
     /// The resourceVersion of the kubeconfig Secret at the last successful probe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kube_config_version: Option<String>,
+    /// The Secret's key value.yaml, while that stands in for a missing key value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kube_config_key: Option<String>,
     /// True while the cluster's HelmReleases are suspended because it is dead, or is another cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parked: bool,

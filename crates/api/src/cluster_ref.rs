@@ -52,6 +52,8 @@ pub enum Cause {
     ClusterRefAbsent,
     /// Its clusterRef has not been one to discover for teardownTimeout.
     ClusterRefUnselected,
+    /// The WorkloadCluster was deleted with --cascade=orphan.
+    Orphaned,
     /// The WorkloadCluster itself was deleted.
     Deleted,
 }

@@ -68,7 +68,7 @@ pub enum PluginReason {
     Installed,
     /// Flux is working on it.
     Progressing,
-    /// Flux could not install or upgrade the release.
+    /// Flux could not install or upgrade the release. It is tried again with backoff.
     ReleaseFailed,
     /// The chart could not be fetched.
     SourceNotReady,
@@ -88,6 +88,10 @@ pub enum PluginReason {
     DependencyCycle,
     /// The release, one of its objects, or the HelmRelease's name belongs to something else.
     Conflict,
+    /// The release is there already, with values whose ConfigMap or Secret is not.
+    ValuesMissing,
+    /// The Plugin sets a field that the installed Flux does not have.
+    UnsupportedField,
     /// A CRD or Namespace of the release was being deleted when Flux applied it.
     ObjectDeleted,
     /// `chartRef` names another namespace, and the controller does not allow that.
@@ -138,6 +142,8 @@ pub enum FailedReason {
     WouldDestroyData,
     /// The HelmRelease outlived `uninstall.timeout`.
     Timeout,
+    /// A request is forbidden, or still fails after `uninstall.timeout`.
+    RequestFailed,
 }
 
 /// Reasons of `Ready` on a TeardownPolicy.
@@ -166,7 +172,9 @@ pub enum PresetReason {
     Installed,
     /// Some Plugins are not current or not Ready yet.
     Progressing,
-    /// Removals wait for approval.
+    /// The preset is deleted, and its Plugins stay until `removal.settle` has passed.
+    Settling,
+    /// Removals wait for approval, or for the Plugins that depend on them.
     RemovalHeld,
     /// A change has failed on one cluster, and reaches no other.
     RolloutHalted,

@@ -11,6 +11,12 @@ use serde_json::Value;
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
 /// The annotation that asks Flux for a pass. Flux echoes it in `status.lastHandledReconcileAt`.
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
+/// The annotation that makes Flux forget its failures, if it has the value of [`REQUESTED_AT`].
+pub const RESET_AT: &str = "reconcile.fluxcd.io/resetAt";
+/// The label in which Flux writes a HelmRelease's name on each object of its release.
+pub const NAME_LABEL: &str = "helm.toolkit.fluxcd.io/name";
+/// The same for the HelmRelease's namespace.
+pub const NAMESPACE_LABEL: &str = "helm.toolkit.fluxcd.io/namespace";
 
 /// The label that gives an object to one shard of Flux, and a namespace to one shard of unmoor.
 pub const SHARD: &str = "sharding.fluxcd.io/key";
@@ -54,6 +60,12 @@ pub struct HelmReleaseStatus {
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Snapshot {
+    /// The release's name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// The namespace that it was installed into.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
     /// Helm's revision number. The highest is current.
     pub version: i64,
     /// Helm's word for its state, such as `deployed` or `failed`.
@@ -95,9 +107,11 @@ pub struct Source {
 
 /// What Flux reports of a source.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct SourceStatus {
+    /// The name of the chart that a HelmChart has fetched.
+    pub observed_chart_name: Option<String>,
     /// Ready, among others.
     pub conditions: Vec<Condition>,
 }

@@ -2,6 +2,8 @@
 //!
 //! They are typed so that a mistake is refused when the Plugin is applied, not when Flux reads it.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +71,8 @@ options! {
         target_path: String,
         /// Goes on without it if it does not exist.
         optional: bool,
+        /// Takes the value for targetPath as it is, without Helm's --set syntax. It needs Flux 2.9.
+        literal: bool,
     }
 }
 
@@ -97,7 +101,8 @@ options! {
         disable_wait: bool,
         /// Does not wait for Jobs to finish.
         disable_wait_for_jobs: bool,
-        /// How often a failed install is undone and tried again.
+        /// How often a failed install is uninstalled and tried again. That would pass no guard, so
+        /// unless onCollateral is Delete, the install is tried again as it stands.
         remediation: InstallRemediation,
         /// Reuses the name of an uninstalled release that is still in Helm's history.
         replace: bool,
@@ -143,6 +148,10 @@ options! {
         /// Whether to use server-side apply; auto follows the last release.
         #[schemars(extend("enum" = ["enabled", "disabled", "auto"]))]
         server_side_apply: String,
+        /// What Flux does if a chartRef comes to hold a chart of another name. Its default is
+        /// Reinstall, which uninstalls first. It needs Flux 2.9.
+        #[schemars(extend("enum" = ["InPlaceUpdate", "Reinstall"]))]
+        chart_name_change_strategy: String,
     }
 }
 
@@ -292,5 +301,89 @@ options! {
         label_selector: String,
         /// A selector for their annotations.
         annotation_selector: String,
+    }
+}
+
+options! {
+    /// Metadata for each of the release's objects.
+    CommonMetadata {} optional {
+        /// Labels.
+        labels: BTreeMap<String, String>,
+        /// Annotations.
+        annotations: BTreeMap<String, String>,
+    }
+}
+
+options! {
+    /// How Helm runs the chart's tests.
+    Test {} optional {
+        /// Runs them after each install and upgrade.
+        enable: bool,
+        /// How long Helm waits. It defaults to the Plugin's timeout.
+        timeout: Duration,
+        /// Does not count a failed test as a failed release.
+        ignore_failures: bool,
+        /// Which tests run.
+        filters: Vec<TestFilter>,
+    }
+}
+
+options! {
+    /// One test to run or to leave out.
+    TestFilter {
+        /// The test's name.
+        name: String,
+    } optional {
+        /// Leaves it out.
+        exclude: bool,
+    }
+}
+
+options! {
+    /// How Helm rolls back.
+    Rollback {} optional {
+        /// How long Helm waits. It defaults to the Plugin's timeout.
+        timeout: Duration,
+        /// Deletes the objects that a failed rollback created.
+        cleanup_on_fail: bool,
+        /// Skips the chart's hooks.
+        disable_hooks: bool,
+        /// Does not wait for the objects to become ready.
+        disable_wait: bool,
+        /// Does not wait for Jobs to finish.
+        disable_wait_for_jobs: bool,
+        /// Replaces objects instead of patching them.
+        force: bool,
+        /// Restarts Pods. Flux accepts it and no longer acts on it.
+        recreate: bool,
+        /// Whether to use server-side apply; auto follows the last release.
+        #[schemars(extend("enum" = ["enabled", "disabled", "auto"]))]
+        server_side_apply: String,
+    }
+}
+
+options! {
+    /// How Helm waits for objects.
+    WaitStrategy {
+        /// By kstatus, or as Helm 3 did.
+        #[schemars(extend("enum" = ["poller", "legacy"]))]
+        name: String,
+    } optional {}
+}
+
+options! {
+    /// CEL expressions that tell the health of one kind.
+    HealthCheck {
+        /// The kind's API version.
+        api_version: String,
+        /// True once an object is healthy.
+        current: String,
+    } optional {
+        /// The kind.
+        kind: String,
+        /// True while an object is on its way.
+        in_progress: String,
+        /// True if an object has failed.
+        failed: String,
     }
 }

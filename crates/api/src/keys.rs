@@ -3,6 +3,11 @@
 /// Holds a Plugin or a WorkloadCluster until unmoor has finished with it.
 pub const FINALIZER: &str = "unmoor.dev/cleanup";
 
+/// The finalizer that `kubectl delete --cascade=orphan` adds, and the garbage collector soon removes.
+pub const ORPHAN_FINALIZER: &str = "orphan";
+
+/// Label: `clusterctl move` takes an object that has it along.
+pub const MOVE: &str = "clusterctl.cluster.x-k8s.io/move";
 /// Label: the WorkloadCluster that a HelmRelease or a report is about.
 pub const CLUSTER: &str = "unmoor.dev/cluster";
 /// Label: the Plugin that a HelmRelease or a report is about.
@@ -26,6 +31,12 @@ pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
 /// Annotation on a PluginPreset: the digest of the held removals that may go ahead.
 pub const APPROVE_REMOVAL: &str = "unmoor.dev/approve-removal";
+/// Annotation on a deleted PluginPreset: its own UID, which lets its Plugins go past the brake at once.
+pub const APPROVE_DELETION: &str = "unmoor.dev/approve-deletion";
+/// Annotation on a deleted object: with the value `true`, its deletion uninstalls nothing. It records `--cascade=orphan`.
+pub const ORPHAN: &str = "unmoor.dev/orphan";
+/// Annotation on a HelmRelease: a hash of where its release is. With the two labels, it makes the HelmRelease unmoor's.
+pub const PLACEMENT: &str = "unmoor.dev/placement";
 /// Annotation on a Plugin: the digest of the collateral that its removal may destroy.
 pub const APPROVE_COLLATERAL: &str = "unmoor.dev/approve-collateral";
 /// Annotation on an object of a release: unmoor set its `helm.sh/resource-policy`, so that no upgrade deletes it.
@@ -39,6 +50,8 @@ pub const TEARDOWN_TIMEOUT: &str = "unmoor.dev/teardown-timeout";
 pub const DRAIN: &str = "unmoor.dev/drain";
 /// Annotation on a discovered object: the key of the kubeconfig in its Secret.
 pub const KUBECONFIG_KEY: &str = "unmoor.dev/kubeconfig-key";
+/// Annotation on a discovered object: a person deleted its WorkloadCluster, so it is not discovered again.
+pub const DISMISSED: &str = "unmoor.dev/dismissed";
 /// Label: a ClusterRole that has it adds its rules to the controller's, for policy steps.
 pub const AGGREGATE: &str = "unmoor.dev/aggregate-to-controller";
 /// Annotation: with the value `true`, unmoor does not delete this object of its own kinds.

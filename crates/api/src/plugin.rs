@@ -46,7 +46,7 @@ pub struct PluginSpec {
     pub chart_ref: Option<helm::ChartRef>,
     /// The name of the Helm release. It defaults to the Plugin's name, shortened with a hash if
     /// that is over 53 characters; for the target Management the default always ends in a hash.
-    /// A release of this name that already exists is adopted. Immutable.
+    /// A release of this name that already exists is taken over, as takeOver describes. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 53), pattern(DNS_NAME))]
     pub release_name: Option<String>,
@@ -58,11 +58,15 @@ pub struct PluginSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub storage_namespace: Option<String>,
+    /// Takes over a release that is there already, even if that changes its chart or drops values
+    /// that it has. Without it, such a release is left alone, and the Plugin shows Conflict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub take_over: bool,
     /// Values for the chart. They take precedence over valuesFrom.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "schema::free_form")]
     pub values: Map<String, Value>,
-    /// ConfigMaps and Secrets in this namespace that hold values. Flux reads them; unmoor does not.
+    /// ConfigMaps and Secrets in this namespace that hold values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub values_from: Vec<helm::ValuesFrom>,
@@ -90,8 +94,9 @@ pub struct PluginSpec {
     /// cluster is deleted, in any mode. Immutable.
     #[serde(default)]
     pub target: Target,
-    /// For the target Management: the ServiceAccount in this namespace whose rights the release is
-    /// installed, uninstalled and checked with.
+    /// The ServiceAccount whose rights the release is installed, uninstalled and checked with. It is on
+    /// the cluster that the release goes to, in a namespace with the name of the Plugin's. The target
+    /// Management needs it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(DNS_NAME))]
     pub service_account_name: Option<String>,
@@ -119,6 +124,32 @@ pub struct PluginSpec {
     /// Changes to the rendered chart, applied in order, as in a HelmRelease.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub post_renderers: Vec<helm::PostRenderer>,
+    /// Whether postRenderers also see the hooks, as in a HelmRelease. It needs Flux 2.9.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = ["nohooks", "combined", "separate"]))]
+    pub post_render_strategy: Option<String>,
+    /// Labels and annotations for each of the release's objects, as in a HelmRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub common_metadata: Option<helm::CommonMetadata>,
+    /// Whether and how the chart's tests run, as in a HelmRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub test: Option<helm::Test>,
+    /// How Helm rolls back, as in a HelmRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<helm::Rollback>,
+    /// How Helm waits for the release's objects, as in a HelmRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_strategy: Option<helm::WaitStrategy>,
+    /// When custom resources count as healthy, as in a HelmRelease.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub health_check_exprs: Vec<helm::HealthCheck>,
+    /// How many revisions Helm keeps. Flux's default is 5. A removal reads at most 20.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 20))]
+    pub max_history: Option<i32>,
+    /// Whether Flux keeps one client for a whole reconcile, as in a HelmRelease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub persistent_client: Option<bool>,
 }
 
 fn default_interval() -> Duration {
@@ -159,8 +190,8 @@ pub(crate) fn consistency_rules() -> [Value; 2] {
     [
         serde_json::json!({ "rule": "has(self.chart) != has(self.chartRef)", "message": "set exactly one of chart and chartRef" }),
         serde_json::json!({
-            "rule": "(self.target == 'Management') == has(self.serviceAccountName)",
-            "fieldPath": ".serviceAccountName", "message": "is needed for the target Management, and not allowed for Workload",
+            "rule": "self.target != 'Management' || has(self.serviceAccountName)",
+            "fieldPath": ".serviceAccountName", "message": "is needed for the target Management",
         }),
     ]
 }
@@ -302,6 +333,9 @@ pub struct PluginStatus {
     /// HelmRelease, or was handed the release by another Plugin.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release_name: Option<String>,
+    /// The identity of the workload cluster that the release is on. Nothing is uninstalled from another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_identity: Option<String>,
     /// The chart version of the latest release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chart_version: Option<String>,

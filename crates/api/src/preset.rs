@@ -19,7 +19,7 @@ use crate::{Duration, PluginSpec, Selector, plugin};
     version = "v1alpha1",
     kind = "PluginPreset",
     doc = "A PluginPreset keeps one Plugin, named <preset>-<cluster>, for each WorkloadCluster that it \
-           selects. Deleting it deletes those Plugins, and it stays until they are gone.",
+           selects. Deleting it deletes those Plugins, behind its brake, and it stays until they are gone.",
     namespaced,
     status = "PluginPresetStatus",
     shortname = "plp",
@@ -56,7 +56,7 @@ pub struct PluginPresetSpec {
     /// reaches all clusters at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
-    /// The brake on removing Plugins from clusters that no longer match.
+    /// The brake on removing Plugins from clusters that no longer match, or because the preset is deleted.
     #[serde(default)]
     pub removal: Brake,
 }
@@ -218,7 +218,7 @@ pub struct PluginPresetStatus {
     /// The cluster, as namespace/name, on which a change has failed that other clusters have yet to get.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halted_by: Option<String>,
-    /// The Plugins whose clusters no longer match.
+    /// The Plugins whose clusters no longer match. For a deleted preset, all that are still behind the brake.
     #[serde(default, skip_serializing_if = "is_default")]
     pub removal: RemovalStatus,
 }
@@ -262,7 +262,7 @@ pub struct LostMatch {
     pub uid: String,
     /// When the match was first seen lost.
     pub since: MicroTime,
-    /// Settling, Held for approval, or Cleared to be deleted once it has settled.
+    /// Settling, Needed by other Plugins, Held for approval, or Cleared to be deleted once it has settled.
     pub state: LossState,
 }
 
@@ -271,6 +271,8 @@ pub struct LostMatch {
 pub enum LossState {
     /// The match may still come back.
     Settling,
+    /// Other Plugins depend on it. It stays while they do.
+    Needed,
     /// It waits for approval.
     Held,
     /// The brake has let it through.

@@ -38,8 +38,7 @@ pub struct TeardownReportSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_identity: Option<String>,
     /// The object that the cluster was discovered from, if a person deleted the WorkloadCluster.
-    /// While this report exists that object is not discovered again, and while that object lives
-    /// this report does not expire.
+    /// That object is annotated unmoor.dev/dismissed, and is not discovered again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dismissed: Option<Dismissed>,
     /// The OpenTelemetry trace that holds every pass of this removal.
@@ -60,6 +59,9 @@ pub struct Dismissed {
     pub reference: ClusterRef,
     /// Its UID. A later object of the same name is discovered.
     pub uid: String,
+    /// True once it has the annotation. Until then this report stands in for that, and does not expire.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotated: bool,
 }
 
 /// The policy steps of one teardown.

@@ -30,6 +30,7 @@ pub struct Permit {
     credentials: Credentials,
     expires: Option<Timestamp>,
     expected: Option<Probe>,
+    account: Option<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +39,8 @@ pub(crate) struct PermitId {
     generation: i64,
     request: Option<String>,
     pub secret_version: String,
+    /// The Secret's key that was read, if it is not the one in the spec.
+    pub other_key: Option<&'static str>,
 }
 
 impl PermitId {
@@ -77,7 +80,16 @@ impl Permit {
 
     /// Where this permit's reads are made.
     pub fn viewpoint(&self) -> Viewpoint {
-        Viewpoint::Cluster(self.cluster.clone())
+        Viewpoint::Cluster(self.cluster.clone(), self.account.clone())
+    }
+
+    /// The ServiceAccount on the cluster whose rights apply in place of the kubeconfig's own.
+    pub fn account(&self) -> Option<&Key> {
+        self.account.as_ref()
+    }
+
+    pub(crate) fn acting_as(self, account: Option<Key>) -> Self {
+        Self { account, ..self }
     }
 
     pub(crate) fn id(&self) -> &PermitId {
@@ -166,7 +178,9 @@ impl Approachable<'_> {
                 "Secret {secret} does not exist; create it, with the kubeconfig in the key {key}"
             ));
         };
-        let Some(bytes) = found.data.as_ref().and_then(|data| data.get(key)) else {
+        let read = |key: &str| found.data.as_ref()?.get(key);
+        let other_key = (key == "value" && read(key).is_none()).then_some("value.yaml");
+        let Some(bytes) = read(other_key.unwrap_or(key)) else {
             return missing(format!(
                 "Secret {secret} has no key {key}; add it, or correct spec.kubeConfig.secretRef.key"
             ));
@@ -176,6 +190,7 @@ impl Approachable<'_> {
             generation: cluster.generation(),
             request: cluster.request(),
             secret_version: found.metadata.resource_version.clone().unwrap_or_default(),
+            other_key,
         };
         Ok(kubeconfig::parse(&bytes.0)
             .map(|credentials| Permit {
@@ -184,6 +199,7 @@ impl Approachable<'_> {
                 credentials,
                 expires: self.until,
                 expected: None,
+                account: None,
             })
             .map_err(|cause| Trouble::invalid(cluster, cause)))
     }

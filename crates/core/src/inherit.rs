@@ -15,8 +15,47 @@ use crate::world::object::Meta;
 /// Annotation: the [`Receipt`].
 const INHERITED: &str = "unmoor.dev/inherited";
 
-#[derive(Clone, Default)]
+/// By these labels and annotations a GitOps tool knows its objects. It would prune one of ours that had them. A key
+/// that ends in a slash stands for all with that prefix.
+const TRACKING: [&str; 22] = [
+    "app.kubernetes.io/instance",
+    "applyset.kubernetes.io/",
+    "argocd.argoproj.io/installation-id",
+    "argocd.argoproj.io/instance",
+    "argocd.argoproj.io/tracking-id",
+    "config.k8s.io/owning-inventory",
+    "configmanagement.gke.io/",
+    "configsync.gke.io/",
+    "helm.toolkit.fluxcd.io/name",
+    "helm.toolkit.fluxcd.io/namespace",
+    "kapp.k14s.io/app",
+    "kapp.k14s.io/association",
+    "kapp.k14s.io/identity",
+    "kluctl.io/discriminator",
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kustomize.toolkit.fluxcd.io/name",
+    "kustomize.toolkit.fluxcd.io/namespace",
+    "meta.helm.sh/",
+    "objectset.rio.cattle.io/",
+    "pipecd.dev/",
+    "resourceset.fluxcd.controlplane.io/",
+    "tanka.dev/environment",
+];
+
+pub(crate) fn is_tracking(key: &str) -> bool {
+    TRACKING.iter().any(|known| key == *known || (known.ends_with('/') && key.starts_with(known)))
+}
+
+/// The labels that selectors and templates see: the object's own, and the tracking labels that were withheld from it.
+pub(crate) fn labels(object: &impl Meta) -> BTreeMap<String, String> {
+    let mut labels = Receipt::of(object).withheld;
+    labels.extend(object.meta().labels.clone().unwrap_or_default());
+    labels
+}
+
+#[derive(Clone)]
 pub(crate) struct Bequest {
+    withheld: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     /// Fields of the spec that are passed on only when they change.
@@ -32,6 +71,8 @@ pub(crate) struct Receipt {
     annotations: BTreeSet<String>,
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub choices: Map<String, Value>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    withheld: BTreeMap<String, String>,
 }
 
 impl Receipt {
@@ -41,10 +82,21 @@ impl Receipt {
 }
 
 impl Bequest {
+    pub fn new(labels: BTreeMap<String, String>, mut annotations: BTreeMap<String, String>) -> Self {
+        let (withheld, labels) = labels.into_iter().partition(|(key, _)| is_tracking(key));
+        annotations.retain(|key, _| !is_tracking(key));
+        Self { withheld, labels, annotations, choices: Map::new() }
+    }
+
     fn receipt(&self) -> String {
         let (labels, annotations) =
             (self.labels.keys().cloned().collect(), self.annotations.keys().cloned().collect());
-        let mut receipt = json!(Receipt { labels, annotations, choices: self.choices.clone() });
+        let mut receipt = json!(Receipt {
+            labels,
+            annotations,
+            choices: self.choices.clone(),
+            withheld: self.withheld.clone()
+        });
         receipt.sort_all_objects();
         receipt.to_string()
     }

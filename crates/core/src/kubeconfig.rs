@@ -1,8 +1,8 @@
 //! Reading a kubeconfig from someone who is not trusted.
 //!
-//! Only allowlisted fields of the current context are taken, and any other field there is an error,
-//! because Flux reads the same file and must reach the same cluster as the same user. An error is
-//! made of this file's own words, so it cannot carry the kubeconfig's contents.
+//! Flux reads the same file, and both must reach the same cluster as the same user. So this takes the fields that
+//! Flux takes with its default flags, and ignores those that Flux drops, such as `as` and
+//! `insecure-skip-tls-verify`. An error is made of this file's own words, so it cannot carry the kubeconfig's contents.
 
 use std::fmt;
 
@@ -17,14 +17,18 @@ use crate::file;
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Credentials {
-    /// An HTTPS URL.
+    /// An HTTP or HTTPS URL.
     pub server: Uri,
+    /// The proxy to reach it through. It may hold a password.
+    pub proxy: Option<Uri>,
     /// The name to expect in the server's certificate, if it is not the URL's host.
     pub tls_server_name: Option<String>,
     /// PEM certificates to trust in place of the system's.
     pub authority: Option<Vec<u8>>,
     /// A bearer token that is a valid header value.
     pub token: Option<String>,
+    /// A user name and its password.
+    pub basic: Option<(String, String)>,
     /// A PEM client certificate and its key.
     pub certificate: Option<(Vec<u8>, Vec<u8>)>,
 }
@@ -52,65 +56,64 @@ pub(crate) enum Invalid {
         "it uses {0}, which is a file path; inline the contents (kubectl config view --minify --flatten)"
     )]
     ReadsFile(&'static str),
-    #[error("it uses {0}, which is not allowed; remove that")]
-    Forbidden(&'static str),
-    #[error("its server must be an https:// URL with no credentials or query")]
-    NotHttps,
+    #[error("its server must be an https:// or http:// URL with no credentials or query")]
+    NotAUrl,
     #[error("its {0} must be {1}")]
     Field(&'static str, &'static str),
-    #[error("its user needs a token, or both client-certificate-data and client-key-data")]
-    NoCredentials,
+    #[error("its user has only one of client-certificate-data and client-key-data; add the other")]
+    HalfACertificate,
+    #[error("its user has both a token and a password; keep one")]
+    TwoLogins,
 }
 
-type Cause = fn(&'static str) -> Invalid;
-
-const REFUSED: [(&str, Cause); 14] = [
-    ("exec", Invalid::Runs),
-    ("auth-provider", Invalid::Runs),
-    ("tokenFile", Invalid::ReadsFile),
-    ("client-certificate", Invalid::ReadsFile),
-    ("client-key", Invalid::ReadsFile),
-    ("certificate-authority", Invalid::ReadsFile),
-    ("insecure-skip-tls-verify", Invalid::Forbidden),
-    ("proxy-url", Invalid::Forbidden),
-    ("username", Invalid::Forbidden),
-    ("password", Invalid::Forbidden),
-    ("as", Invalid::Forbidden),
-    ("as-uid", Invalid::Forbidden),
-    ("as-groups", Invalid::Forbidden),
-    ("as-user-extra", Invalid::Forbidden),
-];
-const CLUSTER_FIELDS: [&str; 5] =
-    ["server", "tls-server-name", "certificate-authority-data", "disable-compression", "extensions"];
-const USER_FIELDS: [&str; 4] = ["token", "client-certificate-data", "client-key-data", "extensions"];
+const PROGRAMS: [&str; 2] = ["exec", "auth-provider"];
+const FILES: [&str; 4] = ["tokenFile", "client-certificate", "client-key", "certificate-authority"];
 
 type Fields = Map<String, Value>;
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Credentials, Invalid> {
-    let config = document(bytes)?;
+    let (config, nobody) = (document(bytes)?, Fields::new());
     let current =
         config.get("current-context").filter(|name| is_set(name)).ok_or(Invalid::NoCurrentContext)?;
     let context = entry(&config, "context", Some(current))?;
-    let cluster = allowed(entry(&config, "cluster", context.get("cluster"))?, &CLUSTER_FIELDS)?;
-    let user = allowed(entry(&config, "user", context.get("user"))?, &USER_FIELDS)?;
+    let cluster = entry(&config, "cluster", context.get("cluster"))?;
+    let user = match context.get("user").filter(|name| is_set(name)) {
+        Some(name) => entry(&config, "user", Some(name))?,
+        None => &nobody,
+    };
+    let uses = |field: &&str| [cluster, user].iter().any(|fields| fields.get(*field).is_some_and(is_set));
+    if let Some(field) = FILES.into_iter().find(uses) {
+        return Err(Invalid::ReadsFile(field));
+    }
 
     let server = server(cluster)?;
-    let token = string(user, "token")?;
+    // Flux sends no credentials over plain HTTP.
+    let login = if server.scheme_str() == Some("https") { user } else { &nobody };
+    let token = string(login, "token")?;
     if token.is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
         return Err(Invalid::Field("token", "printable ASCII, with no newline or space"));
     }
-    let certificate = match (data(user, "client-certificate-data")?, data(user, "client-key-data")?) {
+    let password = string(login, "password")?.unwrap_or_default();
+    let basic = string(login, "username")?.map(|name| (name.to_owned(), password.to_owned()));
+    let certificate = match (data(login, "client-certificate-data")?, data(login, "client-key-data")?) {
         (Some(certificate), Some(key)) => Some((certificate, key)),
-        (None, None) if token.is_some() => None,
-        _ => return Err(Invalid::NoCredentials),
+        (None, None) => None,
+        _ => return Err(Invalid::HalfACertificate),
     };
-    Ok(Credentials {
-        server,
-        tls_server_name: string(cluster, "tls-server-name")?.map(str::to_owned),
-        authority: data(cluster, "certificate-authority-data")?,
-        token: token.map(str::to_owned),
-        certificate,
-    })
+    match (token, &basic, &certificate) {
+        (Some(_), Some(_), _) => Err(Invalid::TwoLogins),
+        // Flux would drop the program, and be nobody.
+        (None, None, None) if let Some(field) = PROGRAMS.into_iter().find(uses) => Err(Invalid::Runs(field)),
+        _ => Ok(Credentials {
+            server,
+            proxy: proxy(cluster)?,
+            tls_server_name: string(cluster, "tls-server-name")?.map(str::to_owned),
+            authority: data(cluster, "certificate-authority-data")?,
+            token: token.map(str::to_owned),
+            basic,
+            certificate,
+        }),
+    }
 }
 
 /// The first document, which is the one that Flux reads.
@@ -145,19 +148,11 @@ pub(crate) fn entry<'a>(
     }
 }
 
-fn allowed<'a>(fields: &'a Fields, allowlist: &[&str]) -> Result<&'a Fields, Invalid> {
-    let Some((field, _)) =
-        fields.iter().find(|(field, value)| is_set(value) && !allowlist.contains(&field.as_str()))
-    else {
-        return Ok(fields);
-    };
-    let known = REFUSED.iter().find(|(name, _)| name == field);
-    Err(known.map_or(Invalid::Forbidden("an unknown field in its cluster or user"), |(name, why)| why(name)))
-}
-
 /// Tools write unused fields as null, false or empty.
 fn is_set(value: &Value) -> bool {
-    !matches!(value, Value::Null | Value::Bool(false)) && value != ""
+    !matches!(value, Value::Null | Value::Bool(false))
+        && value != ""
+        && !value.as_object().is_some_and(Map::is_empty)
 }
 
 fn string<'a>(fields: &'a Fields, name: &'static str) -> Result<Option<&'a str>, Invalid> {
@@ -172,12 +167,23 @@ fn data(fields: &Fields, name: &'static str) -> Result<Option<Vec<u8>>, Invalid>
 }
 
 fn server(cluster: &Fields) -> Result<Uri, Invalid> {
-    let uri: Uri = string(cluster, "server")?.and_then(|text| text.parse().ok()).ok_or(Invalid::NotHttps)?;
+    let uri: Uri = string(cluster, "server")?.and_then(|text| text.parse().ok()).ok_or(Invalid::NotAUrl)?;
     let plain_host =
         uri.authority().is_some_and(|host| !host.host().is_empty() && !host.as_str().contains('@'));
-    if uri.scheme_str() == Some("https") && plain_host && uri.query().is_none() {
+    if matches!(uri.scheme_str(), Some("https" | "http")) && plain_host && uri.query().is_none() {
         Ok(uri)
     } else {
-        Err(Invalid::NotHttps)
+        Err(Invalid::NotAUrl)
     }
+}
+
+fn proxy(cluster: &Fields) -> Result<Option<Uri>, Invalid> {
+    let parse = |text: &str| {
+        let uri = text
+            .parse()
+            .ok()
+            .filter(|uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https" | "socks5")));
+        uri.ok_or(Invalid::Field("proxy-url", "an http://, https:// or socks5:// URL"))
+    };
+    string(cluster, "proxy-url")?.map(parse).transpose()
 }

@@ -8,6 +8,7 @@
 //!
 //! This crate serves the `unmoor` binary. Its interface is not stable.
 
+mod cascade;
 mod cluster;
 mod collateral;
 mod conditions;
@@ -17,6 +18,7 @@ mod crd;
 pub mod desk;
 mod file;
 mod flux;
+mod identity;
 mod inherit;
 mod kubeconfig;
 mod origin;
@@ -100,11 +102,12 @@ pub const RECONCILED: [Kind; 8] = [
 /// What to do next about one object.
 pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Timestamp) -> Step {
     let cx = &Context { facts, settings, now };
+    let prepare = || unreadable::flag(cx, kind, key).and_then(|()| cascade::record(cx, kind, key));
     let flow = match kind {
-        Kind::Cluster => unreadable::flag(cx, kind, key).and_then(|()| cluster::decide(cx, key)),
-        Kind::Plugin => unreadable::flag(cx, kind, key).and_then(|()| plugin::decide(cx, key)),
+        Kind::Cluster => prepare().and_then(|()| cluster::decide(cx, key)),
+        Kind::Plugin => prepare().and_then(|()| plugin::decide(cx, key)),
         Kind::Policy => unreadable::flag(cx, kind, key).and_then(|()| policy::status::decide(cx, key)),
-        Kind::Preset => unreadable::flag(cx, kind, key).and_then(|()| preset::decide(cx, key)),
+        Kind::Preset => prepare().and_then(|()| preset::decide(cx, key)),
         Kind::Origin(api) => origin::discovery::decide(cx, api, key),
         Kind::Report => report::upkeep::decide(cx, key),
         Kind::Release => flux::orphan::decide(cx, key),

@@ -3,7 +3,7 @@
 use unmoor_api::Plugin;
 use unmoor_api::flux::HelmRelease;
 
-use crate::flux::render::{self, ReleaseId};
+use crate::flux::placement::{self, ReleaseId};
 use crate::plugin::cluster_key;
 use crate::siblings::{Siblings, answers_for_release, seniority};
 use crate::world::object::{Key, Kind, Meta, Object};
@@ -57,7 +57,7 @@ impl<'a> Roster<'a> {
 
     /// The Plugin that a HelmRelease belongs to.
     pub fn plugin_of(&self, release: &HelmRelease) -> Option<&'a Plugin> {
-        self.plugins.readable().find(|plugin| render::belongs_to(release, plugin))
+        self.plugins.readable().find(|plugin| placement::belongs_to(release, plugin))
     }
 
     pub fn readable_releases(&self) -> impl Iterator<Item = &'a HelmRelease> + '_ {
@@ -90,5 +90,5 @@ impl<'a> Roster<'a> {
 pub(crate) fn if_own<'a>(named: Option<&'a Object>, plugin: &Plugin) -> Flow<Option<&'a HelmRelease>> {
     let ours = named.filter(|release| release.cluster() == Some(cluster_key(plugin)));
     let release = ours.map(Object::typed).transpose().map_err(Interrupt::Stuck)?;
-    Ok(release.filter(|release| render::belongs_to(release, plugin)))
+    Ok(release.filter(|release| placement::belongs_to(release, plugin)))
 }

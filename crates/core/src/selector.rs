@@ -1,8 +1,11 @@
 //! Label selectors.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 use unmoor_api::{Operator, Selector};
 
+use crate::inherit;
 use crate::world::object::Meta;
 
 pub(crate) fn is_label_value(text: &str) -> bool {
@@ -16,10 +19,14 @@ pub(crate) fn is_label_key(key: &str) -> bool {
 }
 
 pub(crate) fn selects(selector: &Selector, object: &impl Meta) -> bool {
-    selector.match_labels.iter().all(|(key, value)| object.label(key) == Some(value))
+    let label = |key: &str| match object.label(key) {
+        None if inherit::is_tracking(key) => inherit::labels(object).remove(key).map(Cow::Owned),
+        own => own.map(Cow::Borrowed),
+    };
+    selector.match_labels.iter().all(|(key, value)| label(key).as_deref() == Some(value))
         && selector.match_expressions.iter().all(|wanted| {
-            let value = object.label(&wanted.key);
-            let is_listed = wanted.values.iter().any(|listed| Some(&**listed) == value);
+            let value = label(&wanted.key);
+            let is_listed = wanted.values.iter().any(|listed| Some(&**listed) == value.as_deref());
             match wanted.operator {
                 Operator::In => is_listed,
                 Operator::NotIn => !is_listed,

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use unmoor_api::{Dependency, Plugin, Target, keys};
 
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
+use crate::identity::{aliases, identity_of};
 use crate::plugin::cluster_key;
-use crate::world::object::{Body, Kind, Meta, Object};
+use crate::world::object::{Body, Key, Kind, Meta, Object};
 use crate::world::query::Scope;
-use crate::world::step::{Context, Flow};
+use crate::world::step::{Batch, Context, Flow};
 
 /// Those that do not decode are here too.
 pub(crate) struct Siblings<'a>(pub Vec<&'a Object>);
@@ -75,22 +76,51 @@ impl<'a> Siblings<'a> {
     }
 
     /// The Plugin that takes the release over when this one leaves. Another namespace has other owners,
-    /// and is handed nothing.
+    /// and is handed nothing that it does not have already.
     pub fn heir(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Option<&'a Plugin>> {
-        let waits = |other: &&Plugin| !other.is_terminating() && other.namespace() == plugin.namespace();
+        let leaving: Vec<Key> =
+            aliases(cx, plugin)?.into_iter().filter(|it| it.is_terminating()).map(Object::key).collect();
+        let waits = |other: &&Plugin| {
+            !other.is_terminating()
+                && !leaving.contains(&cluster_key(other))
+                && (other.namespace() == plugin.namespace() || answers_for_release(other))
+        };
         Ok(self.claimants(cx, plugin)?.into_iter().filter(waits).min_by_key(|other| seniority(other)))
     }
 
     /// The other Plugins that want the same release. All namespaces share the management cluster.
     pub fn claimants(&self, cx: &Context<'a>, plugin: &Plugin) -> Flow<Vec<&'a Plugin>> {
-        let wanted = ReleaseId::of(plugin);
-        let neighbours = match plugin.spec.target {
-            Target::Workload => self.0.clone(),
-            Target::Management => cx.facts.list(Kind::Plugin, &Scope::Management)?,
-        };
-        let claims = |other: &&Plugin| other.uid() != plugin.uid() && ReleaseId::of(other) == wanted;
-        Ok(neighbours.into_iter().filter_map(Object::as_plugin).filter(claims).collect())
+        Ok(match plugin.spec.target {
+            Target::Workload => [wanting(self.0.clone(), plugin), claimants_by_alias(cx, plugin)?].concat(),
+            Target::Management => wanting(cx.facts.list(Kind::Plugin, &Scope::Management)?, plugin),
+        })
     }
+}
+
+fn wanting<'a>(others: Vec<&'a Object>, plugin: &Plugin) -> Vec<&'a Plugin> {
+    let wanted = ReleaseId::of(plugin);
+    let claims = |other: &&Plugin| other.uid() != plugin.uid() && ReleaseId::of(other) == wanted;
+    others.into_iter().filter_map(Object::as_plugin).filter(claims).collect()
+}
+
+/// The Plugins that want the same release under another name for its cluster. Anyone can annotate a WorkloadCluster
+/// with an identity, so one in another namespace counts only once it has had the release.
+pub(crate) fn claimants_by_alias<'a>(cx: &Context<'a>, plugin: &Plugin) -> Flow<Vec<&'a Plugin>> {
+    let aliases = aliases(cx, plugin)?;
+    // Only a release that is contested costs a request.
+    let contested = |alias: &&Object| {
+        let scope = Scope::Cluster(alias.key());
+        let is_contested = !wanting(cx.facts.recall(Kind::Plugin, &scope)?, plugin).is_empty();
+        if is_contested { cx.facts.list(Kind::Plugin, &scope) } else { Ok(Vec::new()) }
+    };
+    let lists = Batch::all(aliases.iter().map(contested))?;
+    let identity = aliases.first().and_then(|alias| alias.identity());
+    let mut claimants = wanting(lists.concat(), plugin);
+    claimants.retain(|other| match identity_of(other) {
+        Some(theirs) => Some(theirs) == identity,
+        None => other.namespace() == plugin.namespace(),
+    });
+    Ok(claimants)
 }
 
 /// Whether the Plugin has had a HelmRelease, or was handed the release.

@@ -5,7 +5,8 @@ use unmoor_api::condition::FailedReason;
 use unmoor_api::{ObjectRef, Plugin};
 
 use crate::contact::{Approachable, Permit, Trouble};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
+use crate::identity::identity_of;
 use crate::world::facts::Facts;
 use crate::world::live::LiveObject;
 use crate::world::object::{Key, Kind, Meta};
@@ -54,10 +55,19 @@ impl<'a> View<'a> {
         target: Approachable,
     ) -> Flow<Result<Self, Obstacle>> {
         let Some(account) = account_of(plugin) else {
-            return Ok(target
-                .confirm(cx)?
-                .map(|permit| Self::of_workload(cx, permit))
-                .map_err(Obstacle::from));
+            let permit = match target.confirm(cx)? {
+                Ok(permit) => permit,
+                Err(trouble) => return Ok(Err(trouble.into())),
+            };
+            let found = cx.facts.probe(&permit)?.as_ref().ok().map(|probe| &*probe.identity);
+            if identity_of(plugin).is_some_and(|own| Some(own) != found) {
+                let message = format!(
+                    "WorkloadCluster {} now leads to another cluster than the one that the release is on; restore its kubeconfig",
+                    plugin.spec.cluster_name
+                );
+                return Ok(Err(Obstacle { reason: FailedReason::IdentityChanged, message }));
+            }
+            return Ok(Ok(Self::of_workload(cx, permit.acting_as(named_account(plugin)))));
         };
         Ok(match cx.facts.object(Kind::ServiceAccount, &account)? {
             Some(_) => Ok(Self::as_account(cx, account)),
@@ -74,7 +84,10 @@ impl<'a> View<'a> {
             Some(account) => Self::as_account(cx, account),
             None => Self::of_workload(
                 cx,
-                target.permit(cx)?.map_err(|trouble| Interrupt::Stuck(trouble.message))?,
+                target
+                    .permit(cx)?
+                    .map_err(|trouble| Interrupt::Stuck(trouble.message))?
+                    .acting_as(named_account(plugin)),
             ),
         })
     }
@@ -141,11 +154,16 @@ impl<'a> View<'a> {
 /// Where a Plugin's release is read.
 pub(crate) fn viewpoint_of(plugin: &Plugin) -> Viewpoint {
     account_of(plugin).map_or_else(
-        || Viewpoint::Cluster(Key::new(plugin.namespace(), &plugin.spec.cluster_name)),
+        || Viewpoint::Cluster(Key::new(plugin.namespace(), &plugin.spec.cluster_name), named_account(plugin)),
         Viewpoint::Account,
     )
 }
 
+fn named_account(plugin: &Plugin) -> Option<Key> {
+    Some(Key::new(plugin.namespace(), plugin.spec.service_account_name.as_ref()?))
+}
+
+/// The account of a release on the management cluster.
 fn account_of(plugin: &Plugin) -> Option<Key> {
     ReleaseId::of(plugin).service_account.map(|name| Key::new(plugin.namespace(), name))
 }

@@ -69,6 +69,7 @@ impl<'a> Pass<'a> {
             glimpses: cluster.map(|cluster| cache.glimpses(cluster)).unwrap_or_default(),
             deleted_origin: cluster.and_then(|cluster| Some(cache.deleted_origins.get(cluster)?.clone())),
             moves: cache.moves.iter().map(|seen| (seen.key().clone(), *seen.value())).collect(),
+            orphaned: cache.orphaned.iter().map(|uid| uid.clone()).collect(),
         }
     }
 

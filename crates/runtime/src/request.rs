@@ -65,9 +65,26 @@ impl Failure {
 
     /// Words that repeat neither the server's answer nor its address, for a server that someone else chose.
     pub fn discreetly(&self) -> String {
-        const CAUSES: [(&str, &str); 4] = [
+        const CAUSES: [(&str, &str); 12] = [
+            ("tunnel error", "its proxy does not connect to it"),
             ("Connection refused", "connection refused"),
             ("dns error", "its name does not resolve"),
+            (
+                "UnknownIssuer",
+                "its certificate is not trusted, since certificate-authority-data lacks the issuer",
+            ),
+            (
+                "BadSignature",
+                "its certificate is not trusted, since certificate-authority-data has another key",
+            ),
+            ("not valid for name", "its certificate is for another name, which tls-server-name can give"),
+            ("certificate expired", "its certificate has expired"),
+            ("not valid yet", "its certificate is not valid yet"),
+            (
+                "CaUsedAsEndEntity",
+                "its certificate is a CA's own, which rustls does not accept from a server",
+            ),
+            ("UnsupportedCertVersion", "its certificate is X.509 version 1, which rustls does not accept"),
             ("invalid peer certificate", "its certificate is not trusted"),
             ("received fatal alert", "it rejects the TLS handshake"),
         ];

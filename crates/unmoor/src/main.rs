@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::commands::{add, approve, check, control, delete, disengage, plan, report, status, why};
+use self::commands::{add, adopt, approve, check, control, delete, disengage, plan, report, status, why};
 use self::flags::Connection;
 
 /// Installs addons on a fleet of Kubernetes clusters through Flux, and takes both away again.
@@ -43,6 +43,9 @@ enum Command {
     /// Register a cluster
     #[command(subcommand, after_help = example("unmoor add cluster edge-1 --from-kubeconfig edge-1.yaml"))]
     Add(add::What),
+    /// Bring a HelmRelease or a Helm release under a Plugin, as it runs
+    #[command(subcommand, after_help = example("unmoor adopt helmrelease edge-1-ingress"))]
+    Adopt(adopt::What),
     /// Stop installs and upgrades; on a cluster, stop all contact
     #[command(after_help = example("unmoor suspend plugin edge-1-ingress"))]
     Suspend(control::Suspend),
@@ -54,7 +57,7 @@ enum Command {
     Reconcile(control::Awaited),
     /// Show what a removal is held over, such as others' objects or a preset's brake, and approve exactly that
     Approve(approve::Flags),
-    /// Check the CRDs, Flux, the controller and each policy's rights
+    /// Check the CRDs, Flux, the admission policy, the controller and each policy's rights
     Check(check::Flags),
     /// Leave every addon to plain Flux, and let go of every object
     Disengage(disengage::Flags),
@@ -119,6 +122,7 @@ async fn run(Cli { connection: before, command }: Cli) -> Outcome {
         Command::Why(flags) => why::run(flags, before).await,
         Command::Report(flags) => report::run(flags, before).await,
         Command::Add(add::What::Cluster(flags)) => add::run(flags, before).await,
+        Command::Adopt(what) => adopt::run(what, before).await,
         Command::Suspend(flags) => control::suspend(flags, before).await,
         Command::Resume(flags) => control::resume(flags, before).await,
         Command::Reconcile(flags) => control::reconcile(flags, before).await,

@@ -44,8 +44,8 @@ spec:
       openAPIV3Schema:
         description: >-
           A PluginPreset keeps one Plugin, named <preset>-<cluster>, for each
-          WorkloadCluster that it selects. Deleting it deletes those Plugins, and it stays until they
-          are gone.
+          WorkloadCluster that it selects. Deleting it deletes those Plugins, behind its brake, and it
+          stays until they are gone.
         properties:
           spec:
             description: >-
@@ -213,7 +213,9 @@ spec:
                 default:
                   maxUnapproved: 5
                   settle: 1m
-                description: The brake on removing Plugins from clusters that no longer match.
+                description: >-
+                  The brake on removing Plugins from clusters that no longer match, or because
+                  the preset is deleted.
                 properties:
                   maxUnapproved:
                     default: 5
@@ -348,6 +350,20 @@ spec:
                         - kind
                         - name
                         type: object
+                      commonMetadata:
+                        description: Labels and annotations for each of the release's objects, as in a HelmRelease.
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations.
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels.
+                            type: object
+                        type: object
                       deletionPolicy:
                         default: Uninstall
                         description: >-
@@ -434,6 +450,31 @@ spec:
                             - disabled
                             type: string
                         type: object
+                      healthCheckExprs:
+                        description: When custom resources count as healthy, as in a HelmRelease.
+                        items:
+                          description: CEL expressions that tell the health of one kind.
+                          properties:
+                            apiVersion:
+                              description: The kind's API version.
+                              type: string
+                            current:
+                              description: True once an object is healthy.
+                              type: string
+                            failed:
+                              description: True if an object has failed.
+                              type: string
+                            inProgress:
+                              description: True while an object is on its way.
+                              type: string
+                            kind:
+                              description: The kind.
+                              type: string
+                          required:
+                          - apiVersion
+                          - current
+                          type: object
+                        type: array
                       install:
                         description: >-
                           How Helm installs, as in a HelmRelease, except that createNamespace defaults to
@@ -470,7 +511,9 @@ spec:
                             description: Does not wait for Jobs to finish.
                             type: boolean
                           remediation:
-                            description: How often a failed install is undone and tried again.
+                            description: >-
+                              How often a failed install is uninstalled and tried again. That would pass no
+                              guard, so unless onCollateral is Delete, the install is tried again as it stands.
                             properties:
                               ignoreTestFailures:
                                 description: Does not count a failed Helm test as a failure.
@@ -537,6 +580,12 @@ spec:
                           rule: >-
                             self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
                             duration('1s') && duration(self) <= duration('8760h')
+                      maxHistory:
+                        description: How many revisions Helm keeps. Flux's default is 5. A removal reads at most 20.
+                        format: int32
+                        maximum: 20.0
+                        minimum: 1.0
+                        type: integer
                       onClusterDestroy:
                         default: Skip
                         description: >-
@@ -551,6 +600,18 @@ spec:
                         enum:
                         - Hold
                         - Delete
+                        type: string
+                      persistentClient:
+                        description: Whether Flux keeps one client for a whole reconcile, as in a HelmRelease.
+                        type: boolean
+                      postRenderStrategy:
+                        description: >-
+                          Whether postRenderers also see the hooks, as in a HelmRelease. It needs Flux
+                          2.9.
+                        enum:
+                        - nohooks
+                        - combined
+                        - separate
                         type: string
                       postRenderers:
                         description: Changes to the rendered chart, applied in order, as in a HelmRelease.
@@ -625,13 +686,54 @@ spec:
                         description: >-
                           The name of the Helm release. It defaults to the Plugin's name, shortened with
                           a hash if that is over 53 characters; for the target Management the default
-                          always ends in a hash. A release of this name that already exists is adopted.
-                          Immutable.
+                          always ends in a hash. A release of this name that already exists is taken over, as
+                          takeOver describes. Immutable.
                         maxLength: 53
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
+                      rollback:
+                        description: How Helm rolls back, as in a HelmRelease.
+                        properties:
+                          cleanupOnFail:
+                            description: Deletes the objects that a failed rollback created.
+                            type: boolean
+                          disableHooks:
+                            description: Skips the chart's hooks.
+                            type: boolean
+                          disableWait:
+                            description: Does not wait for the objects to become ready.
+                            type: boolean
+                          disableWaitForJobs:
+                            description: Does not wait for Jobs to finish.
+                            type: boolean
+                          force:
+                            description: Replaces objects instead of patching them.
+                            type: boolean
+                          recreate:
+                            description: Restarts Pods. Flux accepts it and no longer acts on it.
+                            type: boolean
+                          serverSideApply:
+                            description: Whether to use server-side apply; auto follows the last release.
+                            enum:
+                            - enabled
+                            - disabled
+                            - auto
+                            type: string
+                          timeout:
+                            description: How long Helm waits. It defaults to the Plugin's timeout.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                              rule: >-
+                                self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                duration('1s') && duration(self) <= duration('8760h')
+                        type: object
                       serviceAccountName:
-                        description: "For the target Management: the ServiceAccount in this namespace whose rights the release is installed, uninstalled and checked with."
+                        description: >-
+                          The ServiceAccount whose rights the release is installed, uninstalled and
+                          checked with. It is on the cluster that the release goes to, in a namespace with the
+                          name of the Plugin's. The target Management needs it.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
@@ -646,6 +748,12 @@ spec:
                         default: false
                         description: Stops installs and upgrades. It never stops a deletion.
                         type: boolean
+                      takeOver:
+                        description: >-
+                          Takes over a release that is there already, even if that changes its chart or
+                          drops values that it has. Without it, such a release is left alone, and the Plugin
+                          shows Conflict.
+                        type: boolean
                       target:
                         default: Workload
                         description: "Where the release goes. Workload is the cluster itself. Management is the management cluster, for as long as the cluster lives: it needs serviceAccountName, and is uninstalled when the cluster is deleted, in any mode. Immutable."
@@ -658,6 +766,40 @@ spec:
                         maxLength: 63
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
+                      test:
+                        description: Whether and how the chart's tests run, as in a HelmRelease.
+                        properties:
+                          enable:
+                            description: Runs them after each install and upgrade.
+                            type: boolean
+                          filters:
+                            description: Which tests run.
+                            items:
+                              description: One test to run or to leave out.
+                              properties:
+                                exclude:
+                                  description: Leaves it out.
+                                  type: boolean
+                                name:
+                                  description: The test's name.
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          ignoreFailures:
+                            description: Does not count a failed test as a failed release.
+                            type: boolean
+                          timeout:
+                            description: How long Helm waits. It defaults to the Plugin's timeout.
+                            maxLength: 32
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration from 1s to 8760h, such as 90s or 4m30s
+                              rule: >-
+                                self.matches('^([0-9]{1,6}([.][0-9]+)?(ms|s|m|h))+$') && duration(self) >=
+                                duration('1s') && duration(self) <= duration('8760h')
+                        type: object
                       timeout:
                         description: How long Helm waits for any one operation. Flux's default is 5m.
                         maxLength: 32
@@ -705,6 +847,14 @@ spec:
                       upgrade:
                         description: How Helm upgrades, as in a HelmRelease.
                         properties:
+                          chartNameChangeStrategy:
+                            description: >-
+                              What Flux does if a chartRef comes to hold a chart of another name. Its default
+                              is Reinstall, which uninstalls first. It needs Flux 2.9.
+                            enum:
+                            - InPlaceUpdate
+                            - Reinstall
+                            type: string
                           cleanupOnFail:
                             description: Deletes the objects that a failed upgrade created.
                             type: boolean
@@ -808,9 +958,7 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       valuesFrom:
-                        description: >-
-                          ConfigMaps and Secrets in this namespace that hold values. Flux reads them;
-                          unmoor does not.
+                        description: ConfigMaps and Secrets in this namespace that hold values.
                         items:
                           description: A ConfigMap or Secret that holds values.
                           properties:
@@ -820,6 +968,11 @@ spec:
                               - Secret
                               - ConfigMap
                               type: string
+                            literal:
+                              description: >-
+                                Takes the value for targetPath as it is, without Helm's --set syntax. It needs
+                                Flux 2.9.
+                              type: boolean
                             name:
                               description: Its name.
                               maxLength: 253
@@ -844,6 +997,18 @@ spec:
                           type: object
                         maxItems: 64
                         type: array
+                      waitStrategy:
+                        description: How Helm waits for the release's objects, as in a HelmRelease.
+                        properties:
+                          name:
+                            description: By kstatus, or as Helm 3 did.
+                            enum:
+                            - poller
+                            - legacy
+                            type: string
+                        required:
+                        - name
+                        type: object
                     required:
                     - targetNamespace
                     type: object
@@ -851,8 +1016,8 @@ spec:
                     - message: set exactly one of chart and chartRef
                       rule: has(self.chart) != has(self.chartRef)
                     - fieldPath: .serviceAccountName
-                      message: is needed for the target Management, and not allowed for Workload
-                      rule: (self.target == 'Management') == has(self.serviceAccountName)
+                      message: is needed for the target Management
+                      rule: self.target != 'Management' || has(self.serviceAccountName)
                 required:
                 - spec
                 type: object
@@ -989,7 +1154,9 @@ spec:
                 format: int32
                 type: integer
               removal:
-                description: The Plugins whose clusters no longer match.
+                description: >-
+                  The Plugins whose clusters no longer match. For a deleted preset, all that are
+                  still behind the brake.
                 properties:
                   digest:
                     description: >-
@@ -1012,9 +1179,12 @@ spec:
                           format: date-time
                           type: string
                         state:
-                          description: Settling, Held for approval, or Cleared to be deleted once it has settled.
+                          description: >-
+                            Settling, Needed by other Plugins, Held for approval, or Cleared to be deleted
+                            once it has settled.
                           enum:
                           - Settling
+                          - Needed
                           - Held
                           - Cleared
                           type: string

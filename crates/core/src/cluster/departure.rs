@@ -7,12 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use unmoor_api::{Cause, Mode, Teardown, WorkloadCluster};
 
 use super::standing::{is_moving, namespace_is_terminating, unmoor_is_leaving};
-use crate::contact;
 use crate::origin::link::{self, Link, State};
 use crate::time::{later, stored};
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Batch, Context, Flow, catch};
 use crate::world::write::Write;
+use crate::{cascade, contact};
 
 /// It is worked out anew on each pass.
 pub(crate) struct Departure<'a> {
@@ -50,12 +50,15 @@ impl<'a> Departure<'a> {
         let cause = match link.record.cause {
             _ if is_moving(cluster) => Cause::Moved,
             _ if unmoor_is_leaving => Cause::CrdRemoved,
+            _ if cascade::is_orphaned(cx, cluster) => Cause::Orphaned,
             cause => cause.unwrap_or(Cause::Deleted),
         };
         let mode = match cause {
-            Cause::Moved | Cause::CrdRemoved | Cause::ClusterRefAbsent | Cause::ClusterRefUnselected => {
-                Mode::Detach
-            }
+            Cause::Moved
+            | Cause::CrdRemoved
+            | Cause::Orphaned
+            | Cause::ClusterRefAbsent
+            | Cause::ClusterRefUnselected => Mode::Detach,
             Cause::ClusterRefDestroyed => Mode::Destroy,
             Cause::ClusterRefDeregistered | Cause::Deleted => cluster.spec.deletion_policy,
         };

@@ -6,7 +6,7 @@ use unmoor_api::{PluginCounts, WorkloadCluster, WorkloadClusterStatus, keys};
 
 use super::standing::{pause_message, pause_reason};
 use crate::conditions::{self, Conditions, Health};
-use crate::contact::{self, Approachable, Probe, ProbeRecord, Trouble};
+use crate::contact::{self, Approachable, PermitId, Probe, ProbeRecord, Trouble};
 use crate::origin::link::{self, Link, State};
 use crate::time::later;
 use crate::world::object::{Kind, Meta};
@@ -19,7 +19,7 @@ use crate::{ClusterApi, plugin, text};
 const PARK_AFTER: i32 = 3;
 
 struct Checkup<'a> {
-    result: Result<(&'a Probe, String), Trouble>,
+    result: Result<(&'a Probe, PermitId), Trouble>,
     next: Timestamp,
 }
 
@@ -132,8 +132,8 @@ fn follow(
 fn examine(cx: &Context, cluster: &WorkloadCluster, status: &mut WorkloadClusterStatus) -> Flow<Finding> {
     Ok(match catch(check(cx, cluster))? {
         Err(cause) => Finding::stuck(cause),
-        Ok(Checkup { result: Ok((probe, secret_version)), next }) => {
-            accept(cx, cluster, probe, secret_version, status)?;
+        Ok(Checkup { result: Ok((probe, permit)), next }) => {
+            accept(cx, cluster, probe, permit, status)?;
             let message = "The API server answers".to_owned();
             Finding {
                 reachable: Some(true),
@@ -178,14 +178,14 @@ fn check<'a>(cx: &Context<'a>, cluster: &WorkloadCluster) -> Flow<Checkup<'a>> {
                 Err(trouble) => return Ok(Checkup { result: Err(trouble), next: later(cx.now, interval) }),
             },
         };
-    Ok(Checkup { result: contact::judge(cluster, result).map(|probe| (probe, permit.secret_version)), next })
+    Ok(Checkup { result: contact::judge(cluster, result).map(|probe| (probe, permit)), next })
 }
 
 fn accept(
     cx: &Context,
     cluster: &WorkloadCluster,
     probe: &Probe,
-    secret_version: String,
+    permit: PermitId,
     status: &mut WorkloadClusterStatus,
 ) -> Flow<()> {
     if cluster.annotation(keys::IDENTITY).is_none() {
@@ -194,7 +194,8 @@ fn accept(
     }
     status.version = probe.version.as_ref().map(|version| text::tidy(version, 64));
     status.ready_nodes = probe.ready_nodes;
-    status.kube_config_version = Some(secret_version);
+    status.kube_config_version = Some(permit.secret_version);
+    status.kube_config_key = permit.other_key.map(str::to_owned);
     status.parked = false;
     Ok(())
 }

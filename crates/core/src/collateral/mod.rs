@@ -6,7 +6,7 @@ pub(crate) mod search;
 
 use unmoor_api::{Collateral, CollateralCause, DeletionPolicy, Plugin};
 
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::text;
 use crate::world::object::{Key, Meta};
 
@@ -69,8 +69,8 @@ pub(crate) fn hold_message(plugin: &Plugin, collateral: &[Collateral], is_uninst
         ),
         (
             has(CollateralCause::Shared),
-            "To keep a shared object, go by Retain, apply the Plugin again with values that leave the object out, \
-             and then delete it",
+            "To keep a shared object, go by Retain, apply the Plugin again with spec.takeOver and values that \
+             leave the object out, and then delete it",
         ),
     ];
     let ways: Vec<&str> = ways.into_iter().filter_map(|(applies, way)| applies.then_some(way)).collect();

@@ -13,7 +13,8 @@ use unmoor_api::{ObjectRef, Plugin, ReleaseObject, Role};
 
 pub(crate) use self::footprint::{Footprint, Found};
 pub(crate) use self::index::ObjectIndex;
-use crate::flux::render::{ReleaseId, creates_namespace};
+use crate::flux::placement::ReleaseId;
+use crate::flux::render::creates_namespace;
 use crate::world::live::kinds;
 use crate::world::object::Key;
 

@@ -4,8 +4,10 @@ use unmoor_api::flux::HelmRelease;
 use unmoor_api::{Collateral, DeletionPolicy, ObjectRef, Plugin, Target};
 
 use super::{ObjectIndex, helm_owner, inventory};
+use crate::cascade;
 use crate::cluster::standing::is_moving;
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
+use crate::identity::aliases;
 use crate::plugin::{cluster_key, held_collateral};
 use crate::roster::Roster;
 use crate::siblings::Siblings;
@@ -28,7 +30,15 @@ impl<'a> Neighbours<'a> {
     /// The Plugins of all clusters and namespaces share the management cluster.
     pub fn of(cx: &Context<'a>, plugin: &'a Plugin, roster: Roster<'a>) -> Flow<Self> {
         let (plugins, releases) = match plugin.spec.target {
-            Target::Workload => (roster.plugins.0.clone(), roster.releases),
+            Target::Workload => {
+                let (mut plugins, mut releases) = (roster.plugins.0.clone(), roster.releases);
+                for alias in Batch::all(aliases(cx, plugin)?.iter().map(|it| Roster::recall(cx, &it.key())))?
+                {
+                    plugins.extend(alias.plugins.0);
+                    releases.extend(alias.releases);
+                }
+                (plugins, releases)
+            }
             Target::Management => {
                 let mut lists = Batch::all(
                     [Kind::Plugin, Kind::Release].map(|kind| cx.facts.recall(kind, &Scope::Management)),
@@ -105,7 +115,10 @@ impl<'a> Neighbours<'a> {
 
 /// Whether the Plugin's release is to be uninstalled.
 fn is_leaving(plugin: &Plugin) -> bool {
-    plugin.is_terminating() && plugin.spec.deletion_policy != DeletionPolicy::Retain && !is_moving(plugin)
+    plugin.is_terminating()
+        && plugin.spec.deletion_policy != DeletionPolicy::Retain
+        && !is_moving(plugin)
+        && !cascade::says_orphan(plugin)
 }
 
 /// Whether the object is one of Helm's Secrets for the Plugin's release.

@@ -6,7 +6,7 @@ use unmoor_api::flux::HelmRelease;
 use unmoor_api::{ObjectRef, Plugin, Role, Target};
 
 use super::{Objects, assumed_role, inventory};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::view::View;
 use crate::world::live::{Detail, LiveObject, kinds};
 use crate::world::object::{Kind, Meta};
@@ -27,6 +27,11 @@ impl<'a> History<'a> {
             view.list_whole(&Kind::Secret.resource(), &id.storage_namespace, &labels)?.iter().collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(number(secret)));
         Ok(Self(secrets))
+    }
+
+    /// The Secrets, in any namespace, of the running revisions of the releases that have this name.
+    pub fn deployed_anywhere(view: &View<'a>, name: &str) -> Flow<&'a [LiveObject]> {
+        view.list_whole(&Kind::Secret.resource(), "", &format!("owner=helm,name={name},status=deployed"))
     }
 
     /// The number of the latest revision, or 0 if there is none.

@@ -47,7 +47,8 @@ pub struct HeldPlugin {
 
 fn held_removals(preset: &Object) -> Option<HeldRemovals> {
     let removal = &preset.as_preset()?.status.as_ref()?.removal;
-    let open = removal.pending.iter().filter(|loss| loss.state != LossState::Cleared);
+    let open =
+        removal.pending.iter().filter(|loss| matches!(loss.state, LossState::Settling | LossState::Held));
     Some(HeldRemovals { digest: removal.digest.clone()?, removals: open.cloned().collect() })
 }
 

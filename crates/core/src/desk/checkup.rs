@@ -4,15 +4,15 @@ use serde::Serialize;
 use serde_json::Value;
 use unmoor_api::condition::PolicyReason;
 
-use super::presence::{Controller, Presence};
+use super::presence::{Controller, Presence, held_until, lease};
 use super::state::{State, Tier};
 use super::{Desk, Reply, Unread};
 use crate::crd::{lists_inventory, served_schema};
 use crate::policy;
-
+use crate::world::json;
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::query::Scope;
-use crate::world::resource::Selection;
+use crate::world::resource::{Resource, Selection};
 use crate::world::step::{Batch, Context, Flow, catch};
 
 /// One thing that was checked.
@@ -36,12 +36,14 @@ fn words(command: &str) -> Vec<String> {
 }
 
 impl Desk<'_> {
-    /// The CRDs, Flux, the controller and each policy.
+    /// The CRDs, Flux, the admission policy, the controller and each TeardownPolicy.
     pub fn check(&self) -> Reply<Vec<Check>> {
         let cx = &self.0;
         let mut checks = vec![
             ("CRDs".to_owned(), crds(cx)),
             ("Flux".to_owned(), flux(cx)),
+            ("Flux's controllers".to_owned(), flux_controllers(cx)),
+            ("Uninstall protection".to_owned(), uninstall_protection(cx)),
             ("Controller".to_owned(), controller(cx)),
         ];
         match catch(cx.facts.list(Kind::Policy, &Scope::Everywhere))? {
@@ -108,6 +110,82 @@ fn flux(cx: &Context) -> Flow<Found> {
     Ok(match lists_inventory(schema) {
         true => Ok(format!("Its CRDs are {version}")),
         false => Err((format!("Its CRDs are {version}; unmoor needs Flux 2.8 or later"), install)),
+    })
+}
+
+/// A controller runs if it holds its Lease or, since leader election can be turned off, if its Deployment has a Pod.
+fn flux_controllers(cx: &Context) -> Flow<Found> {
+    const CONTROLLERS: [&str; 2] = ["helm-controller", "source-controller"];
+    const COMPONENT: &str = "app.kubernetes.io/component";
+    let leases = cx.facts.select(&Selection::all(lease::resource(), ""))?;
+    let labels = format!("{COMPONENT} in ({})", CONTROLLERS.join(","));
+    let resource = Resource::namespaced("apps", "v1", "Deployment", "deployments");
+    let deployments = catch(cx.facts.select(&Selection { labels, ..Selection::all(resource, "") }))?;
+    let deployments_of = |name: &'static str| {
+        deployments.iter().copied().flatten().filter(move |it| it.label(COMPONENT) == Some(name))
+    };
+    let read_at = cx.facts.began().unwrap_or(cx.now);
+    let runs = |name: &&'static str| {
+        let mut own = leases.iter().filter(|it| it.name().starts_with(&format!("{name}-leader-election")));
+        own.any(|lease| held_until(lease).is_some_and(|end| read_at < end))
+            || deployments_of(name).any(|it| it.json()["status"]["availableReplicas"].as_i64() > Some(0))
+    };
+    let stopped: Vec<&str> = CONTROLLERS.into_iter().filter(|name| !runs(name)).collect();
+    if !stopped.is_empty() {
+        let message =
+            format!("Not running, so nothing is installed or uninstalled: {}", stopped.join(" and "));
+        return Ok(Err((message, vec![words("flux check")])));
+    }
+    let arguments = deployments_of("helm-controller")
+        .flat_map(|it| json::items(&it.json()["spec"]["template"]["spec"]["containers"]))
+        .flat_map(|container| json::items(&container["args"]));
+    let mut words = arguments.flat_map(|argument| json::text(argument).splitn(2, '='));
+    let default_account = words.find(|word| *word == "--default-service-account").and_then(|_| words.next());
+    let Some(account) = default_account.filter(|account| !account.is_empty()) else {
+        let caveat = if deployments.is_err() { "; you may not read their flags" } else { "" };
+        return Ok(Ok(format!("{} run{caveat}", CONTROLLERS.join(" and "))));
+    };
+    let lacks_an_account = |object: &&Object| {
+        State::of(object).tier == Tier::Failing
+            && object.as_plugin().is_some_and(|plugin| plugin.spec.service_account_name.is_none())
+    };
+    let plugins = cx.facts.list(Kind::Plugin, &Scope::Everywhere)?.into_iter().filter(lacks_an_account);
+    let failing = crate::text::some_of(plugins.map(|plugin| plugin.key().to_string()));
+    let fact = format!(
+        "helm-controller runs with --default-service-account, so a Plugin without spec.serviceAccountName is installed \
+         with the rights of the ServiceAccount {account} on its workload cluster"
+    );
+    Ok(match failing.is_empty() {
+        true => Ok(fact),
+        false => Err((format!("{fact}. These name none, and are failing: {failing}"), Vec::new())),
+    })
+}
+
+fn uninstall_protection(cx: &Context) -> Flow<Found> {
+    const NAME: &str = "unmoor-uninstall-protection";
+    let kinds = [
+        ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+        ("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
+    ];
+    let found = Batch::all(kinds.map(|(kind, plural)| {
+        let resource = Resource::cluster_scoped("admissionregistration.k8s.io", "v1", kind, plural);
+        cx.facts.select(&Selection { name: Some(NAME.to_owned()), ..Selection::all(resource, "") })
+    }))?;
+    let denies = |binding: &Object| {
+        json::items(&binding.json()["spec"]["validationActions"]).iter().any(|it| it == "Deny")
+    };
+    Ok(match found[..] {
+        [[_], [binding]] if denies(binding) => {
+            Ok("Only unmoor can start the uninstall of one of its HelmReleases".to_owned())
+        }
+        _ => Err((
+            format!(
+                "The ValidatingAdmissionPolicy {NAME} or its binding is missing, or does not deny, so whoever deletes a \
+                 HelmRelease uninstalls its addon. Upgrade the chart with uninstallProtection.enabled=true, or apply \
+                 config/admission/uninstall-protection.yaml"
+            ),
+            Vec::new(),
+        )),
     })
 }
 

@@ -169,7 +169,7 @@ impl Desk<'_> {
             .is_none_or(|bytes| bytes.0 != login.kubeconfig().as_bytes())
         {
             return Ok(fail(format!(
-                "Secret {key} exists and holds something else; delete it, or choose another name"
+                "Secret {key} exists and holds something else, which may be in use; choose another name"
             ))?);
         }
         match cx.facts.object(Kind::Cluster, &enrolment.key)? {

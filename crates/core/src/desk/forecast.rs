@@ -152,6 +152,9 @@ pub(super) fn forecast(cx: &Context, subjects: Vec<(&Object, Edits)>, is_live: b
             for (pointer, value) in edits {
                 json::set(object, pointer, value);
             }
+            if subject.kind() == Kind::Preset {
+                object["metadata"]["annotations"][keys::APPROVE_DELETION] = subject.uid().into();
+            }
         });
         edited.iter().for_each(|edited| stage.delete(edited));
         rehearsal.cast(subject);

@@ -3,6 +3,7 @@
 //! Like a decision, each method returns `Err(step)` while it needs a read or a write, and is then called
 //! again. [`Step::Rest`] means that it has failed, and says why.
 
+mod adopt;
 mod approve;
 mod archive;
 mod checkup;
@@ -26,6 +27,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use serde::Serialize;
 
+pub use self::adopt::{Adoption, HelmReleaseQuery, ReleaseQuery};
 pub use self::approve::{Held, HeldPlugin, HeldRemovals};
 pub use self::checkup::Check;
 pub use self::diagnosis::{Diagnosis, Finding, Remedy};

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use unmoor_api::condition::PluginReason;
 use unmoor_api::flux::REQUESTED_AT;
+use unmoor_api::keys::APPROVE_DELETION;
 
 use super::forecast::Deletion;
 use super::state::{State, Tier, UNOBSERVED};
@@ -28,7 +29,8 @@ pub(super) fn annotate(cx: &Context, object: &Object, key: &str, value: &str) ->
 }
 
 impl Desk<'_> {
-    /// Deletes the objects, unless one is no longer as its plan read it.
+    /// Deletes the objects, unless one is no longer as its plan read it. A person has seen that plan, so a preset's
+    /// Plugins go past its brake.
     pub fn delete(&self, deletions: &[Deletion], policy: Option<&str>) -> Reply<()> {
         let cx = &self.0;
         let current = |Deletion { named, read, .. }: &Deletion| {
@@ -54,7 +56,10 @@ impl Desk<'_> {
             )?;
         }
         let staying = objects.iter().filter(|object| !object.is_terminating());
-        Ok(Batch::all(staying.map(|object| cx.apply::<()>(Write::delete(object.kind(), *object))))
+        Batch::all(staying.map(|object| cx.apply::<()>(Write::delete(object.kind(), *object))))?;
+        // The approval follows the deletion, so that none is left on a preset that could not be deleted.
+        let presets = objects.iter().filter(|object| object.kind() == Kind::Preset);
+        Ok(Batch::all(presets.map(|preset| annotate(cx, preset, APPROVE_DELETION, preset.uid())))
             .map(drop)?)
     }
 

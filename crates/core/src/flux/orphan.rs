@@ -2,10 +2,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 use unmoor_api::flux::HelmRelease;
-use unmoor_api::keys;
 
+use super::placement;
 use super::release::{self, ORPHANED_AT, SuspendedFor};
-use super::render;
 use crate::cluster::standing::{move_ends, namespace_is_terminating};
 use crate::share;
 use crate::time::later;
@@ -17,9 +16,7 @@ use crate::world::write::{Notice, Write, annotations};
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);
 
 pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
-    let is_ours = |release: &&HelmRelease| {
-        release.label(keys::PLUGIN) == Some(release.name()) && release.label(keys::CLUSTER).is_some()
-    };
+    let is_ours = |release: &&HelmRelease| release.managed_for().is_some();
     let Some(release) = cx.facts.get::<HelmRelease>(key)?.filter(is_ours) else { return Ok(Rest::IDLE) };
     cx.facts.listed_object(Kind::Release, key).map_or(Ok(()), |object| share::relabel(cx, object))?;
     let since = release.annotation(ORPHANED_AT).and_then(|time| time.parse::<Timestamp>().ok());
@@ -28,7 +25,7 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
 
     let plugin = cx.facts.object(Kind::Plugin, key)?;
     if plugin
-        .is_some_and(|plugin| plugin.as_plugin().is_none_or(|plugin| render::belongs_to(release, plugin)))
+        .is_some_and(|plugin| plugin.as_plugin().is_none_or(|plugin| placement::belongs_to(release, plugin)))
     {
         return if since.is_some() { cx.apply(mark(None)) } else { Ok(Rest::IDLE) };
     }
@@ -40,7 +37,7 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     }
     // A move may strip a Plugin before its first pass. The release is another Flux's by now.
     if move_ends(cx, &key.namespace).is_some() {
-        release::suspend(cx, release, SuspendedFor::Leaving)?;
+        return release::let_go(cx, release);
     }
     match since.map(|since| later(since, PATIENCE)) {
         Some(end) if cx.now < end => Ok(Rest::until(end)),

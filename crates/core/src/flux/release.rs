@@ -29,6 +29,7 @@ pub(crate) enum SuspendedFor {
     PluginSuspended,
     ClusterPaused,
     Parked,
+    Conflict,
     Leaving,
 }
 
@@ -92,9 +93,15 @@ pub(crate) fn nudge(cx: &Context, release: &HelmRelease, token: &str) -> Flow<()
     if release.annotation(NUDGE) == Some(token) {
         return Ok(());
     }
+    cx.apply(request(cx, release, (NUDGE, token)))
+}
+
+/// Asks Flux to reconcile, and to forget the failures that have made it give up. `note` is an annotation to set with that.
+pub(super) fn request(cx: &Context, release: &HelmRelease, note: (&str, &str)) -> Write {
     let now = cx.now.to_string();
-    let edits = annotations(release, &[(NUDGE, Some(token)), (flux::REQUESTED_AT, Some(&now))]);
-    cx.apply(Write::set(release, "ask Flux to reconcile", [edits]))
+    let edits =
+        [note, (flux::REQUESTED_AT, &now), (flux::RESET_AT, &now)].map(|(key, value)| (key, Some(value)));
+    Write::set(release, "ask Flux to reconcile", [annotations(release, &edits)])
 }
 
 /// Flux's message, if a pass that began after the last nudge failed to uninstall. Conditions alone

@@ -1,10 +1,12 @@
 //! Discovery: one WorkloadCluster for each selected object of a cluster API. It deletes nothing.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 use unmoor_api::{ClusterRef, Drain, Duration, Mode, WorkloadCluster, WorkloadClusterSpec, keys};
 
-use super::{ClusterApi, Whereabouts};
+use super::{ClusterApi, Whereabouts, is_data_key};
 use crate::cluster::standing::{is_moving, move_ends, namespace_is_terminating};
 use crate::inherit::{Bequest, Receipt};
 use crate::world::object::{Key, Kind, Meta, Object};
@@ -15,8 +17,6 @@ use crate::{selector, text};
 
 /// Annotation on a WorkloadCluster: what on its origin could not be used.
 const IGNORED: &str = "unmoor.dev/ignored";
-/// With these, kubectl and Argo CD would take the WorkloadCluster for theirs, and prune it.
-const OWNERSHIP_LABELS: [&str; 2] = ["applyset.kubernetes.io/part-of", "argocd.argoproj.io/instance"];
 
 struct Choice {
     annotation: &'static str,
@@ -124,12 +124,15 @@ pub(crate) fn pass_on(cx: &Context, origin: &Object, cluster: &WorkloadCluster) 
 
 /// Whether an origin that has no WorkloadCluster of its name is to get one.
 fn is_wanted(cx: &Context, origin: &Object) -> Flow<bool> {
+    if origin.annotation(keys::DISMISSED).is_some() {
+        return Ok(false);
+    }
     let key = origin.key();
     let is_dismissal = |report: &&Object| {
         report
             .as_report()
             .and_then(|report| report.spec.dismissed.as_ref())
-            .is_some_and(|dismissed| dismissed.uid == origin.uid())
+            .is_some_and(|dismissed| !dismissed.annotated && dismissed.uid == origin.uid())
     };
     let obstacles = Batch::all([
         namespace_is_terminating(cx, &key.namespace),
@@ -145,9 +148,7 @@ fn is_wanted(cx: &Context, origin: &Object) -> Flow<bool> {
 
 /// An annotation that cannot be used leaves its field as it was. The notice says so, once.
 fn bequest(api: ClusterApi, origin: &Object, cluster: Option<&WorkloadCluster>) -> (Bequest, Option<Notice>) {
-    let mut bequest =
-        Bequest { labels: origin.meta().labels.clone().unwrap_or_default(), ..Bequest::default() };
-    bequest.labels.retain(|label, _| !OWNERSHIP_LABELS.contains(&label.as_str()));
+    let mut bequest = Bequest::new(origin.meta().labels.clone().unwrap_or_default(), BTreeMap::new());
     bequest.labels.insert(keys::DISCOVERED.to_owned(), api.name().to_owned());
 
     let (mut last_good, mut complaints) = (cluster.map(Receipt::of).unwrap_or_default().choices, Vec::new());
@@ -171,10 +172,6 @@ fn bequest(api: ClusterApi, origin: &Object, cluster: Option<&WorkloadCluster>) 
     let notice = is_news.then(|| Notice::new(true, "AnnotationIgnored", &note));
     bequest.annotations.insert(IGNORED.to_owned(), note);
     (bequest, notice)
-}
-
-fn is_data_key(key: &str) -> bool {
-    (1..=253).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }
 
 fn kube_config(

@@ -9,6 +9,7 @@ mod adapters {
     pub(super) mod sveltos;
 }
 pub(crate) mod discovery;
+pub(crate) mod dismissal;
 pub(crate) mod link;
 
 use std::fmt;
@@ -97,4 +98,8 @@ fn holds(conditions: &Value, type_: &str) -> bool {
         .into_iter()
         .flatten()
         .any(|found| found["type"] == type_ && found["status"] == "True")
+}
+
+fn is_data_key(key: &str) -> bool {
+    (1..=253).contains(&key.len()) && key.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }

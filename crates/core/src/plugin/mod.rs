@@ -1,8 +1,12 @@
 //! What to do about a Plugin.
 
+mod create;
 mod install;
 pub(crate) mod removal;
 mod revisions;
+mod state;
+pub(crate) mod takeover;
+mod values;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use unmoor_api::condition::{self, READY, UNINSTALL_FAILED};

@@ -18,8 +18,9 @@ use crate::contents::footprint::without_absent;
 use crate::contents::neighbours::Neighbours;
 use crate::contents::record::{Contents, History};
 use crate::contents::{Objects, holds_data, inventory};
+use crate::flux::placement::ReleaseId;
 use crate::flux::release;
-use crate::flux::render::{ReleaseId, creates_namespace};
+use crate::flux::render::creates_namespace;
 use crate::residue::remedy::place;
 use crate::roster::Roster;
 use crate::text::{self, quoted};
@@ -234,6 +235,12 @@ pub(super) fn with_remedy(
     target: Approachable,
     message: String,
 ) -> Flow<String> {
+    let default_account = format!("User \"system:serviceaccount:{}:", plugin.namespace());
+    if plugin.spec.service_account_name.is_none() && message.contains(&default_account) {
+        let remedy = "Flux may be running with --default-service-account; set spec.serviceAccountName to an account that \
+                      has the rights on the workload cluster";
+        return Ok(text::and_also(&text::tidy(&message, 1000), remedy));
+    }
     if !message.contains("has no deployed releases") {
         return Ok(message);
     }

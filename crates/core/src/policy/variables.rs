@@ -6,6 +6,7 @@ use std::sync::Arc;
 use minijinja::value::{Object, Value};
 use unmoor_api::WorkloadCluster;
 
+use crate::inherit;
 use crate::template::{Engine, Fault};
 use crate::world::object::Meta;
 
@@ -36,7 +37,10 @@ impl Variables {
 
     pub fn of_cluster(cluster: &WorkloadCluster) -> Self {
         let (meta, secret) = (cluster.meta(), &cluster.spec.kube_config.secret_ref.name);
-        let more = [("labels", map(meta.labels.as_ref())), ("annotations", map(meta.annotations.as_ref()))];
+        let more = [
+            ("labels", map(Some(&inherit::labels(cluster)))),
+            ("annotations", map(meta.annotations.as_ref())),
+        ];
         Self::new([cluster.name(), cluster.namespace(), secret], more, None)
     }
 

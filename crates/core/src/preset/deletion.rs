@@ -1,24 +1,28 @@
-//! A deleted preset deletes its Plugins, and stays until a live list shows none.
+//! A deleted preset deletes its Plugins as the brake lets them through, and stays until a live list shows none.
 
 use unmoor_api::condition::{self, PendingReason, PresetReason, UNINSTALL_FAILED, UNINSTALL_PENDING};
-use unmoor_api::{PluginPreset, PluginPresetStatus, WorkloadCluster, keys};
+use unmoor_api::{DeletionPolicy, Plugin, PluginPreset, PluginPresetStatus, WorkloadCluster, keys};
 
-use super::heir;
 use super::render::Heritage;
 use super::status::{self, Summary, Tally, short};
 use super::survey::Survey;
+use super::{brake, heir};
 use crate::cluster::standing::{is_moving, namespace_is_terminating, unmoor_is_leaving};
 use crate::conditions::Health;
+use crate::siblings::Siblings;
 use crate::world::object::{Kind, Meta, Object};
-use crate::world::step::{Batch, Context, Flow, Rest, catch};
+use crate::world::step::{Batch, Context, Flow, Rest, catch, is_forbidden};
 use crate::world::write::Write;
-use crate::{plugin, text};
+use crate::{cascade, plugin, text};
 
 pub(super) fn decide(cx: &Context, preset: &PluginPreset) -> Flow<Rest> {
     let mut status = preset.status.clone().unwrap_or_default();
-    (status.removal, status.halted_by) = Default::default();
+    status.halted_by = None;
     let (summary, rest) = match catch(empty(cx, preset, &mut status))? {
         Ok(waiting) => waiting,
+        Err(cause) if is_forbidden(&cause) => {
+            (failed(PresetReason::RequestFailed, cause.clone()), Rest::stuck(cause))
+        }
         Err(cause) => (pending(PresetReason::RequestFailed, cause.clone()), Rest::stuck(cause)),
     };
     status::show(cx, preset, status, summary).map(|()| rest)
@@ -28,80 +32,106 @@ fn pending(reason: impl ToString, message: String) -> Summary {
     Summary { also: Some(UNINSTALL_PENDING), ..Summary::new(Health::Reconciling, reason, message) }
 }
 
+fn failed(reason: impl ToString, message: String) -> Summary {
+    Summary { also: Some(UNINSTALL_FAILED), ..Summary::new(Health::Stalled, reason, message) }
+}
+
 fn empty(cx: &Context, preset: &PluginPreset, status: &mut PluginPresetStatus) -> Flow<(Summary, Rest)> {
     let let_go = || cx.apply(Write::remove_finalizer(preset, keys::FINALIZER));
     // Nobody meant these to remove an addon, least of all from the other namespaces that a preset may reach.
-    if is_moving(preset) || namespace_is_terminating(cx, preset.namespace())? {
+    if is_moving(preset)
+        || cascade::is_orphaned(cx, preset)
+        || namespace_is_terminating(cx, preset.namespace())?
+    {
         return let_go();
     }
-    let plugins = Survey::read(cx, preset)?.plugins;
+    let survey = Survey::read(cx, preset)?;
+    let plugins = &survey.plugins;
     if plugins.is_empty() || (!plugins.iter().all(|plugin| plugin.is_terminating()) && unmoor_is_leaving(cx)?)
     {
         return let_go();
     }
 
-    let (heritage, mut work) = (Heritage::of(preset), Batch::default());
+    let (heritage, mut work, released) =
+        (Heritage::of(preset), Batch::default(), brake::released(cx, preset));
     let (mut tally, mut waiting) = (Tally { matched: plugins.len(), ..Tally::default() }, Vec::new());
-    for object in plugins {
-        let cluster = object.cluster().unwrap_or_default();
-        match (
-            work.add(catch(delete(cx, preset, &heritage, object))),
-            object.as_plugin().and_then(plugin::uninstall_failure),
-        ) {
-            (_, Some(failed)) => tally.fail(cluster, &failed.reason, &failed.message),
+    let mut braked = Vec::new();
+    for &object in plugins {
+        let (key, plugin) = (object.cluster().unwrap_or_default(), object.as_plugin());
+        let cluster = cx.facts.listed_object(Kind::Cluster, &key).filter(|cluster| !cluster.is_terminating());
+        let is_braked = cluster.is_some() && !object.is_terminating() && needs_the_brake(preset, plugin);
+        let cluster = cluster.and_then(Object::as_cluster);
+        braked.extend(cluster.zip(plugin).filter(|_| is_braked));
+        let step = || {
+            plugin.map_or(Ok(()), |plugin| heritage.pass_on(cx, plugin))?;
+            if is_braked && !is_due(cx, &released, plugin)? {
+                return Ok((PresetReason::Settling.to_string(), "behind the brake".to_owned()));
+            }
+            delete(cx, preset, cluster, object)
+        };
+        match (work.add(catch(step())), plugin.and_then(plugin::uninstall_failure)) {
+            (_, Some(failed)) => tally.fail(key, &failed.reason, &failed.message),
             (Some(Ok((reason, detail))), _) => {
-                waiting.push((reason, format!("{} ({detail})", short(preset, &cluster))))
+                waiting.push((reason, format!("{} ({detail})", short(preset, &key))))
+            }
+            (Some(Err(cause)), _) if is_forbidden(&cause) => {
+                tally.fail(key, PresetReason::RequestFailed, &cause);
+                work.fail(cause);
             }
             (Some(Err(cause)), _) => {
-                waiting.insert(
-                    0,
-                    (
-                        PresetReason::RequestFailed.to_string(),
-                        format!("{} ({cause})", short(preset, &cluster)),
-                    ),
-                );
+                let words = format!("{} ({cause})", short(preset, &key));
+                waiting.insert(0, (PresetReason::RequestFailed.to_string(), words));
                 work.fail(cause);
             }
             (None, _) => {}
         }
     }
+    let braking = brake::advance(cx, preset, &braked)?;
     work.flush()?;
     tally.store(status);
-    let summary = match tally.first_failure(preset) {
-        Some((reason, message)) => {
-            Summary { also: Some(UNINSTALL_FAILED), ..Summary::new(Health::Stalled, reason, message) }
-        }
-        None => {
+    let summary = match (braking.hold(preset), tally.first_failure(preset)) {
+        (Some(message), _) => failed(PresetReason::RemovalHeld, message),
+        (None, Some((reason, message))) => failed(reason, message),
+        (None, None) => {
             let message = format!(
                 "Waiting for its Plugins on {}",
                 text::some_of(waiting.iter().map(|(_, words)| words))
             );
+            let message = if braked.is_empty() { message } else { text::and_also(&message, brake::WAY_BACK) };
             pending(waiting.first().map_or("", |(reason, _)| reason), message)
         }
     };
-    Ok((summary, work.stuck.map_or(Rest::IDLE, Rest::stuck)))
+    status.removal = braking.removal;
+    Ok((summary, braking.rest.or(work.stuck.map_or(Rest::IDLE, Rest::stuck))))
+}
+
+/// A Plugin that leaves its release costs nothing, and `unmoor delete` has asked already.
+fn needs_the_brake(preset: &PluginPreset, plugin: Option<&Plugin>) -> bool {
+    preset.annotation(keys::APPROVE_DELETION) != Some(preset.uid())
+        && plugin.is_none_or(|plugin| plugin.spec.deletion_policy != DeletionPolicy::Retain)
+}
+
+/// Whether the brake has let the Plugin through. One that does not decode is never known to be safe to delete.
+fn is_due(cx: &Context, released: &[&str], plugin: Option<&Plugin>) -> Flow<bool> {
+    let Some(plugin) = plugin.filter(|plugin| released.contains(&plugin.uid())) else { return Ok(false) };
+    Ok(brake::dependents(&Siblings::of(cx, plugin)?, plugin).is_empty())
 }
 
 /// Returns once nothing more can be done to the Plugin, with the reason that it is still there and words for that.
 fn delete(
     cx: &Context,
     preset: &PluginPreset,
-    heritage: &Heritage,
+    staying: Option<&WorkloadCluster>,
     object: &Object,
 ) -> Flow<(String, String)> {
     let plugin = object.as_plugin();
-    plugin.map_or(Ok(()), |plugin| heritage.pass_on(cx, plugin))?;
     if object.is_terminating() {
         let shown =
             plugin.and_then(|plugin| condition::find(&plugin.status.as_ref()?.conditions, UNINSTALL_PENDING));
         let reason = shown.map_or(PendingReason::WaitingForFlux.to_string(), |shown| shown.reason.clone());
         return Ok((reason.clone(), reason));
     }
-    if let Some(plugin) = plugin
-        && let Some(cluster) = cx
-            .facts
-            .get::<WorkloadCluster>(&plugin::cluster_key(plugin))?
-            .filter(|cluster| !cluster.is_terminating())
+    if let Some((cluster, plugin)) = staying.zip(plugin)
         && let Some(wait) = heir::awaited(cx, preset, cluster, plugin)?
     {
         return Ok((PresetReason::WaitingForHeir.to_string(), wait));

@@ -4,7 +4,7 @@ use unmoor_api::{Plugin, PluginPreset, WorkloadCluster};
 
 use super::render::{base_spec, plugin_key};
 use super::survey::selects;
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow};

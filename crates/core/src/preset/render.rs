@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 use unmoor_api::{Plugin, PluginPreset, PluginSpec, Target, WorkloadCluster, keys};
 
-use super::values::{TemplatedValues, merge};
-use crate::flux::render::release_name_after;
+use super::values::TemplatedValues;
+use crate::flux::placement::release_name_after;
 use crate::inherit::{Bequest, Receipt};
 use crate::template::Engine;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt};
+use crate::world::values::merge;
 use crate::world::write::{Write, annotations};
 use crate::{selector, text};
 
@@ -116,9 +117,10 @@ impl Heritage {
         let mut labels = template.metadata.labels.clone();
         labels.insert(keys::PRESET.to_owned(), preset.name().to_owned());
         labels.insert(keys::PRESET_NAMESPACE.to_owned(), preset.namespace().to_owned());
-        let mut choices = template.spec.clone();
-        choices.retain(|field, _| CHOICES.contains(&field.as_str()));
-        Self(Bequest { labels, annotations: template.metadata.annotations.clone(), choices })
+        let mut bequest = Bequest::new(labels, template.metadata.annotations.clone());
+        bequest.choices = template.spec.clone();
+        bequest.choices.retain(|field, _| CHOICES.contains(&field.as_str()));
+        Self(bequest)
     }
 
     pub fn create(&self, key: Key, cluster: &WorkloadCluster, spec: &PluginSpec) -> Write {

@@ -7,9 +7,9 @@ use unmoor_api::WorkloadCluster;
 
 use crate::origin::{self, link};
 use crate::template::{self, Compiled, Engine, Fault};
-use crate::text;
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
+use crate::{inherit, text};
 
 const MOST_TEMPLATES: usize = 256;
 /// What all of one cluster's templates may render together.
@@ -82,7 +82,7 @@ impl<'e, 'a> TemplatedValues<'e, 'a> {
             ("name", cluster.name().into()),
             ("namespace", cluster.namespace().into()),
             ("kubeConfigSecret", cluster.spec.kube_config.secret_ref.name.as_str().into()),
-            ("labels", texts(&cluster.metadata.labels)),
+            ("labels", texts(&Some(inherit::labels(cluster)))),
             ("annotations", texts(&cluster.metadata.annotations)),
         ];
         let variables =
@@ -103,15 +103,5 @@ impl<'e, 'a> TemplatedValues<'e, 'a> {
             }
         }
         Ok(Ok(values))
-    }
-}
-
-/// Merges as Helm does: maps by key, and anything else whole. A null stays, for Helm to act on.
-pub(super) fn merge(base: &mut Map<String, Value>, over: &Map<String, Value>) {
-    for (key, value) in over {
-        match (base.get_mut(key), value) {
-            (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
-            _ => _ = base.insert(key.clone(), value.clone()),
-        }
     }
 }

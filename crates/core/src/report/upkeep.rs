@@ -1,19 +1,26 @@
 //! What to do about a TeardownReport: read its residue again, and let a clean one expire.
 
+use jiff::SignedDuration;
 use unmoor_api::condition::{self, READY};
-use unmoor_api::{Location, Plugin, Residue, Subject, TeardownReport, TeardownReportSpec, Verdict, keys};
+use unmoor_api::{
+    Cause, Location, Plugin, Residue, Subject, TeardownReport, TeardownReportSpec, Verdict, keys,
+};
 
 use super::{judge, leftovers, replace_leftovers, update};
 use crate::cluster::standing::Standing;
 use crate::contents::{ObjectIndex, inventory};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
+use crate::origin::dismissal;
+use crate::residue;
 use crate::roster::Roster;
 use crate::time::later;
 use crate::view::View;
 use crate::world::object::{Key, Kind, Meta};
 use crate::world::step::{Batch, Context, Flow, Rest};
 use crate::world::write::Write;
-use crate::{origin, residue};
+
+/// How long the objects of a moved cluster have to go, before they are named as residue.
+const MOVE_SETTLES: SignedDuration = SignedDuration::from_secs(30);
 
 pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
     let Some(report) = cx.facts.get::<TeardownReport>(key)? else { return Ok(Rest::IDLE) };
@@ -21,14 +28,14 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         return Ok(Rest::IDLE);
     };
     let (spec, cluster) = (&report.spec, Key::new(&report.spec.subject.namespace, &report.spec.cluster_name));
+    if let Some(mut dismissed) = spec.dismissed.clone().filter(|_| status.finished.is_some()) {
+        dismissal::annotate(cx, &cluster.namespace, &mut dismissed)?;
+        update(cx, report, &TeardownReportSpec { dismissed: Some(dismissed), ..spec.clone() }, &status)?;
+    }
 
     if let Some(since) = status.clean_since.as_ref().filter(|_| status.verdict == Verdict::Clean) {
         let expiry = later(since.0, cx.settings.report_ttl);
-        return if cx.now < expiry
-            || report.is_protected()
-            || is_being_written(cx, &spec.subject)?
-            || still_dismisses(cx, spec)?
-        {
+        return if cx.now < expiry || report.is_protected() || is_being_written(cx, &spec.subject)? {
             Ok(cx.wake_at(expiry))
         } else {
             cx.apply(Write::delete(Kind::Report, report))
@@ -39,9 +46,18 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         if is_being_written(cx, &spec.subject)? {
             return Ok(Rest::IDLE);
         }
-        let reason = "The cluster's finalizer was removed before its teardown had ended";
-        residue::extend(&mut status.residue, [residue::unlisted(&cluster.name, reason)]);
-        residue::extend(&mut status.residue, residue::management::everything(&cluster));
+        let everything = residue::management::everything(&cluster);
+        if status.cause == Some(Cause::Moved) {
+            // A move strips the finalizer as a matter of course, and uninstalls nothing. Its HelmReleases go a moment later.
+            let end = later(spec.started.0, MOVE_SETTLES);
+            if cx.now < end && !residue::management::reread(cx, &cluster, everything.clone())?.is_empty() {
+                return Ok(Rest::RETRY.or(Rest::until(end)));
+            }
+        } else {
+            let reason = "The cluster's finalizer was removed before its teardown had ended";
+            residue::extend(&mut status.residue, [residue::unlisted(&cluster.name, reason)]);
+        }
+        residue::extend(&mut status.residue, everything);
     }
 
     let left_by_steps = leftovers(cx, spec, &status, was_closed)?;
@@ -98,15 +114,6 @@ fn without_reclaimed(
         }
     }
     Ok(items)
-}
-
-/// Whether the report is what keeps an object from being discovered again.
-fn still_dismisses(cx: &Context, spec: &TeardownReportSpec) -> Flow<bool> {
-    let Some(dismissed) = &spec.dismissed else { return Ok(false) };
-    let Some((kind, key)) = origin::locate(&spec.subject.namespace, &dismissed.reference) else {
-        return Ok(true);
-    };
-    Ok(cx.facts.object(kind, &key)?.is_some_and(|found| found.uid() == dismissed.uid))
 }
 
 /// Whether the report's subject is still there, and so may still write to it.

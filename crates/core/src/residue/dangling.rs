@@ -4,7 +4,7 @@ use unmoor_api::{ObjectRef, Residue};
 
 use super::remedy::{Target, place};
 use super::{EVERY, release};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::view::View;
 use crate::world::live::{Callee, LiveObject, kinds};
 use crate::world::object::{Key, Kind, Meta};

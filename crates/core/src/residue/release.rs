@@ -7,7 +7,7 @@ use super::remedy::{Target, place};
 use super::{EVERY, REASON_LIMIT, can_be_read, dangling, finalizer_names, unknown, unlisted_in};
 use crate::contents;
 use crate::contents::record::History;
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::text::{self, quoted};
 use crate::view::View;
 use crate::world::live::LiveObject;

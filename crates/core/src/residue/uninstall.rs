@@ -4,7 +4,7 @@ use unmoor_api::{ObjectRef, Residue, ResidueState};
 
 use super::release::{self, HELM_HOOK};
 use crate::contents::footprint::{contents_of, objects_of};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::text;
 use crate::view::View;
 use crate::world::live::{LiveObject, kinds};

@@ -50,7 +50,7 @@ fn an_index_finds_what_each_scope_covers() {
     let objects: Vec<Object> = world().objects.values().map(|stored| stored.object.clone()).collect();
     let scopes: Vec<Scope> = objects.iter().flat_map(Scope::around).collect();
     let sorts: std::collections::HashSet<_> = scopes.iter().map(std::mem::discriminant).collect();
-    assert_eq!(sorts.len(), 5);
+    assert_eq!(sorts.len(), 6);
     for (scope, object) in scopes.iter().flat_map(|scope| objects.iter().map(move |object| (scope, object))) {
         assert_eq!(Scope::around(object).contains(scope), scope.covers(object), "{scope:?} {}", object.key());
         assert_eq!(scope.limit() == 1, matches!(scope, Scope::Using(..)));

@@ -12,7 +12,7 @@ use super::model::{CLUSTER, KUBECONFIG, World, items};
 use super::steps::{file, refusal};
 use super::{capped, seeded};
 use crate::desk::{Login, Manifests};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::template::{Engine, variable};
 use crate::{Kind, Sweep, SweepTarget, kubeconfig, parse_selector, residue};
 

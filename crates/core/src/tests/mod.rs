@@ -1,5 +1,7 @@
 //! Tests of the decisions, against a model of the API server, Flux and one workload cluster.
 
+mod accidents;
+mod adoptions;
 mod caches;
 mod collateral;
 mod departures;
@@ -15,6 +17,7 @@ mod origins;
 mod permits;
 mod plans;
 mod presets;
+mod prunes;
 mod records;
 mod shares;
 mod simulation;
@@ -22,6 +25,7 @@ mod stakes;
 mod steps;
 mod stories;
 mod tables;
+mod takeovers;
 mod templates;
 mod verdicts;
 mod writes;

@@ -69,7 +69,7 @@ fn what_a_move_has_just_taken_is_not_made_again() {
     world.objects.retain(|(kind, _), _| *kind != Kind::Plugin);
     world.wait(299);
     assert!(world.all(Kind::Plugin).is_empty());
-    assert_eq!(world.all(Kind::Release)[0]["spec"]["suspend"], true);
+    assert_eq!((world.all(Kind::Release).len(), world.installed.len()), (0, 1));
     world.wait(1);
     assert_eq!(world.reason(Kind::Plugin, "dns-c0", "Ready"), "Installed");
 }

@@ -23,7 +23,11 @@ fn a_shard_makes_its_objects_with_its_label() {
 }
 
 fn labelled(kind: Kind, namespace: &str, labels: Value) -> Object {
-    Object::decode(kind, json!({ "metadata": { "namespace": namespace, "name": "dns", "labels": labels } }))
+    let annotations = json!({ unmoor_api::keys::PLACEMENT: "any" });
+    Object::decode(
+        kind,
+        json!({ "metadata": { "namespace": namespace, "name": "dns", "labels": labels, "annotations": annotations } }),
+    )
 }
 
 #[test]

@@ -152,7 +152,7 @@ fn only_a_preset_that_stays_and_matches_is_waited_for() {
         world.hold(Kind::Preset, "heir", &["example.org/backup"]);
         is_deleted.then(|| world.delete(Kind::Preset, "heir"));
         world.delete(Kind::Preset, "dns");
-        world.settle();
+        world.wait(60);
         assert_eq!(world.get(Kind::Plugin, "dns-c0").is_some(), is_awaited, "{env} {is_deleted}");
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use unmoor_api::flux::InventoryEntry;
 
 use super::model::{CLUSTER, NAMESPACE, World, key};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::{Glimpse, Kind, Object, residue, text};
 
 fn one_plugin(cluster: Value, plugin: Value) -> World {
@@ -64,8 +64,8 @@ fn what_keeps_a_deleted_plugin_is_named_however_long_it_lasts() {
             "UninstallPending",
             "WaitingForDependents",
         ),
-        (|world| world.unreadable = [Kind::Cluster].into(), "UninstallPending", "WaitingForFlux"),
-        (|world| world.unreadable = [Kind::Crd].into(), "UninstallPending", "WaitingForFlux"),
+        (|world| world.unreadable = [Kind::Cluster].into(), "UninstallFailed", "RequestFailed"),
+        (|world| world.unreadable = [Kind::Crd].into(), "UninstallFailed", "RequestFailed"),
     ];
     for (cause, type_, reason) in causes {
         let mut world = one_plugin(json!({}), json!({}));
@@ -88,7 +88,7 @@ fn an_overdue_uninstall_says_one_thing_while_a_read_fails() {
     // The cluster has had no pass since, and so is still Ready.
     world.unreadable.insert(Kind::Secret);
     assert!(world.pass(Kind::Plugin, &key(Kind::Plugin, "dns")).retry);
-    let shown = world.condition(Kind::Plugin, "dns", "UninstallPending")["message"].as_str().unwrap();
+    let shown = world.condition(Kind::Plugin, "dns", "UninstallFailed")["message"].as_str().unwrap();
     assert!(shown.starts_with("Retrying: cannot get Secret"), "{shown}");
     assert_eq!(world.told("Timeout"), 1);
 

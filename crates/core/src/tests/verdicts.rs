@@ -312,7 +312,7 @@ fn residue_is_dropped_once_a_plugin_owns_the_release_again() {
     world.set(Kind::Plugin, "app", json!({ "deletionPolicy": "Retain" }));
     world.wait(2);
     assert_eq!(report(&world)["verdict"], "Residue");
-    world.add_plugin("app", json!({}));
+    world.add_plugin("app", json!({ "takeOver": true }));
     world.settle();
     assert_eq!(report(&world)["verdict"], "Clean");
 }

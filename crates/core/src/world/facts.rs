@@ -1,6 +1,6 @@
 //! What one pass has observed so far.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -26,6 +26,8 @@ pub struct Memory {
     pub deleted_origin: Option<Object>,
     /// By namespace, when the watch last showed an object that `clusterctl move` was deleting.
     pub moves: BTreeMap<String, Timestamp>,
+    /// The UIDs of the objects that the watch showed being deleted with `--cascade=orphan`, until they say so themselves.
+    pub orphaned: BTreeSet<String>,
 }
 
 /// What the clusters that releases are on have answered.
@@ -196,7 +198,9 @@ impl Facts {
     /// Records the answer to [`Contact::Probe`].
     pub fn probed(&mut self, permit: &Permit, result: Result<Probe, ProbeFailure>) {
         // Under another permit the answers may have been another cluster's.
-        self.remote.answers.remove(&permit.viewpoint());
+        self.remote
+            .answers
+            .retain(|at, _| !matches!(at, Viewpoint::Cluster(key, _) if key == permit.cluster()));
         self.remote.cargo.clear();
         self.remote.probes.insert(permit.cluster().clone(), (permit.id().clone(), result));
     }

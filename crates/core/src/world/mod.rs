@@ -12,4 +12,5 @@ pub(crate) mod remote;
 pub(crate) mod resource;
 pub(crate) mod revision;
 pub(crate) mod step;
+pub(crate) mod values;
 pub(crate) mod write;

@@ -117,15 +117,23 @@ impl Object {
             (Kind::Cluster | Kind::Origin(_), _) => self.name(),
             (_, Body::Plugin(plugin)) => &plugin.spec.cluster_name,
             (Kind::Plugin, Body::Garbled(garbled)) => garbled.json["spec"]["clusterName"].as_str()?,
-            (Kind::Release, _) if self.label(keys::PLUGIN) == Some(self.name()) => {
-                self.label(keys::CLUSTER)?
-            }
+            (Kind::Release, _) => self.managed_for()?,
             (_, Body::Report(report)) => {
                 return Some(Key::new(&report.spec.subject.namespace, &report.spec.cluster_name));
             }
             _ => return None,
         };
         Some(Key::new(self.namespace(), name))
+    }
+
+    /// The identity that it has recorded, if it is a WorkloadCluster.
+    pub fn identity(&self) -> Option<&str> {
+        self.annotation(keys::IDENTITY).filter(|_| self.kind == Kind::Cluster)
+    }
+
+    /// Whether it is being deleted with `--cascade=orphan`, and has no annotation yet that records this.
+    pub fn is_newly_orphaned(&self) -> bool {
+        self.is_terminating() && self.is_held_by(keys::ORPHAN_FINALIZER) && !self.is_annotated_orphan()
     }
 
     /// The WorkloadCluster, if it is one that decoded.
@@ -255,6 +263,18 @@ pub(crate) trait Meta {
 
     fn is_protected(&self) -> bool {
         self.annotation(keys::PROTECT) == Some("true")
+    }
+
+    fn is_annotated_orphan(&self) -> bool {
+        self.annotation(keys::ORPHAN) == Some("true")
+    }
+
+    /// The name of a HelmRelease's WorkloadCluster, if the HelmRelease is unmoor's. Labels alone do not make it so:
+    /// people and tools copy those.
+    fn managed_for(&self) -> Option<&str> {
+        let is_ours =
+            self.label(keys::PLUGIN) == Some(self.name()) && self.annotation(keys::PLACEMENT).is_some();
+        self.label(keys::CLUSTER).filter(|_| is_ours)
     }
 
     /// What a person has asked for a pass with.

@@ -2,7 +2,7 @@
 
 use unmoor_api::keys;
 
-use super::object::{Key, Kind, Meta, Object};
+use super::object::{Body, Key, Kind, Meta, Object};
 use super::remote::{RemoteAnswer, RemoteQuery};
 use super::resource::{Catalog, GroupKind, Resource, Selection};
 use crate::flux::source;
@@ -83,6 +83,10 @@ pub enum Scope {
     Referring(Kind, Key),
     /// The objects that use this chart source. Only whether there is one matters, so a list may stop at the first.
     Using(Kind, Key),
+    /// The WorkloadClusters, of every namespace, that have this identity.
+    Identity(String),
+    /// The HelmReleases that are not unmoor's, and have their kubeconfig in this Secret. An empty name stands for none.
+    Unmanaged(Key),
     /// All objects.
     Everywhere,
 }
@@ -96,9 +100,11 @@ impl Scope {
     /// The namespace that the list is made in, which is empty for all.
     pub fn namespace(&self) -> &str {
         match self {
-            Self::Cluster(key) | Self::Referring(_, key) | Self::Using(_, key) => &key.namespace,
+            Self::Cluster(key) | Self::Referring(_, key) | Self::Using(_, key) | Self::Unmanaged(key) => {
+                &key.namespace
+            }
             Self::Namespace(namespace) | Self::Preset(_, namespace) => namespace,
-            Self::Management | Self::Everywhere => "",
+            Self::Management | Self::Identity(_) | Self::Everywhere => "",
         }
     }
 
@@ -118,6 +124,8 @@ impl Scope {
             }
             Self::Using(kind, key) => source::used_by(object)
                 .map_or(object.namespace() == key.namespace, |used| used.contains(&(*kind, key.clone()))),
+            Self::Identity(identity) => object.identity() == Some(identity),
+            Self::Unmanaged(secret) => unmanaged_through(object).as_ref() == Some(secret),
             Self::Everywhere => true,
         }
     }
@@ -135,7 +143,15 @@ impl Scope {
             object.targets_management().then_some(Self::Management),
             object.preset().map(|preset| Self::Preset(preset, String::new())),
             object.origin().map(|(kind, key)| Self::Referring(kind, key)),
+            object.identity().map(|identity| Self::Identity(identity.to_owned())),
+            unmanaged_through(object).map(Self::Unmanaged),
         ];
         others.into_iter().flatten().chain(sources).collect()
     }
+}
+
+fn unmanaged_through(object: &Object) -> Option<Key> {
+    let Body::Release(release) = object.body() else { return None };
+    let secret = super::json::text(&release.spec["kubeConfig"]["secretRef"]["name"]);
+    object.cluster().is_none().then(|| Key::new(object.namespace(), secret))
 }

@@ -14,8 +14,8 @@ const MOST_LISTED: usize = 5000;
 /// Where a read is made, and with whose rights.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Viewpoint {
-    /// On this workload cluster, with its kubeconfig.
-    Cluster(Key),
+    /// On this workload cluster, with its kubeconfig, and as this ServiceAccount if there is one.
+    Cluster(Key, Option<Key>),
     /// On the management cluster, as this ServiceAccount.
     Account(Key),
 }

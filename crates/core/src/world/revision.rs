@@ -1,7 +1,7 @@
 //! One revision in Helm's record of a release.
 //!
-//! The record holds the release's values and its rendered Secrets. Only names leave this module, and no
-//! error quotes the input.
+//! The record holds the release's values and its rendered Secrets. The values leave this module only as
+//! [`Values`], which cannot be printed, and no error quotes the input.
 
 use std::io::Read;
 
@@ -10,10 +10,12 @@ use base64::engine::general_purpose::STANDARD;
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 use serde_json::Value;
-use unmoor_api::{ObjectRef, ReleaseObject, Role};
+use unmoor_api::{ObjectRef, ReleaseObject, Role, flux};
 
 use super::json::{items, text};
 use super::live::{RESOURCE_POLICY, claim_prefixes, kinds};
+use super::object::Key;
+use super::values::Values;
 use crate::text::tidy;
 
 /// A Secret holds 1 MiB, which a real chart inflates to about ten times that.
@@ -30,16 +32,24 @@ const TOO_LARGE: &str = "it is too large";
 pub struct Revision {
     pub(crate) chart: String,
     pub(crate) chart_version: String,
+    /// The namespace that it was installed into.
+    pub(crate) namespace: String,
+    /// The values that were given, without the chart's defaults.
+    pub(crate) values: Values,
+    /// The HelmRelease that made it, on whichever cluster that is.
+    pub(crate) helm_release: Option<Key>,
     /// An object that names no namespace has the release's, even if its kind is cluster-scoped.
     pub(crate) objects: Vec<ReleaseObject>,
     pub(crate) post_delete_hooks: Vec<String>,
 }
 
-/// The fields that are not named here, such as the values, are skipped as they are parsed.
+/// The fields that are not named here, such as the chart's templates, are skipped as they are parsed.
 #[derive(Deserialize)]
 struct Record {
     namespace: String,
     chart: Option<Chart>,
+    #[serde(default)]
+    config: Value,
     #[serde(default)]
     manifest: String,
     hooks: Option<Vec<Hook>>,
@@ -85,6 +95,8 @@ impl Revision {
         let mut revision = Self {
             chart: tidy(&chart.name, 253),
             chart_version: tidy(&chart.version, 128),
+            namespace: tidy(&record.namespace, 253),
+            values: Values::from(record.config),
             ..Self::default()
         };
         revision.add(&record.manifest, &record.namespace, Role::Manifest)?;
@@ -134,6 +146,12 @@ impl Revision {
             || [group, kind, namespace, name].iter().any(|it| it.len() > LONGEST_NAME)
         {
             return Err(TOO_LARGE);
+        }
+        let label = |key: &str| Some(tidy(metadata["labels"][key].as_str()?, 253));
+        if let (None, Some(namespace), Some(name)) =
+            (&self.helm_release, label(flux::NAMESPACE_LABEL), label(flux::NAME_LABEL))
+        {
+            self.helm_release = Some(Key::new(namespace, name));
         }
         let object = ObjectRef::new((group, kind), namespace, name);
         if object.is(kinds::STATEFUL_SET) {

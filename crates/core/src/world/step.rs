@@ -14,6 +14,11 @@ use crate::contact::Permit;
 /// How the cause ends when a deletion is not sent.
 pub(crate) const PROTECTED: &str = "is protected; remove its annotation unmoor.dev/protect first";
 
+/// Whether a request failed for want of a right, or was refused by admission. No retry mends that.
+pub(crate) fn is_forbidden(cause: &str) -> bool {
+    ["is forbidden", "denied the request", "HTTP 403"].iter().any(|words| cause.contains(words))
+}
+
 /// What to do next.
 #[derive(Debug)]
 pub enum Step {
@@ -202,7 +207,7 @@ impl Batch {
             Err(Interrupt::Apply(writes)) => self.writes.extend(writes),
             Err(Interrupt::Stuck(cause)) => self.fail(cause),
             Err(Interrupt::Contact(contact)) => match (&mut self.contact, contact) {
-                (Some(first), other) if first.permit().cluster() != other.permit().cluster() => {}
+                (Some(first), other) if first.permit().viewpoint() != other.permit().viewpoint() => {}
                 (Some(Contact::Inspect(_, queries)), Contact::Inspect(_, more)) => queries.extend(more),
                 (Some(Contact::Write(_, writes)), Contact::Write(_, more)) => writes.extend(more),
                 (slot, contact) => _ = slot.get_or_insert(contact),

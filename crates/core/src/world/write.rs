@@ -198,6 +198,11 @@ impl Write {
         Self { resource: resource.clone(), ..Self::edit(Kind::Other, object, purpose, values) }
     }
 
+    /// For a kind whose CRD decides the version.
+    pub(crate) fn in_version(self, version: &str) -> Self {
+        Self { resource: Resource { version: version.to_owned(), ..self.resource }, ..self }
+    }
+
     pub(crate) fn by_account(self, account: &Key) -> Self {
         Self { account: Some(account.clone()), ..self }
     }

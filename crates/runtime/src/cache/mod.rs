@@ -20,6 +20,8 @@ pub(crate) struct Cache {
     pub deleted_origins: DashMap<Key, Object>,
     /// By namespace, when a move was last seen to delete something.
     pub moves: DashMap<String, Timestamp>,
+    /// The UIDs of the objects that were seen being deleted with `--cascade=orphan`, until they are annotated or gone.
+    pub orphaned: DashSet<String>,
     /// The kinds of origins whose watch has listed them. The others are read live.
     pub listed_origins: DashSet<Kind>,
 }

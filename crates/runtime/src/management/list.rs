@@ -21,7 +21,14 @@ fn patience(others: usize) -> Duration {
 /// `None` means that no selector narrows the list, so its items are sifted here.
 fn selector(kind: Kind, scope: &Scope) -> Option<String> {
     let (by, selector) = match (scope, kind) {
-        (Scope::Namespace(_) | Scope::Everywhere | Scope::Using(..), _)
+        (
+            Scope::Namespace(_)
+            | Scope::Everywhere
+            | Scope::Using(..)
+            | Scope::Identity(_)
+            | Scope::Unmanaged(_),
+            _,
+        )
         | (Scope::Management, Kind::Release) => return None,
         (Scope::Preset(preset, _), _) => (
             "label",

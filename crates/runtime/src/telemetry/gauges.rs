@@ -141,7 +141,7 @@ fn held_removals(shared: &Shared) -> Samples {
             .removal
             .pending
             .iter()
-            .filter(|loss| loss.state == LossState::Held);
+            .filter(|loss| matches!(loss.state, LossState::Held | LossState::Needed));
         Some((vec![("namespace", object.key().namespace), ("preset", object.key().name)], held.count()))
     };
     own(shared, Kind::Preset).filter_map(sample).collect()

@@ -117,6 +117,13 @@ fn wake_all(shared: &Shared, kind: Kind, scope: &Scope) {
 
 fn store(shared: &Shared, object: &Object, gone: bool) {
     let (kind, key) = (object.kind(), object.key());
+    if let Some(uid) = object.metadata().uid.as_ref().filter(|_| Kind::OURS.contains(&kind)) {
+        if gone || object.metadata().annotations.as_ref().is_some_and(|all| all.contains_key(keys::ORPHAN)) {
+            shared.cache.orphaned.remove(uid);
+        } else if object.is_newly_orphaned() {
+            shared.cache.orphaned.insert(uid.clone());
+        }
+    }
     let old = shared.cache.replace(kind, &key, (!gone).then_some(object));
     if gone {
         shared.forget(kind, &key);

@@ -22,6 +22,14 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
     };
     let wake_origins =
         |key: &Key| shared.settings.discover.iter().for_each(|api| shared.wake(Kind::Origin(*api), key));
+    let wake_aliases = |cluster: Option<&Object>| {
+        let scope = cluster.and_then(Object::identity).map(|identity| Scope::Identity(identity.to_owned()));
+        let aliases = scope.into_iter().flat_map(|scope| shared.cache.keys(Kind::Cluster, &scope));
+        for alias in aliases.filter(|alias| Some(&**alias) != object.cluster().as_ref()) {
+            shared.wake(Kind::Cluster, &alias);
+            wake_all(&[Kind::Plugin], &Scope::Cluster((*alias).clone()));
+        }
+    };
     // It may have been their last user.
     for scope in old.filter(|_| is_major).into_iter().flat_map(Scope::around) {
         if let Scope::Using(kind, source) = &scope
@@ -37,6 +45,7 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
     match object.kind() {
         Kind::Cluster if is_major || old.map(cluster_outline) != Some(cluster_outline(object)) => {
             in_cluster(&[Kind::Plugin, Kind::Report]);
+            wake_aliases(Some(object));
             wake_presets();
             wake_origins(&key);
             old.and_then(Object::origin).into_iter().for_each(|(_, origin)| wake_origins(&origin));
@@ -71,6 +80,7 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
             if is_major || old.map(plugin_outline) != Some(plugin_outline(object)) {
                 // A teardown drives its Plugins itself.
                 let cluster = object.cluster().and_then(|cluster| shared.cache.get(Kind::Cluster, &cluster));
+                wake_aliases(cluster.as_ref());
                 if cluster.is_none_or(|cluster| cluster.metadata().deletion_timestamp.is_none()) {
                     in_cluster(&[Kind::Plugin]);
                 }

@@ -165,7 +165,7 @@ impl Workloads {
         if is_stale || permit.is_void(seen.as_ref().map(|seen| seen.metadata())) {
             return Err(Revoked);
         }
-        let server = self.pool.client(cluster, permit.credentials());
+        let server = self.pool.client(cluster, permit.credentials()).map(|server| acting_for(permit, server));
         // The cluster may have been forgotten meanwhile.
         if !self.links.contains_key(cluster) {
             self.pool.forget(cluster);
@@ -177,7 +177,7 @@ impl Workloads {
 /// For a command, which reads with the permit of its user, has no watch to revoke that, and writes nothing.
 pub(crate) async fn read_once(contact: &Contact, facts: &mut Facts) {
     let permit = contact.permit();
-    match (contact, client::build(permit.credentials())) {
+    match (contact, client::build(permit.credentials()).map(|server| acting_for(permit, server))) {
         (Contact::Inspect(_, queries), Ok(server)) => {
             inspect(&server, queries, |query, answer| facts.inspected(permit.viewpoint(), query, answer))
                 .await;
@@ -186,6 +186,10 @@ pub(crate) async fn read_once(contact: &Contact, facts: &mut Facts) {
         (_, Ok(server)) => facts.probed(permit, probe::probe(&server, None).await),
         (_, Err(cause)) => facts.probed(permit, Err(ProbeFailure::Unusable(cause.to_owned()))),
     }
+}
+
+fn acting_for(permit: &Permit, server: Server) -> Server {
+    permit.account().map(|account| server.as_account(account)).unwrap_or(server)
 }
 
 fn give_up(permit: &Permit, queries: &[RemoteQuery], server: &Result<Server, &str>, facts: &mut Facts) {

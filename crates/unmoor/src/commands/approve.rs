@@ -88,7 +88,7 @@ fn summary(Held { removals, plugins, .. }: &Held) -> Option<String> {
 }
 
 fn draw_removals(screen: &mut Screen, preset: &Named, held: &HeldRemovals, namespace: &str) {
-    screen.say(&format!("These clusters no longer match {preset}, and would lose its plugin:"));
+    screen.say(&format!("These clusters would lose the plugin of {preset}:"));
     screen.gap();
     let rows = held.removals.iter().map(|loss| {
         [

@@ -1,6 +1,7 @@
 //! The operator's commands. Each asks `core`'s desk, and draws the answer.
 
 pub mod add;
+pub mod adopt;
 pub mod approve;
 pub mod check;
 pub mod control;

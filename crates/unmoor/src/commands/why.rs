@@ -32,6 +32,7 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
         for (finding, remedy) in &remedies {
             draw_remedy(screen, &place, (remedies.len() > 1).then_some(finding), remedy);
         }
+        diagnosis.way_back.iter().for_each(|remedy| draw_remedy(screen, &place, None, remedy));
     })?;
     output::caveats(diagnosis.controller, &diagnosis.unread);
     exit(true)

@@ -8,7 +8,7 @@ use unmoor_api::{
 
 use crate::cluster::departure::Departure;
 use crate::cluster::standing::crd_is_leaving;
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::policy::plan;
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Context, Flow, Interrupt, catch};
@@ -68,9 +68,11 @@ impl<'a> Ledger<'a> {
         // A person's deletion stays theirs if a move, say, later takes the teardown over.
         if cause == Cause::Deleted && cluster.label(keys::DISCOVERED).is_some() {
             let origin = cluster.spec.cluster_ref.clone().zip(link.record.uid.clone());
-            self.spec.dismissed =
-                origin.map(|(reference, uid)| Dismissed { reference, uid }).or(self.spec.dismissed.take());
+            let dismissed = origin.map(|(reference, uid)| Dismissed { reference, uid, annotated: false });
+            self.spec.dismissed = self.spec.dismissed.take().or(dismissed);
         }
+        // Orphaning is the way back from a deletion that nobody meant, so discovery makes the cluster again.
+        self.spec.dismissed.take_if(|_| cause == Cause::Orphaned);
     }
 
     /// Renders the policies' steps, once. A later edit to a policy does not change this teardown.

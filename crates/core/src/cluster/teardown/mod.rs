@@ -14,7 +14,7 @@ use unmoor_api::{Cause, DrainRecord, Location, Mode, Residue, Verdict, WorkloadC
 use self::ledger::Ledger;
 use super::departure::{Departure, require_certainty};
 use crate::contact::Approachable;
-use crate::origin::link;
+use crate::origin::{dismissal, link};
 use crate::policy::plan;
 use crate::policy::run::{Holding, Run, State};
 use crate::roster::Roster;
@@ -236,6 +236,10 @@ impl<'a> Teardown<'a> {
         }
         if self.departure.cause == Cause::ClusterRefAbsent {
             left.extend(self.steps_not_run()?);
+        }
+        if let Some(dismissed) = &mut self.ledger.spec.dismissed {
+            // If this is refused, the report stands in for the annotation, and its upkeep tries again.
+            _ = catch(dismissal::annotate(cx, &cluster.namespace, dismissed))?;
         }
         self.ledger.close(cx, left);
         Ok(())

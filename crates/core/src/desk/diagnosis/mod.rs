@@ -33,6 +33,9 @@ pub struct Diagnosis {
     pub controller: Presence,
     /// The object that was asked about.
     pub finding: Finding,
+    /// How to undo its deletion, if that was not meant.
+    #[serde(rename = "wayBack", skip_serializing_if = "Option::is_none")]
+    pub way_back: Option<Remedy>,
     /// What could not be read.
     pub unread: Unread,
 }
@@ -126,7 +129,8 @@ impl Desk<'_> {
         };
         let controller =
             if presence == Presence::Unknown && inquiry.is_unanswered { Presence::Stopped } else { presence };
-        Ok(Diagnosis { controller, finding, unread: inquiry.unread })
+        let way_back = cx.facts.listed_object(named.kind, &named.key).and_then(remedy::way_back);
+        Ok(Diagnosis { controller, finding, way_back, unread: inquiry.unread })
     }
 }
 
@@ -143,7 +147,11 @@ impl<'a> Inquiry<'_, 'a> {
         match object.kind() {
             Kind::Plugin => self.plugin(object, &state, &mut finding)?,
             Kind::Cluster => self.cluster(object, &state, &mut finding)?,
-            _ if state.is(PresetReason::RemovalHeld) => finding.remedy = Some(remedy::approve(object)),
+            _ if state.is(PresetReason::RemovalHeld) => {
+                let status = object.as_preset().and_then(|preset| preset.status.as_ref());
+                finding.remedy =
+                    status.and_then(|it| it.removal.digest.as_ref()).map(|_| remedy::approve(object));
+            }
             _ => {
                 let plugins =
                     self.cx.facts.list(Kind::Plugin, &preset::plugins_of(&self.settings, &object.key()));

@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
+use unmoor_api::keys;
 
 use super::Finding;
+use crate::cascade::says_orphan;
 use crate::desk::Named;
 use crate::desk::forecast::{Edits, forecast};
 use crate::residue::remedy::strip;
@@ -81,6 +83,28 @@ pub(super) fn detach(cx: &Context, cluster: &Object, is_forced: bool) -> Flow<Re
     edits.extend(is_forced.then_some(("/spec/clusterRef", Value::Null)));
     let remedy = rehearsed(cx, cluster, "go without the remaining steps", edits)?;
     Ok(Remedy { leaves: format!("What those steps match. {}", remedy.leaves), ..remedy })
+}
+
+/// Kubernetes takes no deletion back. But a second one can turn it into one that uninstalls nothing, and the object
+/// that is applied afterwards finds its releases running.
+pub(super) fn way_back(object: &Object) -> Option<Remedy> {
+    let is_past_return = object.as_plugin().and_then(|plugin| plugin.status.as_ref()).is_some_and(|status| {
+        status.ending.is_some()
+            || status.uninstall.as_ref().is_some_and(|record| record.verifying_since.is_some())
+    });
+    if !object.is_terminating()
+        || !object.is_held_by(keys::FINALIZER)
+        || says_orphan(object)
+        || is_past_return
+    {
+        return None;
+    }
+    let target = format!("{}/{}", object.kind().resource(), object.name());
+    Some(remedy(
+        "take back a deletion that was not meant, run this and then apply the object again",
+        command("kubectl", object.namespace(), &["delete", &target, "--cascade=orphan"]),
+        "Every addon whose uninstall has not begun, running as it is",
+    ))
 }
 
 pub(super) fn skip_hooks(plugin: &Object) -> Remedy {

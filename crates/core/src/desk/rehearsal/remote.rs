@@ -78,7 +78,9 @@ impl Remotes {
             });
         }
         let view = match viewpoint {
-            Viewpoint::Cluster(cluster) => View::of_workload(cx, real_permit(cx, cluster)?),
+            Viewpoint::Cluster(cluster, account) => {
+                View::of_workload(cx, real_permit(cx, cluster)?.acting_as(account.clone()))
+            }
             Viewpoint::Account(account) => View::as_account(cx, account.clone()),
         };
         let real = view.ask(query.clone())?;

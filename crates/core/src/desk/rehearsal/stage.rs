@@ -13,7 +13,7 @@ use crate::world::json;
 use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::resource::Selection;
-use crate::world::step::Flow;
+use crate::world::step::{Flow, catch};
 use crate::world::write::{Change, Write};
 
 pub(in crate::desk) struct Stage<'a> {
@@ -130,7 +130,9 @@ impl<'a> Stage<'a> {
     }
 
     pub fn list(&mut self, kind: Kind, scope: &Scope) -> Flow<Vec<Object>> {
-        self.load(kind, scope.namespace())?;
+        let loaded = self.load(kind, scope.namespace());
+        // A person who is confined to a namespace sees only that one's names for a cluster.
+        if matches!(scope, Scope::Identity(_)) { catch(loaded).map(drop) } else { loaded }?;
         Ok(self.all(kind).filter(|object| scope.covers(object)).cloned().collect())
     }
 

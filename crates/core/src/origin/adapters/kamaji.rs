@@ -2,7 +2,7 @@
 
 use unmoor_api::Cause;
 
-use crate::origin::{Adapter, Whereabouts, text};
+use crate::origin::{Adapter, Whereabouts, is_data_key, text};
 use crate::world::object::{Meta, Object};
 
 pub(in crate::origin) const ADAPTER: Adapter = Adapter {
@@ -14,7 +14,9 @@ pub(in crate::origin) const ADAPTER: Adapter = Adapter {
     kubeconfig: |plane| {
         let named = text(&plane.json()["status"]["kubeconfig"]["admin"]["secretName"]);
         let secret = named.unwrap_or_else(|| format!("{}-admin-kubeconfig", plane.name()));
-        (!belongs_to_cluster_api(plane)).then(|| Whereabouts { secret, key: Some("admin.conf".to_owned()) })
+        let key = plane.annotation("kamaji.clastix.io/kubeconfig-secret-key").filter(|key| is_data_key(key));
+        let key = Some(key.unwrap_or("admin.conf").to_owned());
+        (!belongs_to_cluster_api(plane)).then_some(Whereabouts { secret, key })
     },
     is_ready: |plane| plane.json()["status"]["kubernetesResources"]["version"]["status"] == "Ready",
     is_paused: |plane| plane.annotation("kamaji.clastix.io/paused").is_some(),

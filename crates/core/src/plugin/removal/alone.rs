@@ -4,6 +4,7 @@ use unmoor_api::{DeletionPolicy, Plugin, TeardownReportStatus, keys};
 
 use super::{Intent, Progress, Removal};
 use crate::cluster::standing::{Standing, crd_is_leaving, namespace_is_terminating};
+use crate::identity::identity_of;
 use crate::plugin::{cluster_key, own_release};
 use crate::report;
 use crate::world::object::{Kind, Meta};
@@ -70,9 +71,7 @@ fn write_report(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<()> {
     let Some(ending) = ending.filter(|it| it.details.release.is_some() || !it.residue.is_empty()) else {
         return Ok(());
     };
-    let saved =
-        plugin.status.as_ref().and_then(|status| status.uninstall.as_ref()?.cluster_identity.as_deref());
-    let identity = saved.or_else(|| standing.cluster()?.annotation(keys::IDENTITY));
+    let identity = identity_of(plugin).or_else(|| standing.cluster()?.annotation(keys::IDENTITY));
     let spec = report::spec(cx, plugin, &plugin.spec.cluster_name, identity);
     let stored = cx.facts.object(Kind::Report, &report::key_for(&spec.subject)).map(|found| found.is_some());
     if Batch::all([crd_is_leaving(cx, Kind::Report), stored])?.contains(&true) {

@@ -3,6 +3,7 @@
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::{DeletionPolicy, Mode, OnClusterDestroy, Plugin, Target, WorkloadCluster};
 
+use crate::cascade;
 use crate::cluster::departure::Departure;
 use crate::cluster::standing::{self, Standing};
 use crate::contact::Approachable;
@@ -33,6 +34,10 @@ pub(crate) enum Leave {
     ClusterAbsent,
     #[strum(to_string = "deletionPolicy is Retain")]
     Retain,
+    #[strum(to_string = "the Plugin was deleted with --cascade=orphan")]
+    Orphaned,
+    #[strum(to_string = "its WorkloadCluster now stands for another cluster")]
+    Replaced,
     #[strum(to_string = "its cluster was detached")]
     Detach,
     #[strum(to_string = "its cluster is being destroyed")]
@@ -73,6 +78,7 @@ impl<'a> Intent<'a> {
             Standing::Paused(cluster) | Standing::Leaving(cluster) => Self::Wait(cluster),
             _ if let Some(handover) = Self::hand_over(cx, plugin, release)? => handover,
             _ if plugin.spec.deletion_policy == DeletionPolicy::Retain => Self::Leave(Leave::Retain),
+            _ if cascade::is_orphaned(cx, plugin) => Self::Leave(Leave::Orphaned),
             Standing::Staying(cluster) => Self::Uninstall(cluster),
         })
     }
@@ -100,6 +106,7 @@ impl<'a> Intent<'a> {
             _ if standing::is_moving(plugin) => Leave::Moving,
             _ if is_successor(cluster, plugin) => Leave::ClusterAbsent,
             _ if plugin.spec.deletion_policy == DeletionPolicy::Retain => Leave::Retain,
+            _ if cascade::is_orphaned(cx, plugin) => Leave::Orphaned,
             _ if departure.is_incidental() => Leave::Detach,
             (Target::Workload, Mode::Detach, _) => Leave::Detach,
             (Target::Workload, Mode::Destroy, OnClusterDestroy::Skip) => Leave::Skip,

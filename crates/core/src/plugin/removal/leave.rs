@@ -45,10 +45,16 @@ impl Removal<'_, '_> {
             ));
         }
         let was_wanted = match (&self.record, why) {
-            (_, Leave::Skip) | (None, Leave::Retain) => false,
-            (Some(record), Leave::Retain) => record.failure.is_some() || exposure != Exposure::Untouched,
+            (_, Leave::Skip) | (None, Leave::Retain | Leave::Orphaned) => false,
+            (Some(record), Leave::Retain | Leave::Orphaned) => {
+                record.failure.is_some() || exposure != Exposure::Untouched
+            }
             (record, _) => {
-                record.is_some() || matches!(why, Leave::OutOfTime | Leave::OutOfReach | Leave::Superseded)
+                record.is_some()
+                    || matches!(
+                        why,
+                        Leave::OutOfTime | Leave::OutOfReach | Leave::Superseded | Leave::Replaced
+                    )
             }
         };
         Ok(if was_wanted {

@@ -22,11 +22,13 @@ use unmoor_api::{
 };
 
 pub(crate) use self::intent::Intent;
+use self::intent::Leave;
 use self::wait::Wait;
 use crate::cluster::standing::pause_message;
 use crate::flux::glimpse::Glimpse;
+use crate::flux::placement::ReleaseId;
 use crate::flux::release::{self, SuspendedFor};
-use crate::flux::render::ReleaseId;
+use crate::identity::is_replaced;
 use crate::siblings::{Siblings, answers_for_release};
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
@@ -95,6 +97,9 @@ impl<'a, 'r> Removal<'a, 'r> {
                 self.leave(release, why)
             }
             (None, _, Intent::HandOver(heir)) => self.hand_over(release, heir),
+            (None, Some(_), Intent::Uninstall(target)) if is_replaced(self.plugin, target.cluster) => {
+                self.leave(release, Leave::Replaced)
+            }
             (None, Some(release), Intent::Uninstall(cluster)) => self.uninstall(release, cluster),
             (None, None, Intent::Uninstall(cluster)) => self.verify(cluster),
         }

@@ -10,7 +10,7 @@ use crate::collateral::search::Search;
 use crate::contact::Approachable;
 use crate::contents::neighbours::Neighbours;
 use crate::contents::{Footprint, Found};
-use crate::flux::render::ReleaseId;
+use crate::flux::placement::ReleaseId;
 use crate::residue::dangling::Dangling;
 use crate::time::stored;
 use crate::view::View;

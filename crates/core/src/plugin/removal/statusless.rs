@@ -11,6 +11,7 @@ use super::{Progress, Removal, settled};
 use crate::contact::{Approachable, LAST_LOOK};
 use crate::contents::record::History;
 use crate::plugin::cluster_key;
+use crate::plugin::takeover::{self, Objection};
 use crate::residue;
 use crate::roster::Roster;
 use crate::time::later;
@@ -27,7 +28,7 @@ impl Removal<'_, '_> {
         match intent {
             Intent::Uninstall(target) if self.may_have_a_release(target)? => self.ask_the_cluster(target),
             // Only a suspended Plugin stays without its HelmRelease on a cluster that works.
-            Intent::Leave(why @ (Leave::Retain | Leave::Detach | Leave::Moving))
+            Intent::Leave(why @ (Leave::Retain | Leave::Orphaned | Leave::Detach | Leave::Moving))
                 if self.plugin.spec.suspend =>
             {
                 let message = format!(
@@ -51,9 +52,19 @@ impl Removal<'_, '_> {
         Ok(roster.rival(cx, plugin)?.is_none() && roster.plugins.heir(cx, plugin)?.is_none())
     }
 
+    /// Whether the cluster has a release of this name that the Plugin would not take over.
+    fn has_no_claim(&self, view: &View, target: Approachable) -> Flow<bool> {
+        let objection = catch(takeover::objection(self.cx, view, self.plugin, target.cluster))?;
+        Ok(matches!(objection, Ok(Some(Objection::Conflict(_)))))
+    }
+
     fn ask_the_cluster(&self, target: Approachable) -> Flow<Progress> {
         let id = self.release_id();
         let history = match View::confirmed(self.cx, self.plugin, target)? {
+            Ok(view) if self.has_no_claim(&view, target)? => {
+                let message = format!("The Plugin never took release {id} over, so that was left as it was");
+                return Ok(settled(Outcome::NeverInstalled, &message, Vec::new()));
+            }
             Ok(view) => catch(History::read(&view, &id))?,
             Err(obstacle) => Err(obstacle.message),
         };

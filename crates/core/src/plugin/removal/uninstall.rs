@@ -12,6 +12,7 @@ use crate::cluster::departure::require_certainty;
 use crate::contact::Approachable;
 use crate::flux::release::{self, NUDGE, SuspendedFor};
 use crate::flux::render;
+use crate::identity::identity_of;
 use crate::time::later;
 use crate::view::{Obstacle, View};
 use crate::world::object::{Kind, Meta};
@@ -36,7 +37,8 @@ impl<'a> Removal<'a, '_> {
         let (is_first_sight, had_release) = (self.record.is_none(), self.has_had_release());
         let record = self.record.get_or_insert_default();
         if is_first_sight && self.plugin.spec.target == Target::Workload {
-            record.cluster_identity = target.cluster.annotation(keys::IDENTITY).map(str::to_owned);
+            record.cluster_identity =
+                identity_of(self.plugin).or(target.cluster.annotation(keys::IDENTITY)).map(str::to_owned);
         }
         if let Some(inventory) = &release.status.inventory {
             record.inventory = Some(inventory.entries.clone());
@@ -172,7 +174,10 @@ impl<'a> Removal<'a, '_> {
         let was_troubled = !matches!(
             self.shown_failure(),
             None | Some(
-                FailedReason::HelmUninstallFailed | FailedReason::Timeout | FailedReason::WouldDestroyData
+                FailedReason::HelmUninstallFailed
+                    | FailedReason::Timeout
+                    | FailedReason::WouldDestroyData
+                    | FailedReason::RequestFailed
             )
         );
         if confirmed.is_ok() && was_troubled {

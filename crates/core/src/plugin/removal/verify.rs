@@ -10,6 +10,7 @@ use super::wait::Wait;
 use super::{Progress, Removal, ending, with_failure};
 use crate::contact::{Approachable, LAST_LOOK};
 use crate::contents::ObjectIndex;
+use crate::identity::identity_of;
 use crate::time::{later, stored};
 use crate::view::View;
 use crate::world::object::Meta;
@@ -29,7 +30,7 @@ impl Removal<'_, '_> {
         let deadline = later(since, timeout);
         let deadline = target.until.map_or(deadline, |until| deadline.min(later(until, -LAST_LOOK)));
 
-        let identity = record.cluster_identity.as_deref();
+        let identity = identity_of(self.plugin).or(record.cluster_identity.as_deref());
         if identity.is_some_and(|identity| target.cluster.annotation(keys::IDENTITY) != Some(identity)) {
             let message =
                 format!("Release {id} was on a cluster that has been replaced, so it cannot be checked");

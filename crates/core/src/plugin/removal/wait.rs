@@ -11,7 +11,7 @@ use crate::flux::release;
 use crate::text;
 use crate::time::later;
 use crate::world::object::Meta;
-use crate::world::step::{Flow, Rest};
+use crate::world::step::{Flow, Rest, is_forbidden};
 use crate::world::write::{Notice, Write};
 
 /// Flux's default for `uninstall.timeout`.
@@ -93,7 +93,18 @@ impl Removal<'_, '_> {
 
     /// The wait after a request to the management cluster has failed.
     pub fn stuck(&self, cause: String) -> Wait {
-        Wait::pending(PendingReason::WaitingForFlux, format!("Retrying: {cause}")).resting(Rest::stuck(cause))
+        let is_overdue = self.plugin.deleted_at().is_some_and(|at| later(at, self.timeout()) < self.cx.now);
+        let wait = if is_forbidden(&cause) {
+            let message = format!(
+                "unmoor {cause}. It keeps trying; give it that right, or mend the policy that refuses it"
+            );
+            Wait::failed(FailedReason::RequestFailed, message)
+        } else if is_overdue {
+            Wait::failed(FailedReason::RequestFailed, format!("Retrying: {cause}"))
+        } else {
+            Wait::pending(PendingReason::WaitingForFlux, format!("Retrying: {cause}"))
+        };
+        wait.resting(Rest::stuck(cause))
     }
 
     /// Returns once the status says what the Plugin waits for.

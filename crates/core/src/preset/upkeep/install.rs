@@ -110,7 +110,9 @@ impl<'a> Upkeep<'a> {
             return match obstacles[..] {
                 [true, _] => {
                     let message = format!(
-                        "Plugin {key} exists and is not this preset's; delete it, or name the preset differently"
+                        "Plugin {key} exists and is not this preset's. Name the preset differently, or take that Plugin away and \
+                         leave its release running with: kubectl -n {} delete plugins.unmoor.dev {} --cascade=orphan",
+                        key.namespace, key.name
                     );
                     Ok(Seat::Failed(Reason::Conflict, message))
                 }
@@ -123,8 +125,9 @@ impl<'a> Upkeep<'a> {
         Ok(match plugin.spec.immutable_difference(&spec) {
             Some(field) => {
                 let message = format!(
-                    "{field} cannot change under a release, so Plugin {key} stays as it is. Undo the edit, or delete that \
-                     Plugin to have it uninstalled and made again"
+                    "{field} cannot change under a release, so Plugin {key} stays as it is. Undo the edit. The change \
+                     needs an uninstall and a new install, which this shows before it asks: unmoor -n {} delete plugin {}",
+                    key.namespace, key.name
                 );
                 Seat::Failed(Reason::ImmutableField, message)
             }

@@ -7,6 +7,7 @@ mod summary;
 use unmoor_api::condition::PresetReason as Reason;
 use unmoor_api::{PluginPreset, WorkloadCluster};
 
+use super::brake;
 use super::render::Heritage;
 use super::status::{self, Summary, Tally, short};
 use super::survey::Survey;
@@ -40,19 +41,16 @@ pub(super) fn decide(cx: &Context, preset: &PluginPreset) -> Flow<Rest> {
         rest: Rest::IDLE,
     };
     upkeep.install(&survey);
-    let removal = upkeep.remove(&survey);
-    if removal != status.removal {
-        // Only live reads start, or spend, anything that leads to a removal.
-        cx.facts.require_live()?;
-    }
+    let lost = upkeep.remove(&survey);
+    let braking = brake::advance(cx, preset, &lost)?;
     upkeep.work.flush()?;
 
-    let summary = upkeep.summary(&removal);
+    let summary = upkeep.summary(&braking);
     upkeep.tally.store(&mut status);
-    status.removal = removal;
+    status.removal = braking.removal;
     status.halted_by = upkeep.halted_by.as_ref().map(Key::to_string);
     status::show(cx, preset, status, summary)?;
-    Ok(upkeep.rest.or(upkeep.tally.retry()))
+    Ok(upkeep.rest.or(braking.rest).or(upkeep.tally.retry()))
 }
 
 struct Upkeep<'a> {

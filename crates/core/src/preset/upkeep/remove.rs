@@ -2,14 +2,14 @@
 
 use jiff::SignedDuration;
 use unmoor_api::condition::PresetReason as Reason;
-use unmoor_api::{Plugin, RemovalStatus, WorkloadCluster};
+use unmoor_api::{Plugin, WorkloadCluster};
 
 use super::Upkeep;
 use crate::cluster::standing::is_moving;
 use crate::plugin;
 use crate::preset::survey::Survey;
 use crate::preset::{brake, heir};
-use crate::siblings::answers_for_release;
+use crate::siblings::{Siblings, answers_for_release};
 use crate::time::later;
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Flow, Rest};
@@ -19,7 +19,8 @@ use crate::world::write::{Notice, Write};
 const STRANDED_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 impl<'a> Upkeep<'a> {
-    pub(super) fn remove(&mut self, survey: &Survey<'a>) -> RemovalStatus {
+    /// Returns the Plugins that are still behind the brake, with their clusters.
+    pub(super) fn remove(&mut self, survey: &Survey<'a>) -> Vec<(&'a WorkloadCluster, &'a Plugin)> {
         let (cx, released) = (self.cx, brake::released(self.cx, self.preset));
         let mut lost = Vec::new();
         for &(cluster, object) in &survey.lost {
@@ -47,14 +48,14 @@ impl<'a> Upkeep<'a> {
             let rest = self.attempt(plugin::cluster_key(plugin), flow);
             self.rest = self.rest.clone().or(rest.unwrap_or(Rest::IDLE));
         }
-        let (removal, rest) = brake::advance(cx, self.preset, &lost);
-        self.rest = self.rest.clone().or(rest);
-        removal
+        lost
     }
 
-    /// Deletes the Plugin of a lost match, unless its cluster is paused or an heir is awaited.
+    /// Deletes the Plugin of a lost match, unless its cluster is paused, it has dependents or an heir is awaited.
     fn delete(&self, cluster: &WorkloadCluster, plugin: &Plugin) -> Flow<Option<String>> {
-        if !self.is_staying(cluster)? {
+        if !self.is_staying(cluster)?
+            || !brake::dependents(&Siblings::of(self.cx, plugin)?, plugin).is_empty()
+        {
             return Ok(None);
         }
         if let Some(wait) = heir::awaited(self.cx, self.preset, cluster, plugin)? {

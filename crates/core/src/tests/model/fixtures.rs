@@ -106,7 +106,7 @@ impl World {
         );
     }
 
-    /// Another cluster, behind the same kubeconfig.
+    /// Another cluster, although it has the same kubeconfig.
     pub fn add_cluster(&mut self, name: &str, labels: Value) {
         self.register(name, json!({ "metadata": { "labels": labels } }));
     }

@@ -19,6 +19,8 @@ use crate::*;
 
 pub const NAMESPACE: &str = "fleet";
 pub const CLUSTER: &str = "edge";
+/// Another name for the same cluster. Any other name is another cluster.
+pub const ALIAS: &str = "alias";
 
 #[derive(Clone)]
 pub struct Stored {

@@ -31,7 +31,7 @@ impl World {
     ) -> Rest {
         let mut facts = Facts::beginning(self.now);
         facts.memory = self.memory.clone();
-        for _ in 0..200 {
+        for _ in 0..400 {
             match decide(kind, key, &facts, &self.settings, self.now) {
                 Step::Rest(rest) => return rest,
                 Step::Confirm => facts.start_over(Freshness::Live),

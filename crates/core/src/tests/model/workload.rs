@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use unmoor_api::ObjectRef;
 
-use super::{CLUSTER, World, finalizers, items, object, reference};
+use super::{ALIAS, CLUSTER, World, finalizers, items, object, reference};
 use crate::world::json::text;
 use crate::*;
 
@@ -16,7 +16,7 @@ impl World {
     pub(super) fn place(&self, cluster: &str, is_remote: bool, release: &str) -> String {
         match self.identity {
             Some(other) if is_remote && other != "first" => format!("{other}/{release}"),
-            _ if cluster == CLUSTER || !is_remote => release.to_owned(),
+            _ if [CLUSTER, ALIAS].contains(&cluster) || !is_remote => release.to_owned(),
             _ => format!("{cluster}/{release}"),
         }
     }
@@ -39,7 +39,8 @@ impl World {
             let manifest = items(&values["manifest"]).iter().cloned().chain([map(json!({ "name": name }))]);
             let hook = |hook: &Value| json!({ "name": hook["metadata"]["name"], "manifest": hook.to_string(), "events": [hook["event"].as_str().unwrap_or("post-install")] });
             let record = json!({
-                "namespace": "addons", "chart": { "metadata": { "name": "addon", "version": "1.0.0" } }, "config": values,
+                "namespace": values["namespace"].as_str().unwrap_or("addons"),
+                "chart": { "metadata": { "name": values["chart"].as_str().unwrap_or("addon"), "version": "1.0.0" } }, "config": values,
                 "manifest": manifest.map(|it| format!("---\n{it}\n")).collect::<String>(),
                 "hooks": items(&values["hooks"]).iter().map(hook).collect::<Value>(),
             });
@@ -95,7 +96,7 @@ impl World {
                         && selected.iter().all(|(label, value)| it["metadata"]["labels"][label] == *value)
                 };
                 RemoteAnswer::Listing(
-                    all(selected.last().map_or("", |(_, name)| name))
+                    all(selected.iter().find(|(label, _)| *label == "name").map_or("", |(_, name)| name))
                         .filter(is_meant)
                         .map(|it| live(&it))
                         .collect(),
@@ -143,7 +144,14 @@ impl World {
         assert_eq!(facts.freshness(), Freshness::Live);
         self.contacts += 1;
         match contact {
-            Contact::Probe(permit) => facts.probed(permit, self.probe()),
+            Contact::Probe(permit) => {
+                let name = &*permit.cluster().name;
+                let own = |probe: Probe| match [CLUSTER, ALIAS].contains(&name) {
+                    true => probe,
+                    false => Probe { identity: format!("{}-{name}", probe.identity), ..probe },
+                };
+                facts.probed(permit, self.probe().map(own))
+            }
             Contact::Inspect(permit, queries) => {
                 for query in queries {
                     facts.inspected(

@@ -338,14 +338,17 @@ fn preset_lets_go(case: &Case, plugin: &Value) -> Result<(), Breach> {
         loss["uid"] == plugin["metadata"]["uid"]
             && time(&loss["since"]).is_some_and(|since| case.world.now.duration_since(since).as_secs() >= 60)
     };
+    let is_deleted = case.ever_at(Kind::Preset, "dns", is_terminating);
     let is_lost = case.ever_at(Kind::Preset, "dns", |preset| {
         items(&preset["status"]["removal"]["pending"]).iter().any(has_settled)
-    }) && case
-        .ever_at(Kind::Cluster, CLUSTER, |cluster| cluster["metadata"]["labels"]["env"] == "test");
+    }) && (is_deleted
+        || case.ever_at(Kind::Cluster, CLUSTER, |cluster| cluster["metadata"]["labels"]["env"] == "test"));
+    let costs_nothing = plugin["spec"]["deletionPolicy"] == "Retain"
+        || case.ever_at(Kind::Cluster, CLUSTER, |cluster| cluster.is_null() || is_terminating(cluster));
     let is_stranded = case.ever_at(Kind::Cluster, CLUSTER, Value::is_null)
         && case.world.get(Kind::Release, "dns-edge").is_none();
     require(
-        is_lost || is_stranded || case.ever_at(Kind::Preset, "dns", is_terminating),
+        is_lost || is_stranded || (is_deleted && costs_nothing),
         Promise::NoAccidents,
         "a preset removed what it should keep",
     )

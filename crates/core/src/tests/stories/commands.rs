@@ -122,15 +122,26 @@ fn check_names_what_is_missing() {
         })
         .ask("old", check)
         .given(|w| { unmoor_api::crds().into_iter().for_each(|crd| install(w, crd)); flux(w, json!({ "inventory": {} })); lease(w, "unmoor/unmoor", "pod"); w.lacks = &[] })
+        .given(|w| {
+            ["helm", "source"].iter().for_each(|half| {
+                let spec = json!({ "holderIdentity": "pod", "leaseDurationSeconds": 15, "renewTime": w.now });
+                w.create(Kind::Other, &format!("flux/{half}-controller-leader-election"), json!({ "kind": "Lease", "spec": spec }));
+            });
+            // The model keeps one object for each name, so the namespaces tell these two apart.
+            for (namespace, kind) in [("a", "ValidatingAdmissionPolicy"), ("b", "ValidatingAdmissionPolicyBinding")] {
+                let object = json!({ "kind": kind, "spec": { "validationActions": ["Deny"] } });
+                w.create(Kind::Other, &format!("{namespace}/unmoor-uninstall-protection"), object);
+            }
+        })
         .ask("in order", check)
         .given(|w| w.edit(Kind::Namespace, NAMESPACE, json!({ "metadata": { "labels": { "sharding.fluxcd.io/key": "blue" } } })))
-        .ask("a shard is missing", |desk| Ok((desk.check()?.remove(2), desk.presence(NAMESPACE)?.warning(), desk.presence("")?.warning())))
+        .ask("a shard is missing", |desk| Ok((desk.check()?.remove(4), desk.presence(NAMESPACE)?.warning(), desk.presence("")?.warning())))
         .given(|w| lease(w, "unmoor/unmoor-blue", "pod"))
         .ask("it runs", |desk| desk.presence(NAMESPACE))
         .given(|w| lease(w, "other/unmoor", "pod"))
-        .ask("two homes", |desk| Ok(desk.check()?.remove(2)))
+        .ask("two homes", |desk| Ok(desk.check()?.remove(4)))
         .given(|w| w.wait(3600))
-        .ask("all have run out", |desk| Ok((desk.presence(NAMESPACE)?, desk.check()?.remove(2))));
+        .ask("all have run out", |desk| Ok((desk.presence(NAMESPACE)?, desk.check()?.remove(4))));
     book.pin("check_names_what_is_missing");
 }
 
@@ -263,14 +274,14 @@ fn a_cluster_is_added() {
     let (new, login) = (enrolment("new", "env", "prod").unwrap(), login(KUBECONFIG, None).unwrap());
     book.note(
         "objects",
-        new.objects(&login, "first")
+        new.objects(&login, "first-new")
             .iter()
             .map(|it| json!([it["kind"], it["metadata"], it["spec"]]))
             .collect::<Value>(),
     );
     book.begin("It is added", World::with(json!({}), &[]))
         .ask("room", |desk| desk.has_room_for(&new))
-        .ask("add", |desk| desk.enrol(&new, &login, "first"))
+        .ask("add", |desk| desk.enrol(&new, &login, "first-new"))
         .then("It is probed", |_| {})
         .ask("room", |desk| desk.has_room_for(&new))
         .ask("add with a token", |desk| desk.enrol(&new, &login.with_token("other"), "first"));

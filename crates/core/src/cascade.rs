@@ -1,0 +1,29 @@
+//! `kubectl delete --cascade=orphan`, which means: take this object away, and nothing that hangs on it.
+//!
+//! Kubernetes says so with a finalizer that its garbage collector removes within moments, so unmoor records it in an
+//! annotation. The admission policy keeps the finalizer until then, however long unmoor is stopped.
+
+use unmoor_api::keys;
+
+use crate::world::object::{Key, Kind, Meta};
+use crate::world::step::{Context, Flow, catch};
+use crate::world::write::{Write, annotations};
+
+/// Whether the object itself shows such a deletion.
+pub(crate) fn says_orphan(object: &impl Meta) -> bool {
+    object.is_terminating() && (object.is_annotated_orphan() || object.is_held_by(keys::ORPHAN_FINALIZER))
+}
+
+pub(crate) fn is_orphaned(cx: &Context, object: &impl Meta) -> bool {
+    says_orphan(object) || (object.is_terminating() && cx.facts.memory.orphaned.contains(object.uid()))
+}
+
+/// Returns once the annotation is there, or has been refused. A refusal must not keep a teardown from its deadline.
+pub(crate) fn record(cx: &Context, kind: Kind, key: &Key) -> Flow<()> {
+    let Some(object) = cx.facts.object(kind, key)? else { return Ok(()) };
+    if !is_orphaned(cx, object) || object.is_annotated_orphan() || !object.is_held_by(keys::FINALIZER) {
+        return Ok(());
+    }
+    let edits = [annotations(object, &[(keys::ORPHAN, Some("true"))])];
+    catch(cx.apply::<()>(Write::edit(kind, object, "record the orphaning of", edits))).map(drop)
+}

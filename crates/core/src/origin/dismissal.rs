@@ -1,0 +1,26 @@
+//! A discovered cluster that a person has deleted stays deleted. That is noted on its origin, which is the one object
+//! that outlives the report and travels with a move or a restore.
+
+use unmoor_api::{Dismissed, keys};
+
+use super::locate;
+use crate::world::json;
+use crate::world::object::Meta;
+use crate::world::step::{Context, Flow};
+use crate::world::write::{Write, annotations};
+
+/// Returns once the origin has the annotation, or is no longer there to be discovered.
+pub(crate) fn annotate(cx: &Context, namespace: &str, dismissed: &mut Dismissed) -> Flow<()> {
+    let Some((kind, key)) = locate(namespace, &dismissed.reference).filter(|_| !dismissed.annotated) else {
+        return Ok(());
+    };
+    cx.facts.require_live()?;
+    let origin = cx.facts.object(kind, &key)?.filter(|it| it.uid() == dismissed.uid && !it.is_terminating());
+    if let Some(origin) = origin.filter(|origin| origin.annotation(keys::DISMISSED).is_none()) {
+        let version = json::text(&origin.json()["apiVersion"]).rsplit('/').next().unwrap_or_default();
+        let edits = [annotations(origin, &[(keys::DISMISSED, Some("true"))])];
+        return cx.apply(Write::edit(kind, origin, "annotate", edits).in_version(version));
+    }
+    dismissed.annotated = true;
+    Ok(())
+}

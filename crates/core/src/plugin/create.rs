@@ -1,0 +1,110 @@
+//! A Plugin that has no HelmRelease: creating it, unless something stands in the way.
+
+use jiff::SignedDuration;
+use unmoor_api::Plugin;
+use unmoor_api::condition::PluginReason as Reason;
+
+use super::revisions;
+use super::state::{State, cluster_not_ready, refused, waiting, without_cluster};
+use super::takeover::{self, Objection};
+use crate::cluster::standing::Standing;
+use crate::conditions::Health;
+use crate::contact::Approachable;
+use crate::flux::placement::ReleaseId;
+use crate::flux::{render, retry, source};
+use crate::roster::Roster;
+use crate::text;
+use crate::time::later;
+use crate::view::View;
+use crate::world::object::{Kind, Meta};
+use crate::world::step::{Context, Flow, Rest};
+
+pub(super) fn create(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<State> {
+    let roster = &Roster::for_install(cx, plugin)?;
+    let target @ Approachable { cluster, .. } = match standing {
+        Standing::Staying(staying) => staying,
+        other => return Ok(without_cluster(plugin, other)),
+    };
+    if let Some(state) = conflict(cx, plugin, roster)?.or(refused(cx, plugin, cluster)?) {
+        return Ok(state);
+    }
+    if plugin.spec.suspend {
+        return Ok(State::new(
+            Health::Paused,
+            Reason::Suspended,
+            "spec.suspend is set, so nothing is installed".into(),
+        ));
+    }
+    if let Some(state) = cluster_not_ready(plugin, cluster).or_else(|| unmet_dependencies(plugin, roster)) {
+        return Ok(state);
+    }
+    if let Some(chart) = &plugin.spec.chart {
+        source::ensure(cx, plugin.namespace(), chart)?;
+    }
+    if let Some(objection) =
+        takeover::objection(cx, &View::unconfirmed(cx, plugin, target)?, plugin, cluster)?
+    {
+        let state = match objection {
+            Objection::Conflict(message) => State::new(Health::Stalled, Reason::Conflict, message),
+            Objection::ValuesMissing(message) => State::new(Health::Stalled, Reason::ValuesMissing, message),
+        };
+        return Ok(state.resting(look_again(cx, plugin)));
+    }
+    let makes_namespace = revisions::before_the_first(cx, plugin, target)?;
+    cx.apply(render::create(cx, plugin, cluster, &retry::occasion(plugin, cluster), makes_namespace))
+}
+
+/// No watch shows the workload cluster, and each look decodes Helm's record. So the looks thin out as the Plugin ages.
+fn look_again(cx: &Context, plugin: &Plugin) -> Rest {
+    let age = cx.now.duration_since(plugin.created_at().unwrap_or(cx.now));
+    Rest::until(later(cx.now, (age / 4).clamp(SignedDuration::from_secs(2), SignedDuration::from_mins(5))))
+}
+
+fn conflict<'a>(cx: &Context<'a>, plugin: &Plugin, roster: &Roster<'a>) -> Flow<Option<State>> {
+    let key = plugin.key();
+    let message = match cx.facts.object(Kind::Release, &key)? {
+        Some(other) if other.cluster().is_some() => format!(
+            "HelmRelease {key} is unmoor's, but has another release than this Plugin. unmoor takes it away within 10m and \
+             leaves that release running, and then this Plugin goes on"
+        ),
+        Some(_) => format!(
+            "HelmRelease {key} exists and is not this Plugin's. Its deletion would uninstall its release. To bring it under \
+             a Plugin as it runs: unmoor -n {} adopt helmrelease {}",
+            key.namespace, key.name
+        ),
+        None => match roster.rival(cx, plugin)? {
+            Some(rival) => format!(
+                "The release {} belongs to {rival}; this Plugin takes it over when that goes",
+                ReleaseId::of(plugin)
+            ),
+            None => return Ok(None),
+        },
+    };
+    Ok(Some(State::new(Health::Stalled, Reason::Conflict, message)))
+}
+
+fn unmet_dependencies(plugin: &Plugin, roster: &Roster) -> Option<State> {
+    let mut unmet = Vec::new();
+    for dependency in &plugin.spec.depends_on {
+        let found = roster.plugins.resolve(dependency);
+        if found.is_empty() {
+            let preset = dependency.preset.as_ref().map(|preset| format!("preset {preset}"));
+            let name = dependency.plugin.clone().or(preset).unwrap_or_default();
+            unmet.push(format!("{name} (no such Plugin on this cluster)"));
+        }
+        unmet.extend(
+            found.into_iter().filter(|other| !super::is_ready(other)).map(|other| other.name().to_owned()),
+        );
+    }
+    if unmet.is_empty() {
+        None
+    } else if roster.plugins.is_in_cycle(plugin) {
+        let message = format!(
+            "dependsOn leads back to this Plugin; break the cycle. Waiting for {}",
+            text::some_of(unmet)
+        );
+        Some(State::new(Health::Stalled, Reason::DependencyCycle, message))
+    } else {
+        Some(waiting(Reason::DependencyNotReady, format!("Waiting for {}", text::some_of(unmet))))
+    }
+}

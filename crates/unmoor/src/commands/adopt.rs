@@ -1,0 +1,131 @@
+//! `unmoor adopt`.
+
+use clap::{Args, Subcommand};
+use unmoor_core::Key;
+use unmoor_core::desk::{Adoption, HelmReleaseQuery, ReleaseQuery};
+
+use crate::flags::{self, Connection, Place};
+use crate::output::{self, Consent};
+use crate::screen::{Tone, count};
+use crate::{Outcome, example, exit};
+
+#[derive(Subcommand)]
+pub enum What {
+    /// Bring HelmReleases under Plugins of the same names
+    #[command(name = "helmrelease", aliases = ["helmreleases", "hr"])]
+    HelmRelease(HelmReleases),
+    /// Bring a release that was made with Helm under a Plugin, with its values in a Secret
+    Release(Release),
+}
+
+#[derive(Args)]
+#[command(after_help = example("unmoor adopt helmrelease edge-1-cni edge-1-ingress"))]
+pub struct HelmReleases {
+    /// The names of the HelmReleases
+    #[arg(value_name = "NAME", required = true, value_parser = flags::name)]
+    names: Vec<String>,
+    /// Their WorkloadCluster [default: the one with their kubeconfig Secret]
+    #[arg(long, value_name = "NAME", value_parser = flags::name)]
+    cluster: Option<String>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Args)]
+#[command(after_help = example("unmoor adopt release ingress --cluster edge-1 --repository https://charts.example.org"))]
+pub struct Release {
+    /// The name of the Helm release
+    #[arg(value_parser = flags::name)]
+    name: String,
+    /// The WorkloadCluster that it is on
+    #[arg(long, value_name = "NAME", value_parser = flags::name)]
+    cluster: String,
+    /// The URL of the repository that has its chart, which Helm does not record
+    #[arg(long, value_name = "URL", value_parser = repository)]
+    repository: String,
+    /// A Secret with that repository's credentials
+    #[arg(long, value_name = "NAME", value_parser = flags::name)]
+    repository_secret: Option<String>,
+    /// The release's namespace [default: the one that has a release of this name]
+    #[arg(long, value_name = "NAME", value_parser = flags::name)]
+    release_namespace: Option<String>,
+    /// The name for the Plugin [default: CLUSTER-NAME]
+    #[arg(long, value_name = "NAME", value_parser = flags::name)]
+    plugin: Option<String>,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+struct Shared {
+    /// Print the Plugin, and change nothing
+    #[arg(long)]
+    export: bool,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+fn repository(text: &str) -> Result<String, &'static str> {
+    match ["https://", "http://", "oci://"].iter().any(|scheme| text.starts_with(scheme)) {
+        true => Ok(text.to_owned()),
+        false => Err("expected an https://, http:// or oci:// URL, as in helm repo list"),
+    }
+}
+
+pub async fn run(what: What, before: Connection) -> Outcome {
+    match what {
+        What::HelmRelease(HelmReleases { names, cluster, shared }) => {
+            let place = shared.connection.clone().or(before).open().await?;
+            let query = HelmReleaseQuery { namespace: place.namespace.clone(), names, cluster };
+            adopt(&place, &place.session.ask(|desk| desk.adoptions(&query)).await?, &shared).await
+        }
+        What::Release(Release {
+            name,
+            cluster,
+            repository,
+            repository_secret,
+            release_namespace,
+            plugin,
+            shared,
+        }) => {
+            let place = shared.connection.clone().or(before).open().await?;
+            let plugin = plugin.unwrap_or_else(|| format!("{cluster}-{name}"));
+            let cluster = Key::new(&place.namespace, cluster);
+            let query = ReleaseQuery {
+                cluster,
+                name,
+                namespace: release_namespace,
+                repository,
+                repository_secret,
+                plugin,
+            };
+            adopt(&place, &[place.session.ask(|desk| desk.adoption(&query)).await?], &shared).await
+        }
+    }
+}
+
+async fn adopt(place: &Place, adoptions: &[Adoption], flags: &Shared) -> Outcome {
+    output::aside(|screen| {
+        for Adoption { steps, warnings, .. } in adoptions {
+            steps.iter().for_each(|step| screen.say(step));
+            warnings.iter().for_each(|warning| screen.words(Tone::Wary, "", "", warning));
+            screen.gap();
+        }
+        if flags.export {
+            screen.say("None of this is done with --export. Run the command without it to adopt.");
+        }
+    });
+    if flags.export {
+        return output::documents(&adoptions.iter().map(Adoption::manifest).collect::<Vec<_>>())
+            .and(exit(true));
+    }
+    flags.consent.ask(&format!("Adopt {}?", count(adoptions.len(), "release")))?;
+    for adoption in adoptions {
+        place.session.ask(|desk| desk.adopt(adoption)).await?;
+        output::result(&format!("Adopted as plugin {}.", adoption.key()))?;
+    }
+    exit(true)
+}
