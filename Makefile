@@ -4,10 +4,12 @@ BUILD := cargo build --locked --workspace --all-targets
 CORE_TESTS := cargo test --locked --profile soak -p unmoor-core --lib --
 BRISK := --config profile.dev.opt-level=1
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+# The commit whose stored objects today's controller must take up.
+RELEASED := ea58a1b
 HOST = $(shell rustc --print host-tuple)
 export RUST_LIB_BACKTRACE := 0
 
-.PHONY: demo sandbox bench real-charts test soak soak-faults soak-simulation soak-fuzz soak-mutants lint generate tools static image test-packages
+.PHONY: demo sandbox bench real-charts test released soak soak-faults soak-simulation soak-fuzz soak-mutants lint generate tools static image test-packages
 
 # Tells unmoor's story on real control planes, and checks each step.
 demo: $(TOOLS)
@@ -30,9 +32,19 @@ real-charts: $(TOOLS)
 	@$(TARGET)/debug/real-charts
 
 # Runs every test, or those whose names contain ONLY.
-test: $(TOOLS)
+test: $(TOOLS) released
 	$(BUILD)
 	cargo test --locked --workspace --all-targets -- $(ONLY)
+
+# Builds the last release from the Git history, once, for the test of an upgrade.
+released: $(TARGET)/released/$(RELEASED)
+
+$(TARGET)/released/$(RELEASED):
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive --output $(@D)/source.tar $(RELEASED) && tar -xf $(@D)/source.tar -C $(@D)/source
+	cd $(@D)/source && CARGO_TARGET_DIR=target cargo build --locked --bin unmoor --config 'profile.dev.package."*".opt-level=0'
+	mv $(@D)/source/target/debug/unmoor $(@D) && rm -rf $(@D)/source $(@D)/source.tar
+	touch $@
 
 # The whole search for broken promises, of which `make test` runs a share. ONLY picks faults or mutants by name.
 soak: soak-simulation soak-fuzz soak-faults soak-mutants

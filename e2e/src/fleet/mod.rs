@@ -190,6 +190,20 @@ impl Fleet {
         Ok(quiet.0)
     }
 
+    /// Deletes a HelmRelease of unmoor's, as anyone can where the admission policy is turned off.
+    pub async fn delete_unprotected(&self, release: &str) -> Result<()> {
+        self.sandbox
+            .unprotected(&["-n", &self.namespace, "delete", "helmrelease", release, "--wait=false"])
+            .await
+            .map(drop)
+    }
+
+    /// Runs kubectl in this namespace. `line` is split at spaces.
+    pub async fn kubectl(&self, line: &str) -> Result<String> {
+        let args: Vec<&str> = ["-n", &self.namespace].into_iter().chain(line.split_whitespace()).collect();
+        self.sandbox.kubectl(&args, "").await
+    }
+
     /// Strips a terminating Plugin's finalizer, as a person in a hurry does.
     pub async fn strip(&self, plugin: &str) -> Result<()> {
         self.plugins.set_finalizers(plugin, &[]).await.map(drop)

@@ -16,7 +16,15 @@ pub(super) fn has_a_cause(record: &Record, deed: &Deed) -> Result<()> {
         if is_armed(after) && !is_armed(before) {
             return uninstall_is_wanted(record, deed);
         }
-        let is_kept = |field: &&str| after["spec"].is_null() || before["spec"][field] == after["spec"][field];
+        // An adopted HelmRelease has Flux's defaults written out, which its history shows to be the same.
+        let is_kept = |field: &&str| {
+            let installed = match *field {
+                "releaseName" => &before["status"]["history"][0]["name"],
+                "targetNamespace" => &before["status"]["history"][0]["namespace"],
+                _ => &before["status"]["storageNamespace"],
+            };
+            after["spec"].is_null() || [&before["spec"][field], installed].contains(&&after["spec"][field])
+        };
         let placement = ["releaseName", "targetNamespace", "storageNamespace"];
         ensure!(placement.iter().all(is_kept), "HelmRelease {name} was moved, which makes Flux uninstall");
     } else if deed.is("delete", api::PLUGIN) {
@@ -37,13 +45,18 @@ pub(super) fn has_a_cause(record: &Record, deed: &Deed) -> Result<()> {
     Ok(())
 }
 
+fn is_orphaned(object: &Value) -> bool {
+    object["metadata"]["annotations"]["unmoor.dev/orphan"] == "true"
+        || items(&object["metadata"]["finalizers"]).iter().any(|finalizer| finalizer == "orphan")
+}
+
 fn uninstall_is_wanted(record: &Record, deed: &Deed) -> Result<()> {
     let (name, span) = (deed.name(), deed.span);
     let is_wanted_gone = |plugin: &Value| {
         let allows = |cluster: &Value| match cluster {
             Value::Null => false,
             _ if !is_terminating(cluster) => cluster["spec"]["suspend"] != true,
-            _ if is_moving(cluster) => false,
+            _ if is_moving(cluster) || is_orphaned(cluster) => false,
             _ => {
                 plugin["spec"]["target"] == "Management"
                     || may_leave_by(cluster, "Offboard")
@@ -52,6 +65,7 @@ fn uninstall_is_wanted(record: &Record, deed: &Deed) -> Result<()> {
         };
         is_terminating(plugin)
             && !is_moving(plugin)
+            && !is_orphaned(plugin)
             && plugin["spec"]["deletionPolicy"] != "Retain"
             && record.maybe(api::CLUSTER, cluster_of(plugin), span, allows)
     };
@@ -85,9 +99,15 @@ fn preset_lets_go(record: &Record, deed: &Deed) -> bool {
             preset["metadata"]["namespace"] != *record.namespace
                 || !selects(&preset["spec"]["clusterSelector"], cluster)
         };
-        (is_terminating(preset) && !is_moving(preset))
-            || (items(&preset["status"]["removal"]["pending"]).iter().any(is_cleared)
-                && record.maybe(api::CLUSTER, cluster_of(plugin), deed.span, is_lost))
+        let is_let_through = items(&preset["status"]["removal"]["pending"]).iter().any(is_cleared);
+        if !is_terminating(preset) {
+            return is_let_through && record.maybe(api::CLUSTER, cluster_of(plugin), deed.span, is_lost);
+        }
+        let is_approved =
+            preset["metadata"]["annotations"]["unmoor.dev/approve-deletion"] == preset["metadata"]["uid"];
+        !is_moving(preset)
+            && !is_orphaned(preset)
+            && (is_let_through || is_approved || plugin["spec"]["deletionPolicy"] == "Retain")
     };
     record.management.maybe(
         [api::PRESET.2, label(plugin, "preset-namespace"), label(plugin, "preset")],

@@ -19,6 +19,16 @@ pub async fn render(more: &[&str]) -> Result<String> {
 }
 
 impl Sandbox {
+    /// Does something that the admission policy refuses, as in a management cluster that lacks it.
+    pub async fn unprotected(&self, args: &[&str]) -> Result<String> {
+        self.kubectl(
+            &[args, &["--as=system:serviceaccount:elsewhere:unmoor", "--as-group", "system:masters"]]
+                .concat(),
+            "",
+        )
+        .await
+    }
+
     /// `helm upgrade --install`, with the sandbox's values and then these.
     pub async fn install_chart(&self, more: &[&str]) -> Result<()> {
         let values = [

@@ -5,7 +5,7 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use super::process::{Process, built, free_port, http_get};
+use super::process::{Process, built, free_port, http_get, isolated};
 use super::{HOME, Sandbox};
 use crate::api::{self, items, text};
 
@@ -15,6 +15,8 @@ pub const ACCOUNT: &str = "system:serviceaccount:unmoor-system:unmoor";
 /// How one controller differs from the chart's first.
 #[derive(Default)]
 pub struct Launch<'a> {
+    /// Another binary than the one that was built.
+    pub program: Option<std::path::PathBuf>,
     /// The Deployment of this shard, in place of the unsharded one.
     pub shard: Option<&'a str>,
     /// Each takes the place of the Deployment's flag of its name.
@@ -91,7 +93,8 @@ impl Sandbox {
             .filter(is_kept);
         let (kubeconfig, credential) =
             self.controller_kubeconfig(launch.port.unwrap_or(self.management.port)).await?;
-        let mut command = built("unmoor")?;
+        let mut command =
+            launch.program.clone().map_or_else(|| built("unmoor"), |path| Ok(isolated(path)))?;
         command
             .args(args)
             .args(&own)

@@ -10,6 +10,7 @@ pub mod flux;
 mod pki;
 pub mod process;
 pub mod proxy;
+pub mod webhook;
 mod wire;
 
 use std::path::{Path, PathBuf};
@@ -216,6 +217,12 @@ impl Sandbox {
         let kubeconfig = self.management.kubeconfig("flux")?;
         *self.flux.lock().await =
             flux::start(&self.ground.group, &kubeconfig, self.storage_port, installer).await?;
+        // Outside a Pod Flux holds no election, so the sandbox holds its Leases for it.
+        let now = k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime(jiff::Timestamp::now());
+        let held = json!({ "spec": { "holderIdentity": "sandbox", "leaseDurationSeconds": 86400, "renewTime": now } });
+        for name in ["helm-controller-leader-election", "source-controller-leader-election"] {
+            self.management.objects(api::LEASE, "default").create(name, held.clone()).await?;
+        }
         self.flux_is_usual.store(installer == Installer::Helm, Ordering::SeqCst);
         Ok(())
     }
@@ -225,7 +232,7 @@ impl Sandbox {
         for process in self.flux.lock().await.drain(..) {
             process.kill().await?;
         }
-        Ok(())
+        self.management.objects(api::LEASE, "default").delete_all().await
     }
 
     /// A workload cluster that nobody else uses until it is given back. Booting one takes seconds.

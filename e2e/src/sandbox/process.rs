@@ -35,6 +35,17 @@ pub fn built(name: &str) -> Result<Command> {
     Ok(isolated(path.with_context(|| format!("{name} is not built; run `cargo build --workspace`"))?))
 }
 
+/// The binary of the last release, which `make test` builds.
+pub fn released() -> Result<PathBuf> {
+    let this = std::env::current_exe()?;
+    let path = this
+        .ancestors()
+        .take(5)
+        .map(|directory| directory.join("released/unmoor"))
+        .find(|path| path.exists());
+    path.context("the released unmoor is not built; run `make released`")
+}
+
 /// A `PATH` with the built `unmoor` and the pinned programs.
 pub fn search_path() -> Result<std::ffi::OsString> {
     let unmoor = PathBuf::from(built("unmoor")?.as_std().get_program());

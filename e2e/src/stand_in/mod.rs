@@ -1,8 +1,8 @@
 //! A stand-in for Flux's helm-controller and source-controller, which no package has.
 //!
 //! It copies what unmoor depends on, above all the ways in which Flux lets a HelmRelease go without
-//! uninstalling. It leaves out `spec.chart`, sources other than HelmChart, remediation, tests, drift
-//! detection and post-renderers.
+//! uninstalling. It leaves out sources other than HelmChart, remediation, tests, drift detection and
+//! post-renderers, Flux's own among them. It never deletes the HelmChart of a chart template.
 
 mod helm;
 mod imitation;

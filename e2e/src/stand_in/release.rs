@@ -51,6 +51,7 @@ async fn pass(client: Client, (namespace, name): Key, installer: Installer) -> P
         return set_finalizer(&releases, &before, true).await.map(|()| Some(Duration::ZERO));
     }
     let mut release = Release { client, namespace, object: before.clone(), installer };
+    release.fill_in_defaults().await?;
     let result = match (before["spec"]["suspend"] == true, is_terminating(&before)) {
         (true, _) => Ok(None),
         (false, true) => release.uninstall().await.map(|()| None),
@@ -91,6 +92,30 @@ struct Release {
 }
 
 impl Release {
+    /// Works out the release's name and place, and makes the HelmChart of a chart template, as Flux does.
+    async fn fill_in_defaults(&mut self) -> Result<()> {
+        let (name, is_deleted) = (name_of(&self.object).to_owned(), is_terminating(&self.object));
+        let spec = &mut self.object["spec"];
+        let release =
+            spec["targetNamespace"].as_str().map_or(name.clone(), |target| format!("{target}-{name}"));
+        for (field, default) in [
+            ("releaseName", &release),
+            ("targetNamespace", &self.namespace),
+            ("storageNamespace", &self.namespace),
+        ] {
+            spec[field] = json!(spec[field].as_str().unwrap_or(default));
+        }
+        if spec["chart"].is_object() && !is_deleted {
+            let chart = format!("{}-{name}", self.namespace);
+            let wanted = merged(json!({ "interval": spec["interval"] }), spec["chart"]["spec"].clone());
+            Objects::new(&self.client, api::CHART, &self.namespace)
+                .apply(&chart, json!({ "spec": wanted }))
+                .await?;
+            spec["chartRef"] = json!({ "name": chart });
+        }
+        Ok(())
+    }
+
     async fn find(&self, kind: Kind, name: &Value) -> Result<Option<Value>> {
         Objects::new(&self.client, kind, &self.namespace).find(text(name)).await
     }
@@ -128,8 +153,14 @@ impl Release {
             };
         }
         let Some(secret) = self.find(api::SECRET, &reference["name"]).await? else { return Ok(None) };
-        let kubeconfig = secret_value(&secret, reference["key"].as_str().unwrap_or("value"));
-        Helm::new(object, &kubeconfig.context("the Secret has no such key")?, None, self.installer)
+        let kubeconfig = match reference["key"].as_str() {
+            Some(key) => secret_value(&secret, key),
+            None => secret_value(&secret, "value").or_else(|| secret_value(&secret, "value.yaml")),
+        };
+        let user = spec["serviceAccountName"]
+            .as_str()
+            .map(|name| format!("system:serviceaccount:{}:{name}", self.namespace));
+        Helm::new(object, &kubeconfig.context("the Secret has no such key")?, user, self.installer)
             .await
             .map(Some)
     }

@@ -18,7 +18,7 @@ crate::scenarios! {
         a_greenhouse_cluster_is_deregistered,
         labels_and_annotations_follow_the_source,
         what_is_hand_written_or_part_of_another_cluster_is_passed_by,
-        a_cluster_that_a_person_deleted_stays_away,
+        case_51_a_cluster_that_a_person_deleted_stays_away,
         the_first_contact_waits_for_the_source,
     ],
     alone: [a_crd_may_come_change_and_go]
@@ -141,17 +141,26 @@ async fn what_is_hand_written_or_part_of_another_cluster_is_passed_by(fleet: &Fl
     Ok(())
 }
 
-async fn a_cluster_that_a_person_deleted_stays_away(fleet: &Fleet) -> Result<()> {
-    fleet.announce(SVELTOS, "edge", json!({})).await?;
-    fleet.clusters.delete("edge").await?;
-    let report = fleet.torn_down("edge", "Clean").await?;
-    let origin = fleet.objects(SVELTOS.kind).label("edge", json!({ "touched": "again" })).await?;
-    assert_eq!(report["spec"]["dismissed"]["uid"], origin["metadata"]["uid"]);
-    fleet.announce(SVELTOS, "later", json!({})).await?;
-    assert!(!fleet.clusters.exists("edge").await?);
+async fn case_51_a_cluster_that_a_person_deleted_stays_away(fleet: &Fleet) -> Result<()> {
+    for (api, name) in [(SVELTOS, "edge"), (CLUSTER_API, "capi"), (KAMAJI, "tenant"), (GREENHOUSE, "green")] {
+        let origins = fleet.objects(api.kind);
+        fleet.announce(api, name, json!({})).await?;
+        fleet.clusters.delete(name).await?;
+        let report = fleet.torn_down(name, "Clean").await?;
+        fleet.reports().delete(api::name_of(&report)).await?;
 
-    fleet.reports().delete(api::name_of(&report)).await?;
-    fleet.clusters.until_condition("edge", "Ready", false, "KubeConfigMissing").await.map(drop)
+        // A move or a restore brings the origin with its annotations, under another UID.
+        let annotations = origins.get(name).await?["metadata"]["annotations"].take();
+        origins.delete(name).await?;
+        let metadata = json!({ "labels": { MANAGED: "true" }, "annotations": annotations });
+        fleet.origin(api, name, json!({ "metadata": metadata })).await?;
+        fleet.announce(api, &format!("later-{name}"), json!({})).await?;
+        assert!(!fleet.clusters.exists(name).await?);
+
+        origins.annotate(name, json!({ "unmoor.dev/dismissed": null })).await?;
+        fleet.clusters.until(name, "be discovered again", |_| true).await?;
+    }
+    Ok(())
 }
 
 async fn the_first_contact_waits_for_the_source(fleet: &Fleet) -> Result<()> {

@@ -169,7 +169,7 @@ async fn a_helm_release_that_is_edited_or_deleted_is_put_back(fleet: &Fleet) -> 
         fleet.releases.patch("dns", json!({ "spec": { "values": { "greeting": "by hand" } } })).await?;
     fleet.releases.until("dns", "lose the edit", |release| release["spec"]["values"].is_null()).await?;
 
-    fleet.releases.delete("dns").await?;
+    fleet.delete_unprotected("dns").await?;
     let is_new = |release: &Value| {
         release["metadata"]["uid"] != edited["metadata"]["uid"]
             && condition(release, "Ready")["status"] == "True"

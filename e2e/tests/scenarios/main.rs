@@ -1,6 +1,7 @@
 //! Scenarios: the built `unmoor` against real control planes. Each has its own namespace and its
 //! own workload clusters. Most share one sandbox, and those that disturb it take turns in a second.
 
+mod accidents;
 mod app_hooks;
 mod brake;
 mod cli;
@@ -16,6 +17,7 @@ mod kit;
 mod leftovers;
 mod management;
 mod moving;
+mod neighbours;
 mod ownership;
 mod policies;
 mod presets;
@@ -25,6 +27,7 @@ mod removal;
 mod rollout;
 mod schema;
 mod sweep;
+mod takeovers;
 mod teardown;
 mod tenant_hook;
 mod upheaval;
@@ -80,6 +83,9 @@ fn main() -> Result<ExitCode> {
     let modules = [
         install::all,
         ownership::all,
+        takeovers::all,
+        accidents::all,
+        neighbours::all,
         removal::all,
         leftovers::all,
         collateral::all,
@@ -112,6 +118,7 @@ fn main() -> Result<ExitCode> {
         production::failover::all,
         production::shards::all,
         production::telemetry::all,
+        production::upgrade::all,
         upheaval::all,
     ];
     let mut scenarios: Vec<Scenario> = modules.iter().flat_map(|all| all()).collect();

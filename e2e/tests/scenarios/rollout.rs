@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use unmoor_e2e::api::{self, condition, text};
 use unmoor_e2e::fleet::Fleet;
+use unmoor_e2e::sandbox::proxy::{Proxy, with_identity};
 
 use crate::mentions;
 use crate::presets::prod;
@@ -58,10 +59,12 @@ async fn a_label_change_in_a_large_fleet_writes_only_that_clusters_objects(fleet
     let size: usize = std::env::var("CLUSTERS").map_or(Ok(12), |size| size.parse())?;
     fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Nothing).await?;
     let cluster = fleet.workload("shared").await?;
-    fleet.set_kubeconfig("shared", fleet.kubeconfig(&cluster, "fleet")).await?;
+    let proxy = Proxy::to(&cluster.plane, "workload", fleet.sandbox.pki(), &Default::default()).await?;
     let register = async |number| {
-        let spec = json!({ "kubeConfig": { "secretRef": { "name": "shared-kubeconfig" } } });
-        fleet.register_labelled(&format!("edge-{number}"), json!({ "env": "prod", "zone": "a" }), spec).await
+        let (name, kubeconfig) =
+            (format!("edge-{number}"), fleet.sandbox.pki().kubeconfig(proxy.port, "fleet"));
+        fleet.set_kubeconfig(&name, with_identity(kubeconfig, &name)).await?;
+        fleet.register_labelled(&name, json!({ "env": "prod", "zone": "a" }), json!({})).await
     };
     stream::iter(1..=size).map(register).buffer_unordered(8).try_collect::<()>().await?;
     let all = |holds: fn(&Value) -> bool| {

@@ -18,6 +18,8 @@ crate::scenarios! {
         an_object_that_does_not_decode_stalls_no_other,
         a_failed_list_is_not_an_empty_list,
         a_refused_write_is_shown_and_retried,
+        case_60_a_forbidden_request_fails_the_uninstall_and_names_the_verb,
+        case_61_check_fails_without_fluxs_controllers_or_the_admission_policy,
     ]
 }
 
@@ -66,13 +68,13 @@ async fn case_07_the_crds_can_go_one_by_one_across_a_restart(fleet: &Fleet) -> R
 async fn when_flux_wins_the_race_the_report_says_so(fleet: &Fleet) -> Result<()> {
     let cluster = fleet.cluster("edge", json!({})).await?;
     fleet.install_many("edge", 2).await?;
-    // As in a deleted namespace, the HelmReleases are deleted directly. Flux is in time for only one.
+    // Without the admission policy, the HelmReleases can be deleted directly. Flux is in time for only one.
     fleet.sandbox.kill_controller().await?;
     fleet.clusters.delete("edge").await?;
-    fleet.releases.delete("addon-1").await?;
+    fleet.delete_unprotected("addon-1").await?;
     fleet.releases.until_gone("addon-1").await?;
     fleet.sandbox.stop_flux().await?;
-    fleet.releases.delete("addon-2").await?;
+    fleet.delete_unprotected("addon-2").await?;
     fleet.sandbox.start_controller(&[]).await?;
     fleet.until_suspended("addon-2", true).await?;
     // Flux's part, played by hand because starting it might take longer than unmoor waits.
@@ -92,6 +94,15 @@ async fn deleting_fluxs_crd_suspends_the_helm_releases(fleet: &Fleet) -> Result<
     fleet.sandbox.stop_flux().await?;
     let (crds, name) =
         (fleet.sandbox.management.objects(api::CRD, ""), "helmreleases.helm.toolkit.fluxcd.io");
+    let refusal = crds.delete(name).await.unwrap_err().to_string();
+    mentions(
+        &refusal,
+        &[
+            "uninstall every addon",
+            "annotate crd helmreleases.helm.toolkit.fluxcd.io unmoor.dev/protect=false",
+        ],
+    );
+    crds.annotate(name, json!({ "unmoor.dev/protect": "false" })).await?;
     crds.delete(name).await?;
     fleet.until_suspended("dns", true).await?;
     fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await?;
@@ -129,6 +140,7 @@ async fn missing_crds_are_named_with_what_to_install(fleet: &Fleet) -> Result<()
         .await?;
     mentions(&start().await, &["upgrade to Flux 2.8"]);
 
+    fleet.kubectl("annotate crd helmreleases.helm.toolkit.fluxcd.io unmoor.dev/protect=false").await?;
     delete_crds(fleet, &[PLUGINS, "helmreleases.helm.toolkit.fluxcd.io"]).await?;
     let error = start().await;
     mentions(&error, &["(Plugin)", "unmoor crds | kubectl apply", "(HelmRelease)", "flux install"]);
@@ -167,7 +179,7 @@ async fn a_failed_list_is_not_an_empty_list(fleet: &Fleet) -> Result<()> {
     fleet.forbid("list", "helmreleases").await?;
     fleet.forbid("get", "helmreleases").await?;
     fleet.plugins.delete("dns").await?;
-    mentions(&fleet.pending("dns", "WaitingForFlux").await?, &["cannot get HelmRelease", "forbidden"]);
+    mentions(&fleet.failing("dns", "RequestFailed").await?, &["cannot get HelmRelease", "forbidden"]);
 
     fleet.clusters.delete("edge").await?;
     fleet.clusters.until_gone("edge").await?;
@@ -202,4 +214,33 @@ async fn a_refused_write_is_shown_and_retried(fleet: &Fleet) -> Result<()> {
     fleet.sandbox.allow_all().await?;
     assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["dns=Retained"]);
     cluster.has("dns").await
+}
+
+async fn case_60_a_forbidden_request_fails_the_uninstall_and_names_the_verb(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    fleet.install("dns", "edge", json!({})).await?;
+    fleet.forbid("delete", "helmreleases").await?;
+    fleet.plugins.delete("dns").await?;
+    mentions(&fleet.failing("dns", "RequestFailed").await?, &["cannot delete HelmRelease", "forbidden"]);
+    fleet.sandbox.allow_all().await?;
+    fleet.removed("dns", "Uninstalled").await?;
+    cluster.lacks("dns").await
+}
+
+async fn case_61_check_fails_without_fluxs_controllers_or_the_admission_policy(fleet: &Fleet) -> Result<()> {
+    let failures = async || {
+        let checks = fleet.unmoor("check -o json").await?.exits(1)?.json()?;
+        let failed = api::items(&checks["checks"]).iter().filter(|check| check["ok"] == false);
+        anyhow::Ok(
+            failed
+                .map(|check| format!("{}: {}", api::text(&check["name"]), api::text(&check["message"])))
+                .collect::<String>(),
+        )
+    };
+    fleet.sandbox.stop_flux().await?;
+    mentions(&failures().await?, &["Not running", "helm-controller and source-controller"]);
+    fleet.sandbox.start_flux(unmoor_e2e::sandbox::Installer::Helm).await?;
+    fleet.sandbox.install_chart(&["--set=uninstallProtection.enabled=false"]).await?;
+    mentions(&failures().await?, &["Uninstall protection", "uninstallProtection.enabled=true"]);
+    fleet.sandbox.install().await
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use unmoor_e2e::api::{self, Kind, Objects, condition, items};
+use unmoor_e2e::sandbox::proxy::with_identity;
 
 use crate::stage::Stage;
 
@@ -77,8 +78,9 @@ impl<'a> Fleet<'a> {
 
     /// Registers the clusters, each with its own Secret that leads to this port, and waits until they are Ready.
     pub async fn register(&self, port: u16) -> Result<()> {
-        let kubeconfig = self.stage.sandbox.pki().kubeconfig(port, "fleet").to_string();
         for_each(&self.clusters, async |name| {
+            let kubeconfig = self.stage.sandbox.pki().kubeconfig(port, "fleet");
+            let kubeconfig = with_identity(kubeconfig, &format!("{}-{name}", self.namespace)).to_string();
             self.objects(api::SECRET).apply(name, json!({ "stringData": { "value": kubeconfig } })).await?;
             // A large fleet on a small machine takes longer to destroy than the default allows.
             let spec = json!({ "kubeConfig": { "secretRef": { "name": name } }, "deletionPolicy": "Destroy", "teardownTimeout": "1h" });

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use kube::Client;
 use unmoor_e2e::api;
+use unmoor_e2e::sandbox::proxy::Proxy;
 use unmoor_e2e::sandbox::{ControlPlane, Installer, Launch, Sandbox, Setup};
 
 use crate::meters::Mark;
@@ -15,7 +16,9 @@ pub const RIVAL: &str = "operator";
 
 pub struct Stage {
     pub sandbox: Arc<Sandbox>,
-    pub workload: Arc<ControlPlane>,
+    plane: Arc<ControlPlane>,
+    /// The one workload API server, behind a proxy that gives each cluster an identity of its own.
+    pub workload: Proxy,
     pub rival: Client,
     /// The id of the controller's process.
     pub controller: Cell<u32>,
@@ -26,10 +29,11 @@ impl Stage {
     pub async fn start() -> Result<Self> {
         let setup = Setup { audit_policy: include_str!("audit-policy.yaml"), ..Setup::default() };
         let sandbox = Sandbox::start_with(setup).await?;
-        let (workload, ()) =
+        let (plane, ()) =
             tokio::try_join!(sandbox.borrow_workload(), sandbox.start_flux(Installer::Nothing))?;
         let rival = api::connect(&sandbox.management.kubeconfig(RIVAL)?).await?;
-        Ok(Self { sandbox, workload, rival, controller: Cell::new(0), namespaces: Cell::new(0) })
+        let workload = Proxy::to(&plane, "workload", sandbox.pki(), &Arc::default()).await?;
+        Ok(Self { sandbox, plane, workload, rival, controller: Cell::new(0), namespaces: Cell::new(0) })
     }
 
     /// Returns once a new controller is ready.
@@ -43,7 +47,7 @@ impl Stage {
     }
 
     pub fn remove(self) -> Result<()> {
-        drop(self.workload);
+        drop((self.workload, self.plane));
         self.sandbox.remove()
     }
 }

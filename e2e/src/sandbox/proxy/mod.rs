@@ -28,6 +28,15 @@ use super::audit::Subject;
 use super::process::free_port;
 use super::{ControlPlane, Pki};
 
+const AS_CLUSTER: &str = "/as-cluster/";
+
+/// Makes a kubeconfig that leads to a [`Proxy`] show a cluster with this identity, so that one API server can play a fleet.
+pub fn with_identity(mut kubeconfig: serde_json::Value, identity: &str) -> serde_json::Value {
+    let server = &mut kubeconfig["clusters"][0]["cluster"]["server"];
+    *server = format!("{}{AS_CLUSTER}{identity}", crate::api::text(server)).into();
+    kubeconfig
+}
+
 /// What the proxies of one sandbox are to do.
 #[derive(Default)]
 pub struct Switchboard {
@@ -106,6 +115,15 @@ impl Upstream {
         for name in [header::HOST, header::ACCEPT_ENCODING] {
             head.headers.remove(name);
         }
+        if let Some((identity, path)) =
+            head.uri.to_string().strip_prefix(AS_CLUSTER).and_then(|it| it.split_once('/'))
+        {
+            if path == "api/v1/namespaces/kube-system" {
+                let namespace = serde_json::json!({ "metadata": { "name": "kube-system", "uid": identity } });
+                return Ok(Response::new(namespace.to_string().into()));
+            }
+            head.uri = format!("/{path}").parse()?;
+        }
         let (method, uri) = (head.method.clone(), head.uri.clone());
         let subject =
             head.headers.get(header::USER_AGENT).and_then(|agent| Subject::of(agent.to_str().ok()?));
@@ -136,7 +154,7 @@ impl Upstream {
     }
 }
 
-struct Tls(TcpListener, TlsAcceptor);
+pub(super) struct Tls(pub TcpListener, pub TlsAcceptor);
 
 impl axum::serve::Listener for Tls {
     type Io = TlsStream<TcpStream>;

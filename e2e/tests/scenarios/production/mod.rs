@@ -5,6 +5,7 @@ pub mod failover;
 pub mod grants;
 pub mod shards;
 pub mod telemetry;
+pub mod upgrade;
 
 use serde_json::Value;
 use unmoor_e2e::api::text;
