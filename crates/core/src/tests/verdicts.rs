@@ -332,16 +332,22 @@ fn a_check_does_not_read_again_what_it_has_seen_gone() {
 
 #[test]
 fn a_role_that_kubernetes_makes_again_is_deleted_again_and_a_persons_is_not() {
-    for (manager, outcome) in
-        [("clusterrole-aggregation-controller", "Uninstalled"), ("kubectl-create", "Incomplete")]
-    {
+    let made_by = |manager| json!({ "managedFields": [{ "manager": manager }] });
+    for (metadata, outcome) in [
+        (made_by("clusterrole-aggregation-controller"), "Uninstalled"),
+        // It had no rules left to aggregate.
+        (json!({}), "Uninstalled"),
+        (made_by("kubectl-create"), "Incomplete"),
+        (json!({ "labels": { "team": "a" } }), "Incomplete"),
+        (json!({ "annotations": { "team": "a" } }), "Incomplete"),
+    ] {
         let role = |metadata| {
             object("rbac.authorization.k8s.io/v1", "ClusterRole", "all", json!({ "metadata": metadata }))
         };
         let mut world = with_chart(json!([role(json!({}))]), json!({}));
         world.delete(Kind::Plugin, "app");
         world.round();
-        world.put(role(json!({ "managedFields": [{ "manager": manager }] })));
+        world.put(role(metadata));
         assert_eq!(removed(&mut world)["plugins"][0]["outcome"], outcome);
     }
 }

@@ -127,12 +127,7 @@ impl LiveObject {
             kinds::SECRET if let Some(account) = annotation("kubernetes.io/service-account.name") => {
                 Detail::GoesWith(ObjectRef::new(kinds::SERVICE_ACCOUNT, metadata.namespace(), account))
             }
-            kinds::CLUSTER_ROLE
-                if let [only] = items(&fields["managedFields"])
-                    && only["manager"] == "clusterrole-aggregation-controller" =>
-            {
-                Detail::MadeAgain
-            }
+            kinds::CLUSTER_ROLE if is_made_by_aggregation(fields) => Detail::MadeAgain,
             kinds::CLAIM if items(&fields["managedFields"]).iter().any(is_creation_by_kubernetes) => {
                 Detail::MadeByKubernetes
             }
@@ -187,6 +182,15 @@ impl LiveObject {
 
 fn field<T: for<'de> Deserialize<'de>>(metadata: &Value, name: &str) -> Option<Option<T>> {
     Option::deserialize(&metadata[name]).ok()
+}
+
+/// With no rules left to aggregate, the controller applies only a name, and the API server records no manager for that.
+fn is_made_by_aggregation(metadata: &Value) -> bool {
+    match items(&metadata["managedFields"]) {
+        [] => metadata["labels"].is_null() && metadata["annotations"].is_null(),
+        [only] => only["manager"] == "clusterrole-aggregation-controller",
+        _ => false,
+    }
 }
 
 /// Kubernetes edits every claim that it binds, but only a claim's maker sets its access modes.
