@@ -5,7 +5,7 @@
 
 use unmoor_api::keys;
 
-use crate::world::object::{Key, Kind, Meta};
+use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::step::{Context, Flow, catch};
 use crate::world::write::{Write, annotations};
 
@@ -24,6 +24,14 @@ pub(crate) fn record(cx: &Context, kind: Kind, key: &Key) -> Flow<()> {
     if !is_orphaned(cx, object) || object.is_annotated_orphan() || !object.is_held_by(keys::FINALIZER) {
         return Ok(());
     }
-    let edits = [annotations(object, &[(keys::ORPHAN, Some("true"))])];
-    catch(cx.apply::<()>(Write::edit(kind, object, "record the orphaning of", edits))).map(drop)
+    catch(cx.apply::<()>(orphaning(kind, object))).map(drop)
+}
+
+pub(crate) fn orphaning(kind: Kind, object: &Object) -> Write {
+    Write::edit(
+        kind,
+        object,
+        "record the orphaning of",
+        [annotations(object, &[(keys::ORPHAN, Some("true"))])],
+    )
 }

@@ -18,6 +18,7 @@ pub(super) fn outlives_its_release(record: &Record, deed: &Deed) -> Result<()> {
     // An earlier Plugin of this name may have left one for another release.
     let is_its_own = |release: &Value| {
         label(release, "plugin") == name
+            && release["metadata"]["annotations"]["unmoor.dev/placement"].is_string()
             && cluster_of(release) == cluster_of(plugin)
             && (release["spec"]["releaseName"] == plugin["status"]["releaseName"]
                 || created(release) > created(plugin))

@@ -74,7 +74,8 @@ impl Deed<'_> {
         let Some(kept) = self.request.sets("/metadata/finalizers").as_array() else { return Vec::new() };
         items(&self.before["metadata"]["finalizers"])
             .iter()
-            .filter(|held| !kept.contains(held))
+            // The garbage collector takes `orphan` away, and its writes are not in the audit log.
+            .filter(|held| !kept.contains(held) && *held != "orphan")
             .map(text)
             .collect()
     }

@@ -32,6 +32,9 @@ pub(super) fn takes_only_what_it_may(record: &Record, deed: &Deed) -> Result<()>
     if is_ours && (taken.is_empty() || (taken == ["finalizers.fluxcd.io"] && is_suspended)) {
         return Ok(());
     }
+    if only_dismisses(deed) {
+        return Ok(());
+    }
     let is_open = |gate: &Value| {
         let is_by_name =
             ["selector", "fields", "namePattern", "terminating"].iter().all(|field| gate[field].is_null());
@@ -56,4 +59,15 @@ pub(super) fn takes_only_what_it_may(record: &Record, deed: &Deed) -> Result<()>
         "no step with an open gate allows this write to {name}"
     );
     Ok(())
+}
+
+/// A discovered cluster that a person has deleted is noted on its origin, by one annotation.
+fn only_dismisses(deed: &Deed) -> bool {
+    let mut wanted = deed.before["metadata"]["annotations"].clone();
+    wanted["unmoor.dev/dismissed"] = "true".into();
+    let mut edits = items(&deed.request.sent).iter().map(|edit| text(&edit["path"]));
+    *deed.request.sets("/metadata/annotations") == wanted
+        && edits.all(|path| {
+            ["/metadata/uid", "/metadata/resourceVersion", "/metadata/annotations"].contains(&path)
+        })
 }

@@ -171,8 +171,10 @@ async fn case_58_a_plugin_names_its_account_on_the_workload_cluster(fleet: &Flee
     fleet.removed("dns", "Uninstalled").await?;
 
     let audit = cluster.plane.audit()?;
+    // Only the end of a request names whom it impersonated, and the ends of reads are not logged.
     let mut ours = audit
         .iter()
+        .filter(|it| it["stage"] == "ResponseComplete")
         .filter(|it| it["objectRef"]["namespace"] == *fleet.namespace && it["user"]["username"] == "fleet")
         .peekable();
     let account = format!("system:serviceaccount:{}:installer", fleet.namespace);

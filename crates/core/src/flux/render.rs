@@ -40,7 +40,17 @@ const FOR_THE_UNINSTALL: [&str; 7] = [
     "uninstall",
 ];
 
-pub(crate) fn spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
+fn spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
+    let mut spec = required_spec(plugin, cluster);
+    // Flux would uninstall, past every guard, when the chart behind the reference changes its name. An older Flux drops the field.
+    if plugin.spec.chart_ref.is_some() && spec["upgrade"]["chartNameChangeStrategy"].is_null() {
+        spec["upgrade"]["chartNameChangeStrategy"] = json!("InPlaceUpdate");
+    }
+    spec
+}
+
+/// The part of the spec without which the HelmRelease must not be written.
+pub(crate) fn required_spec(plugin: &Plugin, cluster: &WorkloadCluster) -> Value {
     let (wanted, release) = (&plugin.spec, ReleaseId::of(plugin));
     let chart_ref = match &wanted.chart {
         Some(chart) => json!({ "kind": Kind::Chart.name(), "name": source::chart_name(chart) }),

@@ -41,17 +41,29 @@ pub(super) fn create(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<
     if let Some(chart) = &plugin.spec.chart {
         source::ensure(cx, plugin.namespace(), chart)?;
     }
-    if let Some(objection) =
-        takeover::objection(cx, &View::unconfirmed(cx, plugin, target)?, plugin, cluster)?
-    {
-        let state = match objection {
-            Objection::Conflict(message) => State::new(Health::Stalled, Reason::Conflict, message),
-            Objection::ValuesMissing(message) => State::new(Health::Stalled, Reason::ValuesMissing, message),
-        };
-        return Ok(state.resting(look_again(cx, plugin)));
+    let has_installed = plugin.status.as_ref().is_some_and(|status| status.chart_version.is_some());
+    if let Some(state) = refused_takeover(cx, plugin, target, has_installed)? {
+        return Ok(state);
     }
     let makes_namespace = revisions::before_the_first(cx, plugin, target)?;
     cx.apply(render::create(cx, plugin, cluster, &retry::occasion(plugin, cluster), makes_namespace))
+}
+
+pub(super) fn refused_takeover(
+    cx: &Context,
+    plugin: &Plugin,
+    target: Approachable,
+    has_installed: bool,
+) -> Flow<Option<State>> {
+    let view = View::unconfirmed(cx, plugin, target)?;
+    let objection = takeover::objection(cx, &view, plugin, target.cluster, has_installed)?;
+    Ok(objection.map(|objection| {
+        let (reason, message) = match objection {
+            Objection::Conflict(message) => (Reason::Conflict, message),
+            Objection::ValuesMissing(message) => (Reason::ValuesMissing, message),
+        };
+        State::new(Health::Stalled, reason, message).resting(look_again(cx, plugin))
+    }))
 }
 
 /// No watch shows the workload cluster, and each look decodes Helm's record. So the looks thin out as the Plugin ages.
@@ -74,7 +86,7 @@ fn conflict<'a>(cx: &Context<'a>, plugin: &Plugin, roster: &Roster<'a>) -> Flow<
         ),
         None => match roster.rival(cx, plugin)? {
             Some(rival) => format!(
-                "The release {} belongs to {rival}; this Plugin takes it over when that goes",
+                "The release {} belongs to {rival}; this Plugin can take it over when that goes",
                 ReleaseId::of(plugin)
             ),
             None => return Ok(None),

@@ -5,7 +5,7 @@ use unmoor_api::condition::PluginReason as Reason;
 use unmoor_api::flux::HelmRelease;
 use unmoor_api::{Plugin, PluginStatus, Target, keys};
 
-use super::create::create;
+use super::create::{create, refused_takeover};
 use super::revisions;
 use super::state::{State, as_flux_reports, cluster_not_ready, refused, suspended, waiting, without_cluster};
 use crate::cluster;
@@ -162,6 +162,12 @@ fn maintain<'a>(
     if !is_current || held_by_us {
         // Until a probe has passed, an edited secretRef might lead Flux to another cluster.
         if let Some(state) = cluster_not_ready(plugin, cluster).or(refused(cx, plugin, cluster)?) {
+            return Ok(state);
+        }
+        // The release was the other Plugin's, which may have had another chart or more values.
+        if release.annotation(SUSPENDED_FOR) == Some(&SuspendedFor::Conflict.to_string())
+            && let Some(state) = refused_takeover(cx, plugin, target, false)?
+        {
             return Ok(state);
         }
         if !is_current {

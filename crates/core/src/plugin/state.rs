@@ -95,7 +95,7 @@ fn is_shared(plugin: &Plugin) -> bool {
 
 /// What keeps the Plugin's spec from being written to a HelmRelease, whatever its cluster's state.
 pub(super) fn refused(cx: &Context, plugin: &Plugin, cluster: &WorkloadCluster) -> Flow<Option<State>> {
-    let fields = schema::unsupported(cx, &render::spec(plugin, cluster))?.join(", ");
+    let fields = schema::unsupported(cx, &render::required_spec(plugin, cluster))?.join(", ");
     let message = format!(
         "The installed Flux has no {fields} in its HelmRelease; remove that from the spec, or upgrade Flux"
     );

@@ -1,14 +1,13 @@
-//! Whether a Plugin that has no HelmRelease may have one. Flux upgrades whatever release has that name, into the
+//! Whether a Plugin may begin to manage its release. Flux upgrades whatever release has that name, into the
 //! Plugin's chart and with only the Plugin's values, and Helm then deletes what is no longer rendered.
 
 use unmoor_api::flux::{HelmRelease, Source};
-use unmoor_api::{Location, ObjectRef, Plugin, Target, WorkloadCluster};
+use unmoor_api::{Location, ObjectRef, Plugin, Target, WorkloadCluster, keys};
 
 use super::values;
 use crate::contents::record::History;
 use crate::flux::placement::ReleaseId;
 use crate::flux::release;
-use crate::siblings::answers_for_release;
 use crate::text::{self, quoted};
 use crate::view::View;
 use crate::world::object::{Key, Kind, Meta, Object};
@@ -26,33 +25,49 @@ pub(crate) enum Objection {
     ValuesMissing(String),
 }
 
+/// `has_installed` means that the Plugin made the release itself, and so has no one to ask about it.
 pub(crate) fn objection(
     cx: &Context,
     view: &View,
     plugin: &Plugin,
     cluster: &WorkloadCluster,
+    has_installed: bool,
 ) -> Flow<Option<Objection>> {
     let (id, conflict) = (ReleaseId::of(plugin), |message| Ok(Some(Objection::Conflict(message))));
     if let Some(other) = unmanaged_rival(cx, plugin, cluster)? {
         return conflict(managed_by(plugin, other));
     }
     let history = History::read(view, &id)?;
-    let Some(secret) = history.0.first().filter(|_| history.is_installed()) else {
+    let Some(latest) = history.0.first().filter(|_| history.is_installed()) else {
         return Ok(stored_elsewhere(view, plugin)?.map(Objection::Conflict));
     };
-    // A Plugin that has installed the release itself has no one to ask about its values.
-    let is_own =
-        plugin.spec.take_over || plugin.status.as_ref().is_some_and(|status| status.chart_version.is_some());
-    let revision = match view.revision(secret.key())? {
-        Ok(revision) => revision,
-        Err(_) if is_own => return Ok(None),
-        Err(cause) => {
-            return conflict(format!(
+    // After an upgrade that failed, the objects of the revision before it are still running.
+    let running = history.0.iter().find(|secret| secret.label("status") == Some("deployed"));
+    for secret in running.filter(|running| running.key() != latest.key()).into_iter().chain([latest]) {
+        let objection = match view.revision(secret.key())? {
+            Ok(revision) => compare(cx, view, plugin, cluster, revision, has_installed)?,
+            Err(_) if has_installed || plugin.spec.take_over => None,
+            Err(cause) => Some(Objection::Conflict(format!(
                 "Release {id} is there already, and its record cannot be compared with this Plugin, because {cause}. To \
                  take it over all the same, {SAY_YES}"
-            ));
+            ))),
+        };
+        if objection.is_some() {
+            return Ok(objection);
         }
-    };
+    }
+    Ok(None)
+}
+
+fn compare(
+    cx: &Context,
+    view: &View,
+    plugin: &Plugin,
+    cluster: &WorkloadCluster,
+    revision: &Revision,
+    has_installed: bool,
+) -> Flow<Option<Objection>> {
+    let (id, conflict) = (ReleaseId::of(plugin), |message| Ok(Some(Objection::Conflict(message))));
     if revision.namespace != plugin.spec.target_namespace {
         return conflict(format!(
             "Release {id} is there already, installed into the namespace {}, and unmoor moves no release. Use a Plugin \
@@ -60,33 +75,37 @@ pub(crate) fn objection(
             revision.namespace
         ));
     }
-    if let Some(message) = other_manager(cx, view, plugin, revision)? {
+    if let Some(message) = other_manager(cx, view, plugin, cluster, revision)? {
         return conflict(message);
     }
     if plugin.spec.take_over {
-        return Ok(None);
+        // The field stays in Git long after the takeover, and is no yes to a move that leaves the values behind.
+        let is_moved = !has_installed && revision.helm_release == Some(plugin.key());
+        let objection = if is_moved { dropped_values(cx, plugin, revision)? } else { None };
+        return Ok(objection.filter(|it| matches!(it, Objection::ValuesMissing(_))));
     }
-    let was_ours = answers_for_release(plugin) || revision.helm_release == Some(plugin.key());
     match chart_name(cx, plugin)? {
         Some(chart) if chart != revision.chart => conflict(format!(
             "Release {id} is there already, of the chart {} and not {chart}. Taking it over would delete its objects. Use \
              a Plugin with another releaseName or, to replace it, {SAY_YES}",
             revision.chart
         )),
-        None if !was_ours => conflict(format!(
+        _ if has_installed => Ok(None),
+        None => conflict(format!(
             "Release {id} is there already, of the chart {}, and unmoor cannot see whether chartRef holds that chart. If \
              it does, {SAY_YES}",
             revision.chart
         )),
-        _ if is_own => Ok(None),
-        _ => dropped_values(cx, plugin, revision),
+        Some(_) => dropped_values(cx, plugin, revision),
     }
 }
 
 /// `None` means that only Flux can tell.
 fn chart_name(cx: &Context, plugin: &Plugin) -> Flow<Option<String>> {
     let Some(reference) = plugin.spec.chart_ref.as_ref().filter(|it| it.kind == Kind::Chart.name()) else {
-        return Ok(plugin.spec.chart.as_ref().map(|chart| chart.name.clone()));
+        // A name in a registry may have a path, which Helm does not record.
+        let name = plugin.spec.chart.as_ref().and_then(|chart| chart.name.rsplit('/').next());
+        return Ok(name.map(str::to_owned));
     };
     let key = Key::new(reference.namespace.as_deref().unwrap_or(plugin.namespace()), &reference.name);
     let source = cx.facts.object(Kind::Chart, &key)?.and_then(|found| found.typed::<Source>().ok());
@@ -113,7 +132,7 @@ fn dropped_values(cx: &Context, plugin: &Plugin, revision: &Revision) -> Flow<Op
         ))),
         (false, false) => Some(Objection::ValuesMissing(format!(
             "{}, and release {id} would lose these values: {keys}. It is left as it is until that is mended. To go on \
-             without them, {SAY_YES}",
+             without them, take that source out of valuesFrom and {SAY_YES}",
             text::some_of(given.missing)
         ))),
     })
@@ -162,9 +181,18 @@ fn managed_by(plugin: &Plugin, other: &HelmRelease) -> String {
 }
 
 /// Words for the HelmRelease that made the revision, if that still exists: here, or under a Flux on the workload cluster.
-fn other_manager(cx: &Context, view: &View, plugin: &Plugin, revision: &Revision) -> Flow<Option<String>> {
+fn other_manager(
+    cx: &Context,
+    view: &View,
+    plugin: &Plugin,
+    cluster: &WorkloadCluster,
+    revision: &Revision,
+) -> Flow<Option<String>> {
     let (id, Some(key)) = (ReleaseId::of(plugin), &revision.helm_release) else { return Ok(None) };
-    if let Some(other) = cx.facts.object(Kind::Release, key)?.and_then(|other| if_managing(other, plugin)) {
+    if let Some(other) = cx.facts.object(Kind::Release, key)?.and_then(|other| if_managing(other, plugin))
+        && *key != plugin.key()
+        && !serves_another_cluster(cx, other, cluster)?
+    {
         return Ok(Some(managed_by(plugin, other)));
     }
     let reference = ObjectRef::new((Kind::Release.group(), Kind::Release.name()), &key.namespace, &key.name);
@@ -176,6 +204,16 @@ fn other_manager(cx: &Context, view: &View, plugin: &Plugin, revision: &Revision
         "The release {id} belongs to HelmRelease {key} on the workload cluster. To take that away and leave the release \
          running, run there: kubectl patch {target} --type=merge -p '{{\"spec\":{{\"suspend\":true}}}}' && kubectl delete {target}"
     )))
+}
+
+/// A cluster that is restored from another's backup has that one's records, which name that one's HelmReleases.
+fn serves_another_cluster(cx: &Context, other: &HelmRelease, cluster: &WorkloadCluster) -> Flow<bool> {
+    let Some(name) = other.managed_for().filter(|_| !other.spec["kubeConfig"].is_null()) else {
+        return Ok(false);
+    };
+    let theirs = cx.facts.object(Kind::Cluster, &Key::new(other.namespace(), name))?;
+    let theirs = theirs.and_then(|it| it.annotation(keys::IDENTITY));
+    Ok(theirs.zip(cluster.annotation(keys::IDENTITY)).is_some_and(|(theirs, own)| theirs != own))
 }
 
 /// Helm marks an object with its release's name and target namespace only. So a release of the same name, whose

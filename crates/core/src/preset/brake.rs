@@ -92,7 +92,8 @@ pub(super) fn advance(
     let mut unapproved = old.unapproved.clone();
     unapproved.retain(|time| cx.now < later(time.0, WINDOW));
 
-    // Those that are still settling count too. Otherwise the first few of a trickle would get through.
+    // Those that are still settling, or needed, count too. Otherwise the first few of a trickle would get through.
+    let uncleared = pending.iter().filter(|loss| loss.state != LossState::Cleared).count();
     let mut open: Vec<&mut LostMatch> = pending
         .iter_mut()
         .filter(|loss| matches!(loss.state, LossState::Settling | LossState::Held))
@@ -104,7 +105,7 @@ pub(super) fn advance(
     let digest = text::hash(&open.iter().map(|loss| json!([loss.uid, loss.since])).collect());
     let is_approved = preset.annotation(keys::APPROVE_REMOVAL).map(str::trim) == Some(&digest);
     let is_held =
-        !is_approved && (is_doubtful || open.len() > allowance) && open.iter().any(|loss| has_settled(loss));
+        !is_approved && (is_doubtful || uncleared > allowance) && open.iter().any(|loss| has_settled(loss));
     for loss in &mut open {
         loss.state = match has_settled(loss) {
             _ if is_approved => LossState::Cleared,

@@ -39,14 +39,15 @@ fn failed(reason: impl ToString, message: String) -> Summary {
 fn empty(cx: &Context, preset: &PluginPreset, status: &mut PluginPresetStatus) -> Flow<(Summary, Rest)> {
     let let_go = || cx.apply(Write::remove_finalizer(preset, keys::FINALIZER));
     // Nobody meant these to remove an addon, least of all from the other namespaces that a preset may reach.
-    if is_moving(preset)
-        || cascade::is_orphaned(cx, preset)
-        || namespace_is_terminating(cx, preset.namespace())?
-    {
+    if is_moving(preset) || namespace_is_terminating(cx, preset.namespace())? {
         return let_go();
     }
     let survey = Survey::read(cx, preset)?;
     let plugins = &survey.plugins;
+    if cascade::is_orphaned(cx, preset) {
+        Batch::all(plugins.iter().map(|plugin| call_off_the_uninstall(cx, plugin)))?;
+        return let_go();
+    }
     if plugins.is_empty() || (!plugins.iter().all(|plugin| plugin.is_terminating()) && unmoor_is_leaving(cx)?)
     {
         return let_go();
@@ -71,6 +72,16 @@ fn empty(cx: &Context, preset: &PluginPreset, status: &mut PluginPresetStatus) -
         };
         match (work.add(catch(step())), plugin.and_then(plugin::uninstall_failure)) {
             (_, Some(failed)) => tally.fail(key, &failed.reason, &failed.message),
+            (Some(Ok(_)), _) if is_braked && cluster.zip(plugin).is_none() => {
+                let message = format!(
+                    "Plugin {} or its WorkloadCluster does not decode, so it is kept. Mend that object, or run: unmoor -n {} \
+                     delete preset {}",
+                    object.name(),
+                    preset.namespace(),
+                    preset.name()
+                );
+                tally.fail(key, PresetReason::RemovalHeld, &message);
+            }
             (Some(Ok((reason, detail))), _) => {
                 waiting.push((reason, format!("{} ({detail})", short(preset, &key))))
             }
@@ -103,6 +114,20 @@ fn empty(cx: &Context, preset: &PluginPreset, status: &mut PluginPresetStatus) -
     };
     status.removal = braking.removal;
     Ok((summary, braking.rest.or(work.stuck.map_or(Rest::IDLE, Rest::stuck))))
+}
+
+/// The preset may have deleted a Plugin before it was orphaned. Until Flux has begun, that one's release can stay too.
+fn call_off_the_uninstall(cx: &Context, plugin: &Object) -> Flow<()> {
+    if !plugin.is_terminating() || plugin.is_annotated_orphan() {
+        return Ok(());
+    }
+    let is_staying = |object: Option<&Object>| object.is_some_and(|it| !it.is_terminating());
+    if is_staying(cx.facts.object(Kind::Cluster, &plugin.cluster().unwrap_or_default())?)
+        && is_staying(cx.facts.object(Kind::Release, &plugin.key())?)
+    {
+        return cx.apply(cascade::orphaning(Kind::Plugin, plugin));
+    }
+    Ok(())
 }
 
 /// A Plugin that leaves its release costs nothing, and `unmoor delete` has asked already.

@@ -40,6 +40,63 @@ fn orphaning_uninstalls_nothing_even_after_a_plain_deletion() {
 }
 
 #[test]
+fn orphaning_a_preset_calls_off_the_uninstalls_that_have_not_begun() {
+    let mut world = World::fleet(1, json!({}));
+    world.set(Kind::Cluster, "c0", json!({ "suspend": true }));
+    world.delete(Kind::Preset, "dns");
+    world.wait(1);
+    world.wait(60);
+    assert!(is_terminating(world.at(Kind::Plugin, "dns-c0")));
+    orphan(&mut world, Kind::Preset, "dns");
+    world.set(Kind::Cluster, "c0", json!({ "suspend": false }));
+    world.wait(10);
+    assert_eq!((&*world.outcome("dns-c0"), world.installed.len()), ("Retained", 1));
+}
+
+#[test]
+fn orphaning_a_cluster_that_is_being_destroyed_is_not_offered_and_names_the_steps_that_it_skips() {
+    let mut world = World::with(json!({}), &[("dns", json!({}))]);
+    let origin = world.link("capi");
+    world.add_policy(json!([{ "name": "secrets", "match": { "kind": "Widget", "name": "a" } }]));
+    world.settle();
+    world.hold(Kind::Plugin, "dns", &[keys::FINALIZER, "example.org/slow"]);
+    world.delete(origin, CLUSTER);
+    world.pass(Kind::Cluster, &key(Kind::Cluster, CLUSTER));
+    let cluster = Named { kind: Kind::Cluster, key: key(Kind::Cluster, CLUSTER) };
+    assert!(is_terminating(world.at(Kind::Cluster, CLUSTER)));
+    assert!(world.ask(|desk| desk.why(&cluster)).unwrap().way_back.is_none());
+    orphan(&mut world, Kind::Cluster, CLUSTER);
+    world.wait(3600);
+    assert!(json!(world.all(Kind::Report)).to_string().contains("while it was being destroyed"));
+}
+
+#[test]
+fn removals_that_others_hold_up_count_towards_the_allowance() {
+    let mut world = World::fleet(3, json!({ "removal": { "maxUnapproved": 2 } }));
+    for cluster in ["c0", "c1"] {
+        world.add_plugin(
+            &format!("app-{cluster}"),
+            json!({ "clusterName": cluster, "dependsOn": [{ "preset": "dns" }] }),
+        );
+    }
+    world.settle();
+    world.delete(Kind::Preset, "dns");
+    world.wait(1);
+    world.wait(3600);
+    assert_eq!(world.installed.len(), 5);
+}
+
+#[test]
+fn a_deleted_preset_names_the_plugin_that_does_not_decode() {
+    let mut world = World::fleet(1, json!({}));
+    world.set(Kind::Plugin, "dns-c0", json!({ "interval": 7 }));
+    world.delete(Kind::Preset, "dns");
+    world.wait(3600);
+    let message = world.condition(Kind::Preset, "dns", "UninstallFailed")["message"].to_string();
+    assert!(message.contains("Plugin dns-c0 or its WorkloadCluster does not decode"), "{message}");
+}
+
+#[test]
 fn an_orphaning_that_only_the_watch_showed_counts() {
     let mut world = World::with(json!({}), &[("dns", json!({}))]);
     world

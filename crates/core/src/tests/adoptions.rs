@@ -23,8 +23,7 @@ fn plan(extra: Value, repository: Value) -> Result<Adoption, String> {
 
 #[test]
 fn the_plugin_says_what_flux_left_to_its_defaults() {
-    let spec =
-        json!({ "targetNamespace": "addons", "maxHistory": 3, "values": { "a": null }, "suspend": true });
+    let spec = json!({ "targetNamespace": "addons", "maxHistory": 3, "values": { "a": null }, "suspend": true, "upgrade": { "remediation": { "strategy": "uninstall" } } });
     let labels = json!({ "kustomize.toolkit.fluxcd.io/name": "apps" });
     let adoption =
         plan(json!({ "metadata": { "labels": labels }, "spec": spec }), json!({ "insecure": false }))
@@ -40,6 +39,7 @@ fn the_plugin_says_what_flux_left_to_its_defaults() {
         ])
     );
     assert!(adoption.warnings[0].contains("kustomize.toolkit.fluxcd.io/name"));
+    assert!(adoption.warnings[1].contains("lets Flux uninstall"));
 }
 
 #[test]
@@ -48,6 +48,11 @@ fn what_a_plugin_cannot_say_is_refused_by_name() {
     for (spec, repository, words) in [
         (json!({ "newField": 1 }), &plain, "no spec.newField"),
         (json!({ "install": { "newField": "x" } }), &plain, "no spec.install.newField"),
+        (
+            json!({ "chart": null, "chartRef": { "kind": "HelmChart", "name": "a", "namespace": "flux" } }),
+            &plain,
+            "--allow-cross-namespace-refs",
+        ),
         (json!({ "maxHistory": 0 }), &plain, "from 1 to 20"),
         (json!({ "chart": { "spec": { "valuesFiles": ["prod.yaml"] } } }), &plain, "chart.spec.valuesFiles"),
         (

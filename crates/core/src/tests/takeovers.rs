@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use unmoor_api::keys;
 
-use super::model::{ALIAS, CLUSTER, World, object};
+use super::model::{ALIAS, CLUSTER, NAMESPACE, World, object};
 use crate::Kind;
 use crate::flux::placement::ReleaseId;
 
@@ -42,6 +42,7 @@ fn a_release_is_taken_over_unasked_only_if_it_loses_nothing() {
         (json!({ "chart": "other" }), json!({ "takeOver": true }), ""),
         (json!({ "namespace": "other" }), json!({ "takeOver": true }), "unmoor moves no release"),
         (json!({}), json!({ "storageNamespace": "records", "takeOver": true }), "with its record in addons"),
+        (json!({}), json!({ "chart": { "name": "org/charts/addon" } }), ""),
         (json!({ "garbled": true }), json!({}), "cannot be compared"),
         (
             json!({}),
@@ -223,4 +224,73 @@ fn an_heir_drops_no_value_unasked() {
     world.wait(5);
     assert_eq!((&*world.outcome("dns"), &*ready(&world, "heir").0), ("HandedOver", "Conflict"));
     assert_eq!(world.records["dns"], [json!({ "redis": true })]);
+}
+
+#[test]
+fn the_revision_that_runs_counts_after_a_failed_upgrade() {
+    let mut world = with_release(json!({ "redis": true }));
+    world.records.get_mut("dns").unwrap().push(json!({ "status": "failed" }));
+    world.add_plugin("dns", json!({ "values": { "status": "" } }));
+    world.settle();
+    assert!(ready(&world, "dns").1.contains("would drop: redis."));
+}
+
+/// A release that the HelmRelease of this name, in the fleet's namespace, has made.
+fn made_by(name: &str, mut values: Value) -> World {
+    let labels =
+        json!({ "helm.toolkit.fluxcd.io/name": name, "helm.toolkit.fluxcd.io/namespace": NAMESPACE });
+    values["manifest"] =
+        json!([object("v1", "Service", "addons/dns", json!({ "metadata": { "labels": labels } }))]);
+    with_release(values)
+}
+
+#[test]
+fn having_the_name_of_the_last_helm_release_excuses_no_loss() {
+    let sources = json!([{ "kind": "Secret", "name": "values", "optional": true }]);
+    for (plugin, reason) in [
+        (
+            json!({ "chart": null, "chartRef": { "kind": "OCIRepository", "name": "a" }, "values": { "manifest": 1, "redis": 1 } }),
+            "Conflict",
+        ),
+        (json!({ "takeOver": true, "valuesFrom": sources }), "ValuesMissing"),
+        (json!({ "takeOver": true }), "Installed"),
+    ] {
+        let mut world = made_by("dns", json!({ "redis": true }));
+        world.add_plugin("dns", plugin);
+        world.settle();
+        assert_eq!(ready(&world, "dns").0, reason);
+    }
+}
+
+#[test]
+fn a_record_that_was_copied_from_another_cluster_names_no_rival() {
+    let mut world = made_by("theirs", json!({}));
+    world.add_cluster("c0", json!({}));
+    world.add_plugin("theirs", json!({ "clusterName": "c0", "releaseName": "dns" }));
+    world.settle();
+    world.add_plugin("dns", json!({ "values": { "manifest": [] } }));
+    world.settle();
+    assert_eq!([ready(&world, "theirs").0, ready(&world, "dns").0], ["Installed", "Installed"]);
+}
+
+#[test]
+fn the_younger_of_two_helm_releases_drops_no_value_when_the_older_goes() {
+    let mut world = under_two_names();
+    let mut copy = world.at(Kind::Release, "dns").clone();
+    copy["metadata"]["labels"] = json!({ keys::PLUGIN: "other", keys::CLUSTER: ALIAS });
+    world.create(Kind::Release, "other", copy);
+    world.settle();
+    world.set(Kind::Plugin, "dns", json!({ "values": { "redis": true } }));
+    world.settle();
+    world.delete(Kind::Plugin, "dns");
+    world.wait(5);
+    assert!(ready(&world, "other").1.contains("would drop: redis."));
+    assert_eq!(world.records["dns"].last(), Some(&json!({ "redis": true })));
+}
+
+#[test]
+fn a_chart_that_changes_its_name_behind_a_reference_is_not_uninstalled() {
+    let reference = json!({ "chart": null, "chartRef": { "kind": "OCIRepository", "name": "a" } });
+    let world = World::with(json!({}), &[("dns", reference)]);
+    assert_eq!(world.at(Kind::Release, "dns")["spec"]["upgrade"]["chartNameChangeStrategy"], "InPlaceUpdate");
 }

@@ -54,7 +54,11 @@ impl Script {
             "helmreleases",
             "dns",
             json!({
-                "metadata": { "labels": labels, "finalizers": ["finalizers.fluxcd.io", "example.org/other"] },
+                "metadata": {
+                    "labels": labels,
+                    "annotations": { "unmoor.dev/placement": "a" },
+                    "finalizers": ["finalizers.fluxcd.io", "example.org/other"],
+                },
                 "spec": { "releaseName": "dns", "kubeConfig": {} },
                 "status": { "inventory": { "entries": [{ "id": "fleet_dns__ConfigMap" }] } },
             }),

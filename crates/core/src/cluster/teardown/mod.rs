@@ -234,9 +234,7 @@ impl<'a> Teardown<'a> {
             );
             left.push(residue::unlisted_in(Location::Management, "the teardown policies", &reason));
         }
-        if self.departure.cause == Cause::ClusterRefAbsent {
-            left.extend(self.steps_not_run()?);
-        }
+        left.extend(self.steps_not_run()?);
         if let Some(dismissed) = &mut self.ledger.spec.dismissed {
             // If this is refused, the report stands in for the annotation, and its upkeep tries again.
             _ = catch(dismissal::annotate(cx, &cluster.namespace, dismissed))?;
@@ -245,13 +243,20 @@ impl<'a> Teardown<'a> {
         Ok(())
     }
 
-    /// An origin that is merely absent may have been destroyed unseen, and then the steps were due.
+    /// The steps of a Detach whose origin was destroyed, or may have been destroyed unseen.
     fn steps_not_run(&self) -> Flow<Vec<Residue>> {
         let cluster = self.departure.cluster;
-        let reason = format!(
-            "Its steps did not run, because {} is absent and was not seen being destroyed",
-            link::title(cluster)
-        );
+        let because = match (self.departure.cause, self.departure.link.record.cause) {
+            (Cause::ClusterRefAbsent, _) | (Cause::Orphaned, Some(Cause::ClusterRefAbsent)) => {
+                format!("{} is absent and was not seen being destroyed", link::title(cluster))
+            }
+            (Cause::Orphaned, Some(Cause::ClusterRefDestroyed)) => {
+                "the WorkloadCluster was deleted with --cascade=orphan while it was being destroyed"
+                    .to_owned()
+            }
+            _ => return Ok(Vec::new()),
+        };
+        let reason = format!("Its steps did not run, because {because}");
         let policies = catch(plan::policies_for(self.cx, cluster))?;
         let names = policies.map_or(vec!["the teardown policies".to_owned()], |policies| {
             policies.iter().map(|policy| format!("policy {}", policy.name())).collect()

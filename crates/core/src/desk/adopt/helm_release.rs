@@ -7,7 +7,8 @@ use unmoor_api::flux::{HelmRelease, Source as FluxSource};
 use unmoor_api::{Plugin, WorkloadCluster, keys};
 
 use super::{Adoption, Source, describe, is_there, plugin};
-use crate::desk::{Desk, Named, Reply, fail, find};
+use crate::desk::presence::Controller;
+use crate::desk::{Desk, Named, Reply, Unread, fail, find};
 use crate::flux::placement::{ReleaseId, placement, target_namespace};
 use crate::inherit::is_tracking;
 use crate::world::json::{items, text};
@@ -51,10 +52,21 @@ fn adoption(cx: &Context, query: &HelmReleaseQuery, name: &str) -> Flow<Adoption
              adopt, and then replace the HelmRelease in its source with the Plugin that --export prints."
         )
     });
+    let (install, upgrade) =
+        (&release.spec["install"]["remediation"], &release.spec["upgrade"]["remediation"]);
+    let uninstalls = install["retries"].as_i64().is_some_and(|retries| retries != 0)
+        || install["remediateLastFailure"] == true
+        || upgrade["strategy"] == "uninstall";
+    let remediation = uninstalls.then(|| {
+        format!(
+            "HelmRelease {key} lets Flux uninstall after a failure. Under a Plugin a failed install is tried again in place, \
+             and a failed upgrade is rolled back."
+        )
+    });
     let in_place = "Its HelmRelease stays the same object, and unmoor keeps it from now on.".to_owned();
     Ok(Adoption {
         steps: vec![describe(&plugin), in_place],
-        warnings: gitops.into_iter().collect(),
+        warnings: gitops.into_iter().chain(remediation).collect(),
         source: Source::HelmRelease(object.clone()),
         plugin,
     })
@@ -79,6 +91,14 @@ fn spec(cx: &Context, query: &HelmReleaseQuery, release: &HelmRelease) -> Flow<R
     if id.service_account.as_deref() == Some("") {
         return refuse(
             "it installs on the management cluster with Flux's own rights; give it a serviceAccountName first",
+        );
+    }
+    if spec["chartRef"]["namespace"].as_str().is_some_and(|namespace| namespace != release.namespace())
+        && !Controller::read(cx, &mut Unread::default())?.settings.allow_cross_namespace_refs
+    {
+        return refuse(
+            "its chartRef names another namespace; use a source in its own, or run the controller with \
+             --allow-cross-namespace-refs",
         );
     }
     if !matches!(spec["maxHistory"].as_i64(), None | Some(1..=20)) {

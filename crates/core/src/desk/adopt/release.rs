@@ -139,7 +139,7 @@ fn refuse_if_managed(cx: &Context, view: &View, plugin: &Plugin, cluster: &Workl
     // The chart and the values are the release's own, so only another manager can stand in the way.
     let mut willing = plugin.clone();
     willing.spec.take_over = true;
-    match takeover::objection(cx, view, &willing, cluster)? {
+    match takeover::objection(cx, view, &willing, cluster, false)? {
         Some(Objection::Conflict(message) | Objection::ValuesMissing(message)) => fail(message),
         None => Ok(()),
     }

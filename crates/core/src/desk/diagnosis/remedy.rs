@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use unmoor_api::keys;
+use unmoor_api::{Cause, keys};
 
 use super::Finding;
 use crate::cascade::says_orphan;
@@ -92,7 +92,10 @@ pub(super) fn way_back(object: &Object) -> Option<Remedy> {
         status.ending.is_some()
             || status.uninstall.as_ref().is_some_and(|record| record.verifying_since.is_some())
     });
+    // A cluster that goes with its origin was not deleted by mistake, and its teardown is still due.
+    let link = object.as_cluster().and_then(|cluster| cluster.status.as_ref()?.cluster_ref.as_ref());
     if !object.is_terminating()
+        || link.is_some_and(|link| link.cause.is_some_and(|cause| cause != Cause::Deleted))
         || !object.is_held_by(keys::FINALIZER)
         || says_orphan(object)
         || is_past_return

@@ -54,7 +54,7 @@ impl Removal<'_, '_> {
 
     /// Whether the cluster has a release of this name that the Plugin would not take over.
     fn has_no_claim(&self, view: &View, target: Approachable) -> Flow<bool> {
-        let objection = catch(takeover::objection(self.cx, view, self.plugin, target.cluster))?;
+        let objection = catch(takeover::objection(self.cx, view, self.plugin, target.cluster, false))?;
         Ok(matches!(objection, Ok(Some(Objection::Conflict(_)))))
     }
 

@@ -112,7 +112,11 @@ fn a_preset_removes() {
         .then("The uninstall fails", |w| w.flux_runs = true)
         .then("The match is back", |w| w.label("c0", "prod"));
     book.begin("It is deleted", World::fleet(2, failing))
-        .given(|w| w.unwritable = [Kind::Plugin].into())
+        .given(|w| {
+            let uid = w.at(Kind::Preset, "dns")["metadata"]["uid"].as_str().unwrap().to_owned();
+            w.annotate(Kind::Preset, "dns", unmoor_api::keys::APPROVE_DELETION, &uid);
+            w.unwritable = [Kind::Plugin].into()
+        })
         .delete(Kind::Preset, "dns")
         .then("Plugins can be written, and Flux is slow", |w| {
             w.unwritable.clear();
