@@ -56,7 +56,7 @@ fn orphaning_a_preset_calls_off_the_uninstalls_that_have_not_begun() {
 #[test]
 fn orphaning_a_cluster_that_is_being_destroyed_is_not_offered_and_names_the_steps_that_it_skips() {
     let mut world = World::with(json!({}), &[("dns", json!({}))]);
-    let origin = world.link("capi");
+    let origin = world.link("cluster-api");
     world.add_policy(json!([{ "name": "secrets", "match": { "kind": "Widget", "name": "a" } }]));
     world.settle();
     world.hold(Kind::Plugin, "dns", &[keys::FINALIZER, "example.org/slow"]);
