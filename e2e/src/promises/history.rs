@@ -141,10 +141,17 @@ impl History {
         }
     }
 
-    fn note(&mut self, resource: &str, is_deletion: bool, object: Value, written: Span, offset: u64) {
+    fn note(&mut self, resource: &str, is_deletion: bool, mut object: Value, written: Span, offset: u64) {
+        let key = [resource, text(&object["metadata"]["namespace"]), name_of(&object)].map(str::to_owned);
+        let uid = text(&object["metadata"]["uid"]).to_owned();
+        let life = self.lives.entry(key).or_default().entry(uid).or_default();
+        // The garbage collector edits only the metadata, and is answered with only that.
+        if object["kind"] == "PartialObjectMetadata" && !life.versions.is_empty() {
+            let metadata = object["metadata"].take();
+            object = life.latest().clone();
+            object["metadata"] = metadata;
+        }
         let metadata = &object["metadata"];
-        let key = [resource, text(&metadata["namespace"]), name_of(&object)].map(str::to_owned);
-        let life = self.lives.entry(key).or_default().entry(text(&metadata["uid"]).to_owned()).or_default();
         let is_held = !items(&metadata["finalizers"]).is_empty() || resource == api::NAMESPACE.2;
         if !is_held && (is_terminating(&object) || is_deletion) {
             life.ended.get_or_insert(written);

@@ -74,8 +74,7 @@ impl Deed<'_> {
         let Some(kept) = self.request.sets("/metadata/finalizers").as_array() else { return Vec::new() };
         items(&self.before["metadata"]["finalizers"])
             .iter()
-            // The garbage collector takes `orphan` away, and its writes are not in the audit log.
-            .filter(|held| !kept.contains(held) && *held != "orphan")
+            .filter(|held| !kept.contains(held))
             .map(text)
             .collect()
     }

@@ -170,7 +170,8 @@ async fn case_58_a_plugin_names_its_account_on_the_workload_cluster(fleet: &Flee
     fleet.plugins.delete("dns").await?;
     fleet.removed("dns", "Uninstalled").await?;
 
-    let audit = cluster.plane.audit()?;
+    let lines = cluster.plane.log.about(&fleet.namespace, 0)?;
+    let audit: Vec<Value> = lines.iter().map(|line| serde_json::from_str(line)).collect::<Result<_, _>>()?;
     // Only the end of a request names whom it impersonated, and the ends of reads are not logged.
     let mut ours = audit
         .iter()
