@@ -29,12 +29,18 @@ pub const IDENTITY: &str = "unmoor.dev/identity";
 pub const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 /// Annotation that makes `clusterctl move` wait. A WorkloadCluster has it during its teardown.
 pub const BLOCK_MOVE: &str = "clusterctl.cluster.x-k8s.io/block-move";
+/// Annotation on a Machine of Cluster API, which keeps its infrastructure for as long as it has this.
+pub const PRE_TERMINATE_HOOK: &str = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/unmoor";
+/// Label that Cluster API gives a Machine: the name of its Cluster.
+pub const CLUSTER_API_NAME: &str = "cluster.x-k8s.io/cluster-name";
 /// Annotation on a PluginPreset: the digest of the held removals that may go ahead.
 pub const APPROVE_REMOVAL: &str = "unmoor.dev/approve-removal";
 /// Annotation on a deleted PluginPreset: its own UID, which lets its Plugins go past the brake at once.
 pub const APPROVE_DELETION: &str = "unmoor.dev/approve-deletion";
 /// Annotation on a deleted object: with the value `true`, its deletion uninstalls nothing. It records `--cascade=orphan`.
 pub const ORPHAN: &str = "unmoor.dev/orphan";
+/// Annotation on a Plugin whose release another Plugin owns: its own UID. A move or a restore keeps this, and not its age.
+pub const IN_CONFLICT: &str = "unmoor.dev/in-conflict";
 /// Annotation on a HelmRelease: a hash of where its release is. With the two labels, it makes the HelmRelease unmoor's.
 pub const PLACEMENT: &str = "unmoor.dev/placement";
 /// Annotation on a Plugin: the digest of the collateral that its removal may destroy.

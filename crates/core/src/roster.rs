@@ -80,11 +80,14 @@ impl<'a> Roster<'a> {
         Ok(owner.filter(|owner| seniority(owner) < seniority(plugin)).map(|owner| {
             match owner.namespace() == plugin.namespace() {
                 true => format!("Plugin {}", owner.name()),
-                false => "a Plugin in another namespace".to_owned(),
+                false => IN_ANOTHER_NAMESPACE.to_owned(),
             }
         }))
     }
 }
+
+/// What a rival in another namespace is called. Its name is not this namespace's to know.
+pub(crate) const IN_ANOTHER_NAMESPACE: &str = "a Plugin in another namespace";
 
 /// The HelmRelease of a Plugin's name, unless it is someone else's.
 pub(crate) fn if_own<'a>(named: Option<&'a Object>, plugin: &Plugin) -> Flow<Option<&'a HelmRelease>> {

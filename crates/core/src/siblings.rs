@@ -128,6 +128,12 @@ pub(crate) fn answers_for_release(plugin: &Plugin) -> bool {
     plugin.status.as_ref().is_some_and(|status| status.release_name.is_some())
 }
 
+/// Whether the Plugin is a copy, as a move or a restore makes, of one that did not own its release.
+pub(crate) fn was_in_conflict_before_a_move(plugin: &Plugin) -> bool {
+    !answers_for_release(plugin)
+        && plugin.annotation(keys::IN_CONFLICT).is_some_and(|uid| uid != plugin.uid())
+}
+
 /// The Plugins that a deleted one waits for, besides its dependents.
 pub(crate) fn awaited(plugin: &Plugin) -> &[String] {
     plugin
@@ -142,6 +148,7 @@ pub(crate) fn seniority(plugin: &Plugin) -> impl Ord + '_ {
     (
         !answers_for_release(plugin),
         !plugin.is_terminating(),
+        was_in_conflict_before_a_move(plugin),
         plugin.created_at(),
         plugin.name(),
         plugin.namespace(),

@@ -130,7 +130,7 @@ impl Enrolment {
     }
 
     fn writes(&self, login: &Login, identity: &str) -> [Write; 2] {
-        let secret = json!({ "data": { "value": STANDARD.encode(login.kubeconfig()) } });
+        let secret = json!({ "metadata": { "labels": { keys::MOVE: "" } }, "data": { "value": STANDARD.encode(login.kubeconfig()) } });
         let spec = json!({ "kubeConfig": { "secretRef": { "name": self.secret_key().name } }, "deletionPolicy": self.policy });
         let metadata = json!({ "labels": self.labels, "annotations": { keys::IDENTITY: identity } });
         [

@@ -1,8 +1,8 @@
 //! A Plugin that has no HelmRelease: creating it, unless something stands in the way.
 
 use jiff::SignedDuration;
-use unmoor_api::Plugin;
 use unmoor_api::condition::PluginReason as Reason;
+use unmoor_api::{Plugin, keys};
 
 use super::revisions;
 use super::state::{State, cluster_not_ready, refused, waiting, without_cluster};
@@ -12,12 +12,13 @@ use crate::conditions::Health;
 use crate::contact::Approachable;
 use crate::flux::placement::ReleaseId;
 use crate::flux::{render, retry, source};
-use crate::roster::Roster;
+use crate::roster::{IN_ANOTHER_NAMESPACE, Roster};
 use crate::text;
 use crate::time::later;
 use crate::view::View;
 use crate::world::object::{Kind, Meta};
-use crate::world::step::{Context, Flow, Rest};
+use crate::world::step::{Context, Flow, Rest, catch};
+use crate::world::write::{Write, annotations};
 
 pub(super) fn create(cx: &Context, plugin: &Plugin, standing: Standing) -> Flow<State> {
     let roster = &Roster::for_install(cx, plugin)?;
@@ -85,10 +86,21 @@ fn conflict<'a>(cx: &Context<'a>, plugin: &Plugin, roster: &Roster<'a>) -> Flow<
             key.namespace, key.name
         ),
         None => match roster.rival(cx, plugin)? {
-            Some(rival) => format!(
-                "The release {} belongs to {rival}; this Plugin can take it over when that goes",
+            Some(rival) if rival == IN_ANOTHER_NAMESPACE => format!(
+                "The release {} belongs to {rival}, whose deletion uninstalls it. If that is deleted with --cascade=orphan, \
+                 the release keeps running and this Plugin can take it over",
                 ReleaseId::of(plugin)
             ),
+            Some(rival) => {
+                if plugin.annotation(keys::IN_CONFLICT).is_none() {
+                    let mark = annotations(plugin, &[(keys::IN_CONFLICT, Some(plugin.uid()))]);
+                    catch(cx.apply::<()>(Write::set(plugin, "note the conflict on", [mark])))?.ok();
+                }
+                format!(
+                    "The release {} belongs to {rival}; this Plugin can take it over when that goes",
+                    ReleaseId::of(plugin)
+                )
+            }
             None => return Ok(None),
         },
     };

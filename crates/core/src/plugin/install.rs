@@ -20,7 +20,7 @@ use crate::siblings::{answers_for_release, claimants_by_alias, seniority};
 use crate::time::later;
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow, Interrupt, Rest, catch};
-use crate::world::write::{Notice, Write};
+use crate::world::write::{Notice, Write, annotations};
 
 pub(super) fn decide<'a>(
     cx: &Context<'a>,
@@ -49,6 +49,10 @@ pub(super) fn decide<'a>(
             report_lost_race(cx, plugin)?;
             return create(cx, plugin, standing);
         };
+        if plugin.annotation(keys::IN_CONFLICT).is_some() {
+            let mark = annotations(plugin, &[(keys::IN_CONFLICT, None)]);
+            catch(cx.apply::<()>(Write::set(plugin, "note the end of the conflict on", [mark])))?.ok();
+        }
         if let (None, Target::Workload, Some(cluster)) =
             (&status.cluster_identity, plugin.spec.target, standing.cluster())
         {

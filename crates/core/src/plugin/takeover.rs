@@ -8,6 +8,7 @@ use super::values;
 use crate::contents::record::History;
 use crate::flux::placement::ReleaseId;
 use crate::flux::release;
+use crate::siblings::was_in_conflict_before_a_move;
 use crate::text::{self, quoted};
 use crate::view::View;
 use crate::world::object::{Key, Kind, Meta, Object};
@@ -85,6 +86,10 @@ fn compare(
         return Ok(objection.filter(|it| matches!(it, Objection::ValuesMissing(_))));
     }
     match chart_name(cx, plugin)? {
+        _ if was_in_conflict_before_a_move(plugin) => conflict(format!(
+            "Release {id} was another Plugin's before this one was moved or restored, and that may yet arrive. If it is gone \
+             for good, {SAY_YES}"
+        )),
         Some(chart) if chart != revision.chart => conflict(format!(
             "Release {id} is there already, of the chart {} and not {chart}. Taking it over would delete its objects. Use \
              a Plugin with another releaseName or, to replace it, {SAY_YES}",
@@ -163,11 +168,11 @@ fn managed_by(plugin: &Plugin, other: &HelmRelease) -> String {
     match other.managed_for() {
         _ if other.namespace() != plugin.namespace() => {
             format!(
-                "The release {id} belongs to a HelmRelease in another namespace; this Plugin takes it over when that goes"
+                "The release {id} belongs to a HelmRelease in another namespace, whose deletion uninstalls it unless it is suspended"
             )
         }
         Some(_) => format!(
-            "The release {id} belongs to HelmRelease {}; this Plugin takes it over when that goes",
+            "The release {id} belongs to HelmRelease {}; this Plugin can take it over when that goes",
             other.name()
         ),
         None => format!(

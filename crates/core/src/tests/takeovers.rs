@@ -294,3 +294,24 @@ fn a_chart_that_changes_its_name_behind_a_reference_is_not_uninstalled() {
     let world = World::with(json!({}), &[("dns", reference)]);
     assert_eq!(world.at(Kind::Release, "dns")["spec"]["upgrade"]["chartNameChangeStrategy"], "InPlaceUpdate");
 }
+
+#[test]
+fn a_move_gives_a_release_to_its_owner_in_whichever_order_the_plugins_arrive() {
+    let plugin = |greeting: &str| json!({ "releaseName": "dns", "values": { "greeting": greeting } });
+    let mut source = World::with(json!({}), &[("owner", plugin("owner"))]);
+    source.add_plugin("loser", plugin("loser"));
+    source.wait(5);
+    let mut target = with_release(json!({ "greeting": "owner" }));
+    for name in ["loser", "owner"] {
+        let mut copy = source.at(Kind::Plugin, name).clone();
+        copy["status"].take();
+        target.create(Kind::Plugin, name, copy);
+        target.wait(5);
+    }
+    assert_eq!([ready(&target, "owner").0, ready(&target, "loser").0], ["Installed", "Conflict"]);
+    assert!(target.records["dns"].iter().all(|values| values["greeting"] == "owner"));
+    target.delete(Kind::Plugin, "owner");
+    target.wait(5);
+    assert_eq!(ready(&target, "loser").0, "Installed");
+    assert_eq!(target.at(Kind::Plugin, "loser")["metadata"]["annotations"][keys::IN_CONFLICT], Value::Null);
+}
