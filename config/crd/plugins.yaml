@@ -1005,6 +1005,9 @@ spec:
                             name *, how many objects the entry stands for.
                           format: int32
                           type: integer
+                        externalId:
+                          description: The handle of a volume or snapshot.
+                          type: string
                         kind:
                           description: Its kind.
                           type: string
@@ -1021,7 +1024,7 @@ spec:
                           description: Its namespace, if it has one.
                           type: string
                         plugin:
-                          description: The Plugin whose release it came with.
+                          description: The Plugin whose release it came with, unless a drain found it.
                           type: string
                         reason:
                           description: Why it stays.
@@ -1037,12 +1040,12 @@ spec:
                           - Namespace
                           - Dropped
                           - History
+                          - Retained
                           type: string
                       required:
                       - kind
                       - location
                       - name
-                      - plugin
                       - reason
                       - role
                       type: object
@@ -1109,7 +1112,9 @@ spec:
                           format: int32
                           type: integer
                         externalId:
-                          description: The hostname of a load balancer, or the handle of a volume.
+                          description: >-
+                            The address of a load balancer, the handle of a volume or snapshot, or the
+                            provider ID of a node.
                           type: string
                         heldBy:
                           description: >-
@@ -1214,6 +1219,7 @@ spec:
                       - Namespace
                       - Dropped
                       - History
+                      - Retained
                       type: string
                   required:
                   - kind
@@ -1452,6 +1458,7 @@ spec:
                           - Namespace
                           - Dropped
                           - History
+                          - Retained
                           type: string
                       required:
                       - kind
@@ -1508,7 +1515,9 @@ spec:
                           format: int32
                           type: integer
                         externalId:
-                          description: The hostname of a load balancer, or the handle of a volume.
+                          description: >-
+                            The address of a load balancer, the handle of a volume or snapshot, or the
+                            provider ID of a node.
                           type: string
                         heldBy:
                           description: >-

@@ -141,6 +141,12 @@ spec:
               traceId:
                 description: The OpenTelemetry trace that holds every pass of this removal.
                 type: string
+              workloadSteps:
+                description: The same for the steps on the workload cluster, which run before the drains.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
             required:
             - clusterName
             - started
@@ -174,18 +180,56 @@ spec:
                       description: What is drained.
                       enum:
                       - LoadBalancers
+                      - Snapshots
                       - Volumes
+                      - Nodes
                       type: string
                     finished:
                       description: When it ended.
                       format: date-time
                       type: string
+                    found:
+                      description: How many objects it has found to remove.
+                      format: int32
+                      type: integer
+                    freed:
+                      description: Those that have gone and had an external ID. Past 250, they are only counted.
+                      items:
+                        description: An object of a workload cluster, and what stands behind it at a provider.
+                        properties:
+                          apiGroup:
+                            description: Its API group, which is empty for the core group.
+                            type: string
+                          externalId:
+                            description: >-
+                              The address of a load balancer, the handle of a volume or snapshot, or the
+                              provider ID of a node.
+                            type: string
+                          kind:
+                            description: Its kind.
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                        required:
+                        - externalId
+                        - kind
+                        - name
+                        type: object
+                      type: array
+                    gone:
+                      description: How many of those have gone.
+                      format: int32
+                      type: integer
                     message:
                       description: The latest failure.
                       type: string
                     others:
                       description: >-
-                        What has appeared since, or was past the limit. It is not deleted, and ends as
+                        What has appeared since, or cannot be listed. It is not deleted, and ends as
                         residue.
                       items:
                         description: Something that is, or may be, left.
@@ -201,7 +245,9 @@ spec:
                             format: int32
                             type: integer
                           externalId:
-                            description: The hostname of a load balancer, or the handle of a volume.
+                            description: >-
+                              The address of a load balancer, the handle of a volume or snapshot, or the
+                              provider ID of a node.
                             type: string
                           heldBy:
                             description: >-
@@ -260,6 +306,65 @@ spec:
                         - state
                         type: object
                       type: array
+                    retained:
+                      description: What is left alone because its policy is Retain. It ends among the kept.
+                      items:
+                        description: Something that stays by design after an uninstall. It leaves the verdict Clean.
+                        properties:
+                          apiGroup:
+                            description: Its API group, which is empty for the core group.
+                            type: string
+                          count:
+                            description: >-
+                              For a CRD, how many objects it has, now without the release's operator. For the
+                              name *, how many objects the entry stands for.
+                            format: int32
+                            type: integer
+                          externalId:
+                            description: The handle of a volume or snapshot.
+                            type: string
+                          kind:
+                            description: Its kind.
+                            type: string
+                          location:
+                            description: "The cluster that it is on: Management or Workload."
+                            enum:
+                            - Management
+                            - Workload
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                          plugin:
+                            description: The Plugin whose release it came with, unless a drain found it.
+                            type: string
+                          reason:
+                            description: Why it stays.
+                            type: string
+                          role:
+                            description: How it came with the release.
+                            enum:
+                            - Manifest
+                            - Keep
+                            - CrdsDirectory
+                            - Hook
+                            - Claim
+                            - Namespace
+                            - Dropped
+                            - History
+                            - Retained
+                            type: string
+                        required:
+                        - kind
+                        - location
+                        - name
+                        - reason
+                        - role
+                        type: object
+                      type: array
                     started:
                       description: When it began.
                       format: date-time
@@ -280,7 +385,9 @@ spec:
                             format: int32
                             type: integer
                           externalId:
-                            description: The hostname of a load balancer, or the handle of a volume.
+                            description: >-
+                              The address of a load balancer, the handle of a volume or snapshot, or the
+                              provider ID of a node.
                             type: string
                           heldBy:
                             description: >-
@@ -350,8 +457,8 @@ spec:
                 type: string
               kept:
                 description: >-
-                  What the uninstalls left by design, as it was when they ended. It has no
-                  bearing on the verdict.
+                  What the uninstalls and drains left by design, as it was when they ended. It
+                  has no bearing on the verdict.
                 items:
                   description: Something that stays by design after an uninstall. It leaves the verdict Clean.
                   properties:
@@ -364,6 +471,9 @@ spec:
                         name *, how many objects the entry stands for.
                       format: int32
                       type: integer
+                    externalId:
+                      description: The handle of a volume or snapshot.
+                      type: string
                     kind:
                       description: Its kind.
                       type: string
@@ -380,7 +490,7 @@ spec:
                       description: Its namespace, if it has one.
                       type: string
                     plugin:
-                      description: The Plugin whose release it came with.
+                      description: The Plugin whose release it came with, unless a drain found it.
                       type: string
                     reason:
                       description: Why it stays.
@@ -396,12 +506,12 @@ spec:
                       - Namespace
                       - Dropped
                       - History
+                      - Retained
                       type: string
                   required:
                   - kind
                   - location
                   - name
-                  - plugin
                   - reason
                   - role
                   type: object
@@ -574,7 +684,9 @@ spec:
                       format: int32
                       type: integer
                     externalId:
-                      description: The hostname of a load balancer, or the handle of a volume.
+                      description: >-
+                        The address of a load balancer, the handle of a volume or snapshot, or the
+                        provider ID of a node.
                       type: string
                     heldBy:
                       description: >-
@@ -703,6 +815,67 @@ spec:
                 - Residue
                 - Unknown
                 type: string
+              workloadSteps:
+                description: >-
+                  The progress of the steps that have begun on the workload cluster, in the order
+                  of spec.workloadSteps.
+                items:
+                  description: One policy step in a report.
+                  properties:
+                    deleting:
+                      description: When its gate was open, and it began to delete.
+                      format: date-time
+                      type: string
+                    failingSince:
+                      description: Since when its requests have been failing.
+                      format: date-time
+                      type: string
+                    fellBack:
+                      description: When afterTimeout took effect.
+                      format: date-time
+                      type: string
+                    finished:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    held:
+                      description: True if it is a Hold step that has kept the teardown waiting.
+                      type: boolean
+                    leftSomething:
+                      description: True if it ended with something left or unknown. That may have gone since.
+                      type: boolean
+                    message:
+                      description: What keeps its gate shut, or the request that failed.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    policy:
+                      description: Its policy.
+                      type: string
+                    removedFinalizers:
+                      description: The finalizers that it removed from at least one object.
+                      items:
+                        type: string
+                      type: array
+                    removingFinalizers:
+                      additionalProperties:
+                        format: int32
+                        type: integer
+                      description: >-
+                        Those that it has tried to remove and has not seen go, each with the number of
+                        objects that had it.
+                      type: object
+                    started:
+                      description: When it began.
+                      format: date-time
+                      type: string
+                  required:
+                  - name
+                  - policy
+                  - started
+                  type: object
+                type: array
             required:
             - verdict
             type: object

@@ -36,6 +36,7 @@ pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
 pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment", "deployments");
 pub const LEASE: Kind = Kind("coordination.k8s.io/v1", "Lease", "leases");
 pub const EVENT: Kind = Kind("v1", "Event", "events");
+pub const MACHINE: Kind = Kind("cluster.x-k8s.io/v1beta2", "Machine", "machines");
 pub const NAMESPACE: Kind = Kind("v1", "Namespace", "namespaces");
 pub const SECRET: Kind = Kind("v1", "Secret", "secrets");
 pub const SERVICE: Kind = Kind("v1", "Service", "services");

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::api::{self, Kind};
 use crate::fleet::origin::CLUSTER_API;
-use crate::fleet::{Cluster, Fleet, Said, follow, outcomes, tenant};
+use crate::fleet::{Cluster, Fleet, Said, cloud, follow, outcomes, tenant};
 use crate::sandbox::{Sandbox, flux, process};
 
 pub const NAMESPACE: &str = "fleet";
@@ -111,7 +111,8 @@ pub async fn tell(fleet: &Fleet) -> Result<()> {
     ensure!(skipped == DOOMED_PLUGINS && after == before, "the teardown was not as told");
     tell_of_residue(fleet).await?;
     tell_of_a_typo(fleet).await?;
-    tell_of_a_users_data(fleet, &alive).await
+    tell_of_a_users_data(fleet, &alive).await?;
+    tell_of_a_receipt(fleet).await
 }
 
 async fn tell_of_residue(fleet: &Fleet) -> Result<()> {
@@ -192,6 +193,35 @@ async fn tell_of_a_users_data(fleet: &Fleet, cluster: &Cluster) -> Result<()> {
     ensure!(approved["uid"] == widget["metadata"]["uid"], "the report does not have the Widget as approved");
     ensure!(!crds.exists(&WIDGET.crd_name()).await?, "the CRD is still there");
     unmoor(fleet, "report operator", 0).await.map(drop)
+}
+
+async fn tell_of_a_receipt(fleet: &Fleet) -> Result<()> {
+    say("8. Cluster API's edge-5 has a load balancer, and a drain. So unmoor keeps a hook on its Machine.");
+    println!("   The demo plays Cluster API and the cloud.");
+    let metadata = json!({ "annotations": { "unmoor.dev/drain": "LoadBalancers" }, "finalizers": ["cluster.cluster.x-k8s.io/demo"] });
+    let cluster = fleet.discovered(CLUSTER_API, "edge-5", json!({ "metadata": metadata })).await?;
+    fleet.keep(&cluster).await;
+    cluster.add_load_balancer("shop").await?;
+    let machines = fleet.objects(api::MACHINE);
+    cloud::add_machine(&machines, "edge-5-worker", "edge-5").await?;
+    fleet.clusters.until_condition("edge-5", "MachinesHooked", true, "Hooked").await?;
+
+    say(
+        "   Someone deletes the Cluster with plain kubectl. Its worker stays until the load balancer is freed.",
+    );
+    kubectl(fleet, &["delete", "clusters.cluster.x-k8s.io", "edge-5", "--wait=false"]).await?;
+    machines.delete("edge-5-worker").await?;
+    cluster.objects(api::SERVICE).until("shop", "be deleted", api::is_terminating).await?;
+    unmoor(fleet, "why machine edge-5-worker", 0).await?;
+    cloud::free(&cluster.objects(api::SERVICE), "shop").await?;
+    machines.until("edge-5-worker", "be let go", |machine| !cloud::is_hooked(machine)).await?;
+    cloud::free(&machines, "edge-5-worker").await?;
+    fleet.torn_down("edge-5", "Clean").await?;
+    cloud::free(&fleet.objects(CLUSTER_API.kind), "edge-5").await?;
+    say("   The report is the receipt.");
+    let said = unmoor(fleet, "report edge-5", 0).await?;
+    ensure!(said.stdout.contains("shop.example.org"), "the receipt lacks the load balancer");
+    Ok(())
 }
 
 /// Leaves the demo's fleet running until the process is told to stop.

@@ -41,6 +41,16 @@ spec:
           annotations:
             summary: A cluster's teardown waits for a person.
             {{- include "unmoor.runbook" (dict "rule" $rule "alert" "UnmoorTeardownBlocked") }}
+        - alert: UnmoorMachinesHeld
+          expr: >-
+            sum(unmoor_hooked_machines{state="deleted"}) > 0
+            or (sum(max_over_time(unmoor_hooked_machines[1d])) > 0 and absent(unmoor_leader == 1))
+          for: 15m
+          labels:
+            severity: critical
+          annotations:
+            summary: Cluster API waits for unmoor to let Machines go, or will at their next deletion.
+            {{- include "unmoor.runbook" (dict "rule" $rule "alert" "UnmoorMachinesHeld") }}
         - alert: UnmoorResidue
           expr: sum(unmoor_residue) > 0
           for: 30m

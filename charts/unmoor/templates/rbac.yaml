@@ -36,6 +36,10 @@ rules:
   - apiGroups: [cluster.x-k8s.io, greenhouse.sap]
     resources: [clusters]
     verbs: [get, list, watch, patch]
+  # The only patch is the pre-terminate hook, on the Machines of a cluster that has opted in.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [get, list, watch, patch]
   - apiGroups: [kamaji.clastix.io]
     resources: [tenantcontrolplanes]
     verbs: [get, list, watch, patch]

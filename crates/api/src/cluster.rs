@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use strum::Display;
 
 use crate::schema::{self, DATA_KEY, DNS_NAME, is_default};
-use crate::{ClusterRef, ClusterRefStatus, Duration};
+use crate::{ClusterRef, ClusterRefStatus, Drain, Duration, LastSeen};
 
 /// How to reach the cluster, and what deleting this object means.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -41,14 +41,15 @@ pub struct WorkloadClusterSpec {
     /// Plugins that opted in. It may be edited while the object is terminating.
     #[serde(default)]
     pub deletion_policy: Mode,
-    /// How long a teardown may take. Past it, Detach and Destroy end and name what is left;
+    /// How long a teardown may take once it has begun. Past it, Detach and Destroy end and name what is left;
     /// Offboard goes on, as Blocked.
     #[serde(default = "default_teardown_timeout")]
     pub teardown_timeout: Duration,
     /// What a Destroy removes from the cluster first, while the controllers that free it still run:
-    /// LoadBalancers, Volumes or both. This deletes data, and is an opt-in to contact the cluster.
+    /// any of LoadBalancers, Snapshots, Volumes and Nodes. This deletes data, and is an opt-in to
+    /// contact the cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 2), extend("x-kubernetes-list-type" = "set"))]
+    #[schemars(length(max = 4), extend("x-kubernetes-list-type" = "set"))]
     pub drain: Vec<Drain>,
     /// How often the cluster is probed. After three intervals of failed probes, its HelmReleases are
     /// suspended until it answers again.
@@ -110,15 +111,6 @@ pub enum Mode {
     Destroy,
 }
 
-/// Something that a Destroy removes first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Deserialize, Serialize, JsonSchema)]
-pub enum Drain {
-    /// Services of type LoadBalancer.
-    LoadBalancers,
-    /// Claims whose volumes go with them, and the Pods that mount those.
-    Volumes,
-}
-
 /// What unmoor last saw of the cluster.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -131,7 +123,7 @@ pub struct WorkloadClusterStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile_at: Option<String>,
 
-    /// Ready and Reachable, with Reconciling or Stalled as in kstatus.
+    /// Ready, Reachable and MachinesHooked, with Reconciling or Stalled as in kstatus.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
@@ -156,6 +148,10 @@ pub struct WorkloadClusterStatus {
     /// What was last seen of the clusterRef.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_ref: Option<ClusterRefStatus>,
+    /// For each drain, the cloud resources that the cluster had when it last answered. They are read
+    /// every five minutes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub last_seen: Vec<LastSeen>,
     /// The teardown, while its clock runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub teardown: Option<Teardown>,

@@ -11,6 +11,8 @@ pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 /// The last probe of the cluster succeeded.
 pub const REACHABLE: &str = "Reachable";
+/// Cluster API will keep the cluster's workers until its teardown is done with them.
+pub const MACHINES_HOOKED: &str = "MachinesHooked";
 /// A Plugin's removal is under way.
 pub const UNINSTALL_PENDING: &str = "UninstallPending";
 /// A Plugin's removal needs a person.
@@ -50,6 +52,14 @@ pub enum ClusterReason {
     ClusterRefNotReady,
     /// Its clusterRef is of a kind that unmoor does not know.
     ClusterRefUnsupported,
+    /// A worker Machine has unmoor's pre-terminate hook.
+    Hooked,
+    /// No worker Machine has the hook yet.
+    HookMissing,
+    /// The cluster has no worker Machine that could have the hook.
+    NoMachines,
+    /// The teardown waits for others that began before it, and its clock has not started.
+    Queued,
     /// The teardown is under way.
     TearingDown,
     /// An Offboard is past its deadline, or a `Hold` step has left something.

@@ -75,6 +75,8 @@ pub enum Role {
     Dropped,
     /// It is Helm's record, which uninstall.keepHistory keeps.
     History,
+    /// It is a volume or snapshot that a drain leaves alone, because its policy is Retain.
+    Retained,
 }
 
 /// Objects of one kind that a removal would destroy, and that are not the release's.
@@ -140,7 +142,8 @@ pub struct CollateralObject {
 pub struct Kept {
     /// The cluster that it is on: Management or Workload.
     pub location: Location,
-    /// The Plugin whose release it came with.
+    /// The Plugin whose release it came with, unless a drain found it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub plugin: String,
     /// The object. Past a report's limit, the name * stands for several of its kind.
     #[serde(flatten)]
@@ -151,6 +154,9 @@ pub struct Kept {
     /// many objects the entry stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<i32>,
+    /// The handle of a volume or snapshot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_id: Option<String>,
     /// Why it stays.
     pub reason: String,
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::schema::{self, DNS_LABEL, is_default};
-use crate::{Duration, Selector};
+use crate::{Duration, Location, Selector};
 
 /// The most steps in one policy.
 pub const MOST_STEPS: usize = 64;
@@ -23,6 +23,8 @@ pub mod refusal {
     /// A kind that is not in a namespace.
     pub const CLUSTER_SCOPED: &str =
         "a match names a cluster-scoped kind; steps work only in the cluster's namespace";
+    /// A hold over a cluster that is going away.
+    pub const HOLDS_A_WORKLOAD: &str = "a step on the workload cluster ends with the drain, and cannot Hold";
     /// Removing finalizers unconditionally.
     pub const NO_GATE: &str = "removeFinalizers needs a gate; add requireAbsent or suspendFirst";
 }
@@ -35,7 +37,7 @@ pub mod refusal {
     kind = "TeardownPolicy",
     plural = "teardownpolicies",
     doc = "A TeardownPolicy says what else must be gone from a destroyed cluster's namespace in the \
-           management cluster. Its steps run after the cluster's Plugins are removed.",
+           management cluster, after its Plugins are removed, or from the cluster itself, before its drain.",
     status = "TeardownPolicyStatus",
     shortname = "tdp",
     category = "unmoor",
@@ -69,7 +71,11 @@ pub struct Step {
     /// The step's name in reports.
     #[schemars(length(max = 63), pattern(DNS_LABEL))]
     pub name: String,
-    /// The objects to delete, in the cluster's namespace.
+    /// Where the step reads and deletes. Management, the default, is the cluster's namespace there.
+    /// Workload is the whole of the cluster itself, and needs the cluster to have a drain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// The objects to delete.
     #[serde(rename = "match")]
     pub matches: Match,
     /// The step does nothing while any of these exists or cannot be read.
@@ -91,6 +97,13 @@ pub struct Step {
     pub on_failure: OnFailure,
 }
 
+impl Step {
+    /// Whether it runs on the workload cluster.
+    pub fn is_on_the_workload(&self) -> bool {
+        self.location == Some(Location::Workload)
+    }
+}
+
 fn default_timeout() -> Duration {
     Duration::preset("1m", 60)
 }
@@ -102,8 +115,11 @@ fn step_rules() -> Value {
         format!("({own}) && (!has(self.requireAbsent) || self.requireAbsent.all(M, {test}))")
     };
     let filled = |field: &str| format!("(has(M.{field}) && size(M.{field}) > 0)");
+    let on_the_workload = "(has(self.location) && self.location == 'Workload')";
+    let whole_kind = format!("({on_the_workload} && {})", filled("apiGroup"));
     let narrows =
-        [filled("name"), filled("namePattern"), filled("fields"), "has(M.selector)".into()].join(" || ");
+        [filled("name"), filled("namePattern"), filled("fields"), "has(M.selector)".into(), whole_kind]
+            .join(" || ");
     let selects = format!(
         "!has(M.selector) || {} || {}",
         filled("selector.matchLabels"),
@@ -118,10 +134,11 @@ fn step_rules() -> Value {
         rule(every_match(&selects), refusal::EMPTY_SELECTOR),
         rule(every_match(&namespaced), refusal::CLUSTER_SCOPED),
         rule(gated.to_owned(), refusal::NO_GATE),
+        rule(format!("!{on_the_workload} || self.onFailure != 'Hold'"), refusal::HOLDS_A_WORKLOAD),
     ])
 }
 
-/// Objects of one namespaced kind. An object must meet every condition that is given. Names, patterns
+/// Objects of one kind. An object must meet every condition that is given. Names, patterns
 /// and values are templates, such as "{{ cluster.name }}-datastore".
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

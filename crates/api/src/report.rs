@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, VariantNames};
 
 use crate::schema::{self, is_default};
-use crate::{Cause, ClusterRef, Drain, Kept, Mode, RemovalDetails, Step};
+use crate::{Cause, ClusterRef, DrainRecord, Kept, Mode, RemovalDetails, Step};
 
 /// What was removed, and when that began.
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -72,6 +72,10 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "schema::free_form_list")]
     pub steps: Vec<PlannedStep>,
+    /// The same for the steps on the workload cluster, which run before the drains.
+    #[serde(default, rename = "workloadSteps", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "schema::free_form_list")]
+    pub workload_steps: Vec<PlannedStep>,
     /// The policies that could not be rendered for this cluster, and so do not run.
     #[serde(default, rename = "refusedPolicies", skip_serializing_if = "Vec::is_empty")]
     pub refused: Vec<RefusedPolicy>,
@@ -132,6 +136,9 @@ pub struct TeardownReportStatus {
     /// When the verdict became Clean. The report expires some time after this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clean_since: Option<MicroTime>,
+    /// The progress of the steps that have begun on the workload cluster, in the order of spec.workloadSteps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub workload_steps: Vec<StepRecord>,
     /// The progress of each drain.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub drains: Vec<DrainRecord>,
@@ -144,7 +151,7 @@ pub struct TeardownReportStatus {
     /// What is, or may be, left. An entry is dropped once it is read as gone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub residue: Vec<Residue>,
-    /// What the uninstalls left by design, as it was when they ended. It has no bearing on the verdict.
+    /// What the uninstalls and drains left by design, as it was when they ended. It has no bearing on the verdict.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<Kept>,
 }
@@ -163,35 +170,6 @@ pub enum Verdict {
     Residue,
     /// Something could not be read.
     Unknown,
-}
-
-/// One drain in a report.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct DrainRecord {
-    /// What is drained.
-    pub drain: Drain,
-    /// When it began.
-    pub started: MicroTime,
-    /// When it ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub finished: Option<MicroTime>,
-    /// What has yet to go. It is written before anything is deleted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub targets: Option<Vec<Residue>>,
-    /// What has appeared since, or was past the limit. It is not deleted, and ends as residue.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub others: Vec<Residue>,
-    /// The latest failure.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-}
-
-impl DrainRecord {
-    /// A drain that begins now.
-    pub fn new(drain: Drain, started: MicroTime) -> Self {
-        Self { drain, started, finished: None, targets: None, others: Vec::new(), message: None }
-    }
 }
 
 /// One policy step in a report.
@@ -344,7 +322,7 @@ pub struct Residue {
     /// The finalizers that hold it, after the object that keeps its step's gate shut if there is one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held_by: Vec<String>,
-    /// The hostname of a load balancer, or the handle of a volume.
+    /// The address of a load balancer, the handle of a volume or snapshot, or the provider ID of a node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external_id: Option<String>,
     /// The Service that it calls and that has gone, as namespace/name.

@@ -129,6 +129,11 @@ pub struct ProbeRecord {
 }
 
 impl ProbeRecord {
+    /// Whether the probe failed.
+    pub fn has_failed(&self) -> bool {
+        self.result.is_err()
+    }
+
     /// `backoff` is how long to wait if the probe failed.
     pub fn new(
         permit: &Permit,

@@ -16,11 +16,13 @@ mod contact;
 mod contents;
 mod crd;
 pub mod desk;
+mod drain;
 mod file;
 mod flux;
 mod identity;
 mod inherit;
 mod kubeconfig;
+mod machine;
 mod origin;
 mod plugin;
 mod policy;
@@ -46,6 +48,7 @@ use unmoor_api::Selector;
 pub use collateral::describe as describe_collateral;
 pub use contact::{Permit, Probe, ProbeFailure, ProbeRecord};
 pub use crd::{lists_inventory, served_schema};
+pub use drain::once::{DrainAction, DrainRun};
 pub use file::FILE_LIMIT;
 pub use flux::glimpse::Glimpse;
 pub use kubeconfig::Credentials;
@@ -56,7 +59,7 @@ pub use residue::{count as residue_count, title as residue_title};
 pub use selector::parse_selector;
 pub use share::Share;
 pub use text::{command_start, is_dns_label, quoted};
-pub use world::cargo::{Cargo, CargoKind};
+pub use world::cargo::{Cargo, CargoKind, CargoLists};
 pub use world::facts::{Facts, Memory};
 pub use world::kind::{Key, Kind};
 pub use world::live::LiveObject;
@@ -87,7 +90,7 @@ pub struct Settings {
     pub share: Share,
 }
 
-/// The kinds that [`decide`] has work for, besides those in [`Settings::discover`].
+/// The kinds that [`decide`] has work for, besides Machines and those in [`Settings::discover`].
 pub const RECONCILED: [Kind; 8] = [
     Kind::Cluster,
     Kind::Plugin,
@@ -109,6 +112,7 @@ pub fn decide(kind: Kind, key: &Key, facts: &Facts, settings: &Settings, now: Ti
         Kind::Policy => unreadable::flag(cx, kind, key).and_then(|()| policy::status::decide(cx, key)),
         Kind::Preset => prepare().and_then(|()| preset::decide(cx, key)),
         Kind::Origin(api) => origin::discovery::decide(cx, api, key),
+        Kind::Machine => machine::decide(cx, key),
         Kind::Report => report::upkeep::decide(cx, key),
         Kind::Release => flux::orphan::decide(cx, key),
         Kind::Chart | Kind::Repository => flux::source::decide(cx, kind, key),

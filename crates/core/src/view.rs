@@ -9,10 +9,10 @@ use crate::flux::placement::ReleaseId;
 use crate::identity::identity_of;
 use crate::world::facts::Facts;
 use crate::world::live::LiveObject;
-use crate::world::object::{Key, Kind, Meta};
+use crate::world::object::{Key, Kind, Meta, Object};
 use crate::world::query::Query;
 use crate::world::remote::{Listing, RemoteAnswer, RemoteQuery, Viewpoint};
-use crate::world::resource::{Catalog, Resource};
+use crate::world::resource::{Catalog, GroupKind, Resource};
 use crate::world::revision::Revision;
 use crate::world::step::{Contact, Context, Flow, Interrupt};
 use crate::world::write::Write;
@@ -124,6 +124,19 @@ impl<'a> View<'a> {
         match self.list(resource, namespace, labels)? {
             Listing { objects, more: 0, .. } => Ok(objects),
             _ => Err(Interrupt::Stuck(format!("there are too many {resource} to read"))),
+        }
+    }
+
+    /// `None` means that the kind is not served.
+    pub fn select(
+        &self,
+        kind: GroupKind,
+        labels: String,
+        whole: bool,
+    ) -> Flow<Option<&'a (Resource, Vec<Object>)>> {
+        match self.ask(RemoteQuery::Select { kind, labels, whole })? {
+            RemoteAnswer::Selected(found) => Ok(found.as_ref()),
+            other => failure(other),
         }
     }
 

@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use dashmap::DashMap;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use unmoor_core::{ClusterApi, Key, Kind, RECONCILED, Rest, Settings};
+use unmoor_core::{Key, Kind, RECONCILED, Rest, Settings};
 
+use crate::admission::Admission;
 use crate::cache::Cache;
 use crate::lease::Lease;
 use crate::management::Management;
@@ -66,6 +67,7 @@ pub(crate) struct Shared {
     pub cache: Arc<Cache>,
     pub origins: Origins,
     pub turns: Turns,
+    pub admission: Admission,
     pub settings: Settings,
     pub lease: Lease,
     pub gaps: Gaps,
@@ -117,6 +119,8 @@ async fn work(
         cache,
         origins: Origins::new(),
         turns: Turns::new(options.concurrent.get().into()),
+        // Half of them can be away at their workload clusters without a worker standing idle.
+        admission: Admission::new(usize::from(options.concurrent.get()) * 2),
         settings: options.settings,
         queue,
         retries: DashMap::new(),
@@ -139,10 +143,11 @@ async fn work(
     let first_lists: Vec<_> =
         RECONCILED.into_iter().chain([Kind::Secret, Kind::Crd]).filter_map(start_watch).collect();
     // Readiness does not wait for these: another project's API must not keep the rest from being served.
-    discovered.into_iter().for_each(|kind| shared.origins.need(kind));
-    for api in ClusterApi::all() {
+    // A Machine may have the hook although no WorkloadCluster is left to need its watch.
+    discovered.into_iter().chain([Kind::Machine]).for_each(|kind| shared.origins.need(kind));
+    for kind in origins::kinds() {
         let shared = Arc::clone(&shared);
-        tasks.spawn(async move { origins::follow(&shared, Kind::Origin(api)).await });
+        tasks.spawn(async move { origins::follow(&shared, kind).await });
     }
     futures::future::join_all(first_lists).await;
     let (pause, candidate) = (shared.lease.attend().await, Arc::clone(&shared));
@@ -150,6 +155,7 @@ async fn work(
     tasks.spawn(async move {
         tokio::join!(
             candidate.lease.keep(pause),
+            candidate.admit_from_the_queue(),
             candidate.lease.on_each_election(|| wake::everything(&candidate))
         );
     });
@@ -183,7 +189,7 @@ impl Shared {
     /// Asks for a pass over an object.
     pub fn wake(&self, kind: Kind, key: &Key) {
         let is_discovered = matches!(kind, Kind::Origin(api) if self.settings.discover.contains(&api));
-        if self.is_ready() && (RECONCILED.contains(&kind) || is_discovered) {
+        if self.is_ready() && (RECONCILED.contains(&kind) || kind == Kind::Machine || is_discovered) {
             self.queue.add(Arc::new((kind, key.clone())), Duration::ZERO);
         }
     }
@@ -192,6 +198,9 @@ impl Shared {
     pub fn forget(&self, kind: Kind, key: &Key) {
         self.retries.remove(&(kind, key.clone()));
         self.following.remove(&(kind, key.clone()));
+        if kind == Kind::Cluster {
+            self.admission.forget(key);
+        }
     }
 
     /// Whether the object's last pass asked for a retry.

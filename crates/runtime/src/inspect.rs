@@ -9,7 +9,9 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use unmoor_api::ObjectRef;
-use unmoor_core::{GroupKind, Key, Kind, Listing, LiveObject, RemoteAnswer, RemoteQuery, Resource, Revision};
+use unmoor_core::{
+    GroupKind, Key, Kind, Listing, LiveObject, Object, RemoteAnswer, RemoteQuery, Resource, Revision,
+};
 
 use crate::discovery::{catalog, discover_all};
 use crate::request::{Failure, JSON, METADATA, METADATA_LIST, Recency, Server, collection, encode, member};
@@ -19,6 +21,8 @@ const AT_ONCE: usize = 8;
 const WORTH_A_LIST: usize = 8;
 /// A CRD can be a megabyte, so a page of whole objects holds few.
 const PAGE_OF_WHOLE_OBJECTS: usize = 20;
+/// The server is not trusted to stop.
+const MOST_SELECTED_BYTES: usize = 16 << 20;
 
 /// Decoding one of Helm's records takes a core and many megabytes, so the whole process decodes two at a time.
 static DECODERS: Semaphore = Semaphore::const_new(2);
@@ -31,6 +35,7 @@ enum Job {
     /// Objects of one namespace, to pick from its list.
     Pick(Arc<Resource>, String, Vec<ObjectRef>),
     List(Resource, String, String),
+    Select(GroupKind, String, bool),
     Revision(Key),
     Catalog,
 }
@@ -64,6 +69,9 @@ async fn plan(
             }
             RemoteQuery::List { resource, namespace, labels } => {
                 jobs.push(Job::List(resource.clone(), namespace.clone(), labels.clone()))
+            }
+            RemoteQuery::Select { kind, labels, whole } => {
+                jobs.push(Job::Select(kind.clone(), labels.clone(), *whole))
             }
             RemoteQuery::Revision(secret) => jobs.push(Job::Revision(secret.clone())),
             RemoteQuery::Catalog => jobs.push(Job::Catalog),
@@ -125,6 +133,10 @@ impl Inspector<'_> {
                     Err(failure) => failed("list", &resource, &failure),
                 };
                 (RemoteQuery::List { resource, namespace, labels }, answer)
+            }
+            Job::Select(kind, labels, whole) => {
+                let answer = self.select(&kind, &labels, whole).await;
+                (RemoteQuery::Select { kind, labels, whole }, answer)
             }
             Job::Revision(secret) => (RemoteQuery::Revision(secret.clone()), self.revision(&secret).await),
             Job::Catalog => match catalog(self.server).await {
@@ -223,6 +235,26 @@ impl Inspector<'_> {
             }
         }
         if is_whole { Ok(()) } else { Err(Failure::Garbled) }
+    }
+
+    async fn select(&self, kind: &GroupKind, labels: &str, whole: bool) -> RemoteAnswer {
+        let resource = match discover_all(self.server, std::iter::once(kind)).await.remove(kind) {
+            Some(Ok(resource)) => resource,
+            Some(Err(cause)) => return RemoteAnswer::Failed(format!("discovery of {kind} failed: {cause}")),
+            None => return RemoteAnswer::Selected(None),
+        };
+        let (mut objects, mut bytes) = (Vec::new(), 0);
+        let keep = |json: Value| {
+            bytes += json.to_string().len();
+            objects.extend((bytes <= MOST_SELECTED_BYTES).then(|| Object::decode(Kind::Other, json)));
+        };
+        let path = format!("{}?labelSelector={}", collection(&resource, ""), encode(labels));
+        let accept = if whole { JSON } else { METADATA_LIST };
+        match self.unless_dead(self.server.list(&path, Recency::Latest, accept, keep)).await {
+            Ok(()) if bytes <= MOST_SELECTED_BYTES => RemoteAnswer::Selected(Some((resource, objects))),
+            Ok(()) => RemoteAnswer::Failed(format!("there are too many {resource} to read")),
+            Err(failure) => failed("list", &resource, &failure),
+        }
     }
 
     async fn revision(&self, secret: &Key) -> RemoteAnswer {

@@ -2,11 +2,13 @@
 //!
 //! This crate serves the `unmoor` binary. Its interface is not stable.
 
+mod admission;
 mod agent;
 mod cache;
 mod clock;
 mod controller;
 mod discovery;
+mod drain;
 mod enrol;
 mod inspect;
 mod lease;

@@ -18,9 +18,14 @@ struct Signals {
     crd_changed: Notify,
 }
 
+/// The kinds that are watched in this way.
+pub(crate) fn kinds() -> impl Iterator<Item = Kind> {
+    ClusterApi::all().map(Kind::Origin).chain([Kind::Machine])
+}
+
 impl Origins {
     pub fn new() -> Self {
-        Self(ClusterApi::all().map(|api| (Kind::Origin(api), Signals::default())).collect())
+        Self(kinds().map(|kind| (kind, Signals::default())).collect())
     }
 
     pub fn need(&self, kind: Kind) {
@@ -39,7 +44,12 @@ pub(crate) async fn follow(shared: &Shared, kind: Kind) {
     signals.needed.cancelled().await;
     let mut served = locate(shared, kind).await;
     loop {
-        let mark_listed = || _ = shared.cache.listed_origins.insert(kind);
+        let mark_listed = || {
+            // Until now a cluster could not tell whether it has Machines.
+            if shared.cache.listed_origins.insert(kind) && kind == Kind::Machine {
+                wake::wake_every(shared, Kind::Cluster);
+            }
+        };
         let watch = async {
             match &served {
                 Some(resource) => watch::run(shared, kind, resource, mark_listed).await,

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use tracing::Instrument;
-use unmoor_core::{Contact, Facts, Freshness, Key, Kind, Memory, Query, Rest, Step};
+use unmoor_core::{Answer, Contact, Facts, Freshness, Key, Kind, Memory, Object, Query, Rest, Step};
 
 use crate::controller::Shared;
 use crate::queue::Bell;
@@ -26,9 +26,14 @@ impl<'a> Pass<'a> {
     pub async fn run(&self) -> Rest {
         let (Self { shared, kind, key, .. }, started) = (*self, Instant::now());
         self.bell.answer();
-        let Some(cluster) = shared.cache.get(kind, key).map(|object| object.cluster()) else {
+        let subject = |object: Object| {
+            let status = object.as_cluster().and_then(|cluster| cluster.status.as_ref());
+            (object.cluster(), status.is_some_and(|status| status.teardown.is_some()))
+        };
+        let Some((cluster, has_a_clock)) = shared.cache.get(kind, key).map(subject) else {
             return Rest::IDLE;
         };
+        let _reconciling = (kind == Kind::Cluster).then(|| shared.admission.reconciling(key, has_a_clock));
         let rest = match self.glance(cluster.as_ref()) {
             Some(rest) => rest,
             // Thousands may wait here, so the bulk of a pass is made only once it has its turn.
@@ -66,6 +71,7 @@ impl<'a> Pass<'a> {
         let Shared { cache, workloads, .. } = self.shared;
         Memory {
             probe: cluster.and_then(|cluster| workloads.last_probe(cluster)),
+            listed: cluster.and_then(|cluster| workloads.last_listed(cluster)),
             glimpses: cluster.map(|cluster| cache.glimpses(cluster)).unwrap_or_default(),
             deleted_origin: cluster.and_then(|cluster| Some(cache.deleted_origins.get(cluster)?.clone())),
             moves: cache.moves.iter().map(|seen| (seen.key().clone(), *seen.value())).collect(),
@@ -76,7 +82,8 @@ impl<'a> Pass<'a> {
     fn lane(&self, is_resumed: bool) -> Lane {
         let (kind, object) = (self.kind, self.shared.cache.get(self.kind, self.key));
         let is_removal = object.is_some_and(|object| object.metadata().deletion_timestamp.is_some());
-        Lane { kind, is_removal, is_retry: self.shared.is_retrying(kind, self.key), is_resumed }
+        let has_begun = kind == Kind::Cluster && self.shared.admission.has_begun(self.key);
+        Lane { kind, is_removal, is_retry: self.shared.is_retrying(kind, self.key), has_begun, is_resumed }
     }
 
     /// An object that is deleted while it waits changes its lane.
@@ -127,7 +134,10 @@ impl<'a> Pass<'a> {
                 Step::Observe(queries) if facts.freshness() == Freshness::Cached => {
                     cache.observe(queries, &mut facts)
                 }
-                Step::Observe(queries) => {
+                Step::Observe(mut queries) => {
+                    for _ in queries.extract_if(.., |query| matches!(query, Query::Admission(_))) {
+                        facts.learn(Answer::Admission(shared.admits(self.key)));
+                    }
                     let (recalled, live) =
                         queries.into_iter().partition(|query| matches!(query, Query::Recall(..)));
                     cache.observe(recalled, &mut facts);
@@ -135,7 +145,12 @@ impl<'a> Pass<'a> {
                 }
                 // The namespace has moved to another shard since this pass read it.
                 Step::Apply(_) if shared.serves(&self.key.namespace) == Some(false) => return Rest::IDLE,
-                Step::Apply(writes) => management.apply(writes, &mut facts).await,
+                Step::Apply(writes) => {
+                    management.apply(writes, &mut facts).await;
+                    if self.kind == Kind::Cluster {
+                        shared.admission.wrote(self.key);
+                    }
+                }
                 Step::Contact(contact) => {
                     // A cluster that hangs must hold neither a worker nor its own teardown.
                     drop(turn);

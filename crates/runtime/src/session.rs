@@ -66,6 +66,11 @@ impl Target {
             .map_err(|error| format!("cannot use the kubeconfig: {}", chain(&error)))
     }
 
+    /// The URL of the context's server.
+    pub async fn server(&self) -> Result<String, String> {
+        Ok(self.config().await?.cluster_url.to_string())
+    }
+
     /// The context's namespace, without contacting the server.
     pub async fn namespace(&self) -> Result<String, String> {
         Ok(self.config().await?.default_namespace)
@@ -90,7 +95,7 @@ pub(crate) async fn connect(config: Config) -> Result<Management, String> {
 }
 
 /// A connection.
-pub struct Session(Management);
+pub struct Session(pub(crate) Management);
 
 impl Session {
     /// It fails within ten seconds.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
-use unmoor_core::{ClusterApi, Key, Kind, Object, RECONCILED};
+use unmoor_core::{Key, Kind, Object, RECONCILED};
 
 use crate::controller::Shared;
 
@@ -36,7 +36,7 @@ impl Gap {
 
 impl Gaps {
     pub fn new() -> Self {
-        let kinds = RECONCILED.into_iter().chain(ClusterApi::all().map(Kind::Origin));
+        let kinds = RECONCILED.into_iter().chain(crate::origins::kinds());
         Self(kinds.filter(|kind| kind.resource().namespaced).map(|kind| (kind, Gap::default())).collect())
     }
 
@@ -48,7 +48,7 @@ impl Gaps {
     /// count: they are read live meanwhile, so that another project's API cannot hold a teardown up.
     pub fn has(&self, namespace: &str) -> bool {
         self.0.iter().any(|(kind, gap)| {
-            !matches!(kind, Kind::Origin(_)) && gap.namespaces().lacking.contains(namespace)
+            !matches!(kind, Kind::Origin(_) | Kind::Machine) && gap.namespaces().lacking.contains(namespace)
         })
     }
 

@@ -16,6 +16,8 @@ pub(crate) struct Lane {
     pub kind: Kind,
     pub is_removal: bool,
     pub is_retry: bool,
+    /// It is a teardown whose deadline is running, so it does not wait behind those that have not begun.
+    pub has_begun: bool,
     /// The pass is back from a workload cluster. Behind a fleet's backlog, thousands would wait half done.
     pub is_resumed: bool,
 }
@@ -100,7 +102,8 @@ mod tests {
 
     use super::*;
 
-    const INSTALL: Lane = Lane { kind: Kind::Plugin, is_removal: false, is_retry: false, is_resumed: false };
+    const INSTALL: Lane =
+        Lane { kind: Kind::Plugin, is_removal: false, is_retry: false, has_begun: false, is_resumed: false };
     const REMOVAL: Lane = Lane { is_removal: true, ..INSTALL };
 
     #[tokio::test]

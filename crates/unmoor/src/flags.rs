@@ -97,6 +97,7 @@ fn kind(word: &str, allowed: &[Kind]) -> Result<Kind, Failure> {
         "cluster" | "clusters" | "workloadcluster" | "workloadclusters" | "wlc" => Some(Kind::Cluster),
         "plugin" | "plugins" | "plg" => Some(Kind::Plugin),
         "preset" | "presets" | "pluginpreset" | "pluginpresets" | "plp" => Some(Kind::Preset),
+        "machine" | "machines" | "ma" => Some(Kind::Machine),
         "namespace" | "namespaces" | "ns" => Some(Kind::Namespace),
         _ => None,
     };

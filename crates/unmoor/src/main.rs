@@ -14,7 +14,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::commands::{add, adopt, approve, check, control, delete, disengage, plan, report, status, why};
+use self::commands::{
+    add, adopt, approve, check, control, delete, disengage, drain, plan, report, status, why,
+};
 use self::flags::Connection;
 
 /// Installs addons on a fleet of Kubernetes clusters through Flux, and takes both away again.
@@ -40,6 +42,8 @@ enum Command {
     Why(why::Flags),
     /// List the records of teardowns, or show one
     Report(report::Flags),
+    /// Free any cluster's load balancers, volumes, snapshots or nodes before it is destroyed
+    Drain(drain::Flags),
     /// Register a cluster
     #[command(subcommand, after_help = example("unmoor add cluster edge-1 --from-kubeconfig edge-1.yaml"))]
     Add(add::What),
@@ -121,6 +125,7 @@ async fn run(Cli { connection: before, command }: Cli) -> Outcome {
         Command::Delete(flags) => delete::run(flags, before).await,
         Command::Why(flags) => why::run(flags, before).await,
         Command::Report(flags) => report::run(flags, before).await,
+        Command::Drain(flags) => drain::run(flags, before).await,
         Command::Add(add::What::Cluster(flags)) => add::run(flags, before).await,
         Command::Adopt(what) => adopt::run(what, before).await,
         Command::Suspend(flags) => control::suspend(flags, before).await,

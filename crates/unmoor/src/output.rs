@@ -109,6 +109,15 @@ impl Consent {
     }
 
     pub fn ask(&self, question: &str) -> Result<(), Failure> {
+        self.prompt(&format!("{question} [y/N]"), |answer| ["y", "yes"].contains(&&*answer.to_lowercase()))
+    }
+
+    /// Goes on only if the person types this word.
+    pub fn ask_for(&self, word: &str, question: &str) -> Result<(), Failure> {
+        self.prompt(question, |answer| answer == word)
+    }
+
+    fn prompt(&self, question: &str, is_yes: impl Fn(&str) -> bool) -> Result<(), Failure> {
         if self.yes {
             return Ok(());
         }
@@ -117,10 +126,9 @@ impl Consent {
                 "there is no terminal to ask on, so nothing was changed; pass --yes to go ahead".to_owned(),
             ));
         }
-        _ = write!(stderr(), "{} [y/N] ", harmless(question));
+        _ = write!(stderr(), "{} ", harmless(question));
         let mut answer = String::new();
-        match stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&&*answer.trim().to_lowercase())
-        {
+        match stdin().read_line(&mut answer).is_ok() && is_yes(answer.trim()) {
             true => Ok(()),
             false => Err("nothing was changed".to_owned().into()),
         }

@@ -1,6 +1,7 @@
 //! One namespace of the management cluster, with its workload clusters: what a scenario works with.
 
 mod census;
+pub mod cloud;
 mod cluster;
 mod epilogue;
 mod operator;
@@ -138,8 +139,13 @@ impl Fleet {
     /// The same, for a scenario that leaves things outside its namespace. No other gets it afterwards.
     pub async fn disposable_cluster(&self, name: &str, spec: Value) -> Result<Arc<Cluster>> {
         let cluster = self.cluster(name, spec).await?;
-        self.borrowed.lock().await.retain(|borrowed| !Arc::ptr_eq(borrowed, &cluster));
+        self.keep(&cluster).await;
         Ok(cluster)
+    }
+
+    /// No other scenario gets this cluster afterwards.
+    pub async fn keep(&self, cluster: &Arc<Cluster>) {
+        self.borrowed.lock().await.retain(|borrowed| !Arc::ptr_eq(borrowed, cluster));
     }
 
     pub async fn connected(&self, cluster: &str) -> Result<()> {

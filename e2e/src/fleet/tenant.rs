@@ -21,9 +21,9 @@ const KINDS: [Kind; 6] = [PROVIDER, CONTROL_PLANE, DATA_VOLUME, CAPI_CLUSTER, CE
 pub const DATASTORE_FINALIZER: &str = "finalizer.kamaji.clastix.io/datastore-secret";
 pub const KAMAJI_FINALIZER: &str = "finalizer.kamaji.clastix.io";
 
-/// Those that are not of a cluster API.
+/// Those that no clusterRef names.
 pub fn crds() -> Vec<Value> {
-    [PROVIDER, DATA_VOLUME, CERTIFICATE, CHALLENGE].map(|kind| crds::minimal(kind, &[])).into()
+    [api::MACHINE, PROVIDER, DATA_VOLUME, CERTIFICATE, CHALLENGE].map(|kind| crds::minimal(kind, &[])).into()
 }
 
 /// A policy from `config/policies`, without its role.

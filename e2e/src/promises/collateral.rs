@@ -1,4 +1,4 @@
-//! On the cluster that a release is on, the controller deletes only during a removal, and edits only its two annotations.
+//! On the cluster that a release is on, the controller deletes only during a removal, and outside a drain edits only its two annotations.
 
 use anyhow::{Result, ensure};
 use jiff::SignedDuration;
@@ -22,9 +22,18 @@ pub(super) fn touches_only_what_it_may(record: &Record, request: &Request) -> Re
         return Ok(());
     }
     let name = &request.target.name;
+    let span = Span { from: request.received - READ_BEFORE, to: request.received };
+    let is_going = |kind| record.management.lives(kind).any(|life| life.during(span).any(is_terminating));
+    // A drain scales a StatefulSet down, and a step may suspend an object or remove a finalizer.
+    let is_a_drains = |path: &str| {
+        let is_drained = |cluster: &Value| is_terminating(cluster) && cluster["spec"]["drain"].is_array();
+        ["/spec/replicas", "/spec/suspend", "/metadata/finalizers"].contains(&path)
+            && record.management.lives(api::CLUSTER).any(|life| life.during(span).any(is_drained))
+    };
     if request.verb == "patch" {
         let is_allowed = |step: &Value| match text(&step["path"]).strip_prefix("/metadata/") {
             Some("uid" | "resourceVersion" | "annotations") => true,
+            _ if is_a_drains(text(&step["path"])) => true,
             path => path
                 .and_then(|it| it.strip_prefix("annotations/"))
                 .is_some_and(|it| ANNOTATIONS.contains(&it)),
@@ -35,8 +44,6 @@ pub(super) fn touches_only_what_it_may(record: &Record, request: &Request) -> Re
         );
         return Ok(());
     }
-    let span = Span { from: request.received - READ_BEFORE, to: request.received };
-    let is_going = |kind| record.management.lives(kind).any(|life| life.during(span).any(is_terminating));
     ensure!(
         request.verb == "delete" && (is_going(api::PLUGIN) || is_going(api::CLUSTER)),
         "no removal calls for this write to {name}"

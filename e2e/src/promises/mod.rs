@@ -10,6 +10,7 @@ mod held;
 pub mod history;
 mod honest;
 pub mod listing;
+mod machines;
 pub mod request;
 mod surgical;
 #[cfg(test)]
@@ -32,10 +33,11 @@ type Rule = fn(&Record, &Deed) -> Result<()>;
 
 /// What each write of the controller's in its own name is held against. The eighth promise is about the
 /// cluster that a release is on, and has `collateral` and `census`.
-const RULES: [(&str, Rule); 7] = [
+const RULES: [(&str, Rule); 8] = [
     ("Held", held::outlives_its_release),
     ("Hands off", hands_off::creates_nothing),
     ("Bounded", bounded::keeps_its_deadline),
+    ("Bounded", machines::are_held_as_long_as_needed),
     ("Three-way reads", held::rests_on_answers),
     ("Honest", honest::says_what_is_so),
     ("No accidents", accidents::has_a_cause),

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::request::Request;
 use super::{Deed, FINALIZER, Record, label, plural, time};
 use crate::api::{self, is_terminating, items, text};
+use crate::fleet::cloud::HOOK;
 
 /// It holds for the commands too.
 pub(super) fn is_guarded(request: &Request) -> Result<()> {
@@ -32,7 +33,7 @@ pub(super) fn takes_only_what_it_may(record: &Record, deed: &Deed) -> Result<()>
     if is_ours && (taken.is_empty() || (taken == ["finalizers.fluxcd.io"] && is_suspended)) {
         return Ok(());
     }
-    if only_dismisses(deed) {
+    if edits_only_its_annotation(deed) {
         return Ok(());
     }
     let is_open = |gate: &Value| {
@@ -61,13 +62,19 @@ pub(super) fn takes_only_what_it_may(record: &Record, deed: &Deed) -> Result<()>
     Ok(())
 }
 
-/// A discovered cluster that a person has deleted is noted on its origin, by one annotation.
-fn only_dismisses(deed: &Deed) -> bool {
-    let mut wanted = deed.before["metadata"]["annotations"].clone();
-    wanted["unmoor.dev/dismissed"] = "true".into();
-    let mut edits = items(&deed.request.sent).iter().map(|edit| text(&edit["path"]));
-    *deed.request.sets("/metadata/annotations") == wanted
-        && edits.all(|path| {
-            ["/metadata/uid", "/metadata/resourceVersion", "/metadata/annotations"].contains(&path)
-        })
+/// unmoor has one annotation on a cluster's origin, and one on a Machine.
+fn edits_only_its_annotation(deed: &Deed) -> bool {
+    let own = if deed.is("patch", api::MACHINE) { HOOK } else { "unmoor.dev/dismissed" };
+    let others = |annotations: &Value| {
+        let mut all = annotations.as_object().cloned().unwrap_or_default();
+        all.remove(own);
+        all
+    };
+    let (set, allowed) =
+        (deed.request.sets("/metadata/annotations"), ["uid", "resourceVersion", "annotations"]);
+    let mut paths =
+        items(&deed.request.sent).iter().map(|edit| text(&edit["path"]).trim_start_matches("/metadata/"));
+    set.is_object()
+        && others(set) == others(&deed.before["metadata"]["annotations"])
+        && paths.all(|path| allowed.contains(&path))
 }

@@ -3,6 +3,8 @@
 use anyhow::Result;
 use serde_json::json;
 use unmoor_e2e::api::{self, Kind, condition, is_terminating, items, name_of, text};
+use unmoor_e2e::fleet::cloud::{add_machine, is_hooked};
+use unmoor_e2e::fleet::origin::CLUSTER_API;
 use unmoor_e2e::promises::Record;
 
 use crate::rig::Site;
@@ -20,18 +22,21 @@ pub enum Flow {
     Detach,
     Offboard,
     Destroy,
+    /// Cluster API's Cluster is deleted, and its Machine is held for a drain and an uninstall.
+    Hold,
     PresetDeleted,
     MatchLost,
     Handover,
 }
 
 impl Flow {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Uninstall,
         Self::FailedUninstall,
         Self::Detach,
         Self::Offboard,
         Self::Destroy,
+        Self::Hold,
         Self::PresetDeleted,
         Self::MatchLost,
         Self::Handover,
@@ -41,6 +46,9 @@ impl Flow {
     pub async fn set_up(self, site: &mut Site<'_>) -> Result<usize> {
         let is_teardown = matches!(self, Self::Detach | Self::Offboard | Self::Destroy);
         site.connect(site.rig.workload_proxy.port).await?;
+        if self == Self::Hold {
+            return set_up_a_hold(site).await;
+        }
         site.register(json!({ "deletionPolicy": if is_teardown { format!("{self:?}") } else { "Offboard".to_owned() } })).await?;
         match self {
             Self::PresetDeleted | Self::MatchLost => site.add_preset().await?,
@@ -73,6 +81,10 @@ impl Flow {
                 site.objects(api::PLUGIN).delete("dns").await
             }
             Self::Detach | Self::Offboard | Self::Destroy => site.objects(api::CLUSTER).delete("edge").await,
+            Self::Hold => {
+                site.objects(CLUSTER_API.kind).delete("edge").await?;
+                site.objects(api::MACHINE).delete("worker").await
+            }
             Self::PresetDeleted => site.objects(api::PRESET).delete("dns").await,
             Self::MatchLost => {
                 site.objects(api::CLUSTER).label("edge", json!({ "env": null })).await.map(drop)
@@ -108,6 +120,7 @@ impl Flow {
                 "report on edge: Destroy Clean dns=Skipped took example.org/stuck",
                 "release dns",
             ],
+            Self::Hold => &["edge announced Clean", "report on edge: Destroy Clean dns=Uninstalled"],
             Self::PresetDeleted => &[
                 "WorkloadCluster edge: Connected",
                 "dns-edge ended Uninstalled",
@@ -136,9 +149,20 @@ impl Flow {
     }
 }
 
+async fn set_up_a_hold(site: &Site<'_>) -> Result<usize> {
+    let (origins, machines) = (site.objects(CLUSTER_API.kind), site.objects(api::MACHINE));
+    let metadata = json!({ "finalizers": ["example.org/provider"] });
+    origins.create("edge", json!({ "metadata": metadata, "spec": (CLUSTER_API.spec)() })).await?;
+    origins.patch_status("edge", (CLUSTER_API.ready_status)()).await?;
+    site.register(json!({ "clusterRef": CLUSTER_API.reference("edge"), "drain": ["LoadBalancers"] })).await?;
+    site.add_plugin("dns", json!({ "onClusterDestroy": "Uninstall" })).await?;
+    add_machine(&machines, "worker", "edge").await?;
+    machines.until("worker", "be hooked", is_hooked).await.map(|_| 1)
+}
+
 /// The kinds that [`summary`] reads on the management cluster.
 pub fn summarised() -> Vec<Kind> {
-    [&OBJECTS[..], &[api::REPORT, EVENT]].concat()
+    [&OBJECTS[..], &[api::REPORT, api::MACHINE, EVENT]].concat()
 }
 
 /// What is there, and what was said of all that has gone.
@@ -156,6 +180,12 @@ pub fn summary(record: &Record) -> Vec<String> {
             format!("{}{words}{}", kind.1, if is_terminating(object) { ", terminating" } else { "" })
         }));
     }
+    lines.extend(
+        history
+            .present(api::MACHINE)
+            .filter(|it| is_hooked(it))
+            .map(|it| format!("{} is hooked", name_of(it))),
+    );
     for life in history.lives(api::PLUGIN) {
         let name = name_of(life.latest());
         for reason in ["HelmUninstallFailed", "Timeout"] {

@@ -3,6 +3,7 @@
 //! A seeded share of the cases runs, and with `UNMOOR_SOAK` set all of them. `SEED` picks another share.
 
 mod churn;
+mod crowd;
 mod flows;
 mod matrix;
 mod rig;
@@ -25,7 +26,8 @@ use self::rig::Rig;
 type Test = for<'a> fn(&'a Rig) -> LocalBoxFuture<'a, Result<String>>;
 
 /// Those that restart the controller come first, while it has few clusters to probe again.
-const TESTS: [(&str, Test); 18] = [
+const TESTS: [(&str, Test); 19] = [
+    ("a_crowd_is_destroyed", |rig| Box::pin(crowd::destroy(rig))),
     ("churn", |rig| Box::pin(churn::run(rig))),
     ("a_clock_is_off", |rig| Box::pin(matrix::skew_clock(rig))),
     ("the_controller_dies", |rig| Box::pin(matrix::interrupt(rig, Outage::Controller))),

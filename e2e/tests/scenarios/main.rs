@@ -15,6 +15,7 @@ mod hook;
 mod install;
 mod kit;
 mod leftovers;
+mod machines;
 mod management;
 mod moving;
 mod neighbours;
@@ -94,6 +95,7 @@ fn main() -> Result<ExitCode> {
         clusters::all,
         teardown::all,
         drain::all,
+        machines::all,
         discovery::all,
         departures::all,
         presets::all,
@@ -104,6 +106,7 @@ fn main() -> Result<ExitCode> {
         cli::add::all,
         cli::control::all,
         cli::delete::all,
+        cli::drain::all,
         cli::plan::all,
         cli::stakes::all,
         cli::status::all,

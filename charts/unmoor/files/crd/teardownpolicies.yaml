@@ -38,8 +38,8 @@ spec:
       openAPIV3Schema:
         description: >-
           A TeardownPolicy says what else must be gone from a destroyed cluster's
-          namespace in the management cluster. Its steps run after the cluster's Plugins are
-          removed.
+          namespace in the management cluster, after its Plugins are removed, or from the cluster
+          itself, before its drain.
         properties:
           spec:
             description: Which clusters the policy is for, and its steps.
@@ -155,8 +155,14 @@ spec:
                       required:
                       - removeFinalizers
                       type: object
+                    location:
+                      description: Which cluster something is on.
+                      enum:
+                      - Management
+                      - Workload
+                      type: string
                     match:
-                      description: The objects to delete, in the cluster's namespace.
+                      description: The objects to delete.
                       properties:
                         apiGroup:
                           description: The API group, without a version. It defaults to the core group.
@@ -252,9 +258,8 @@ spec:
                       description: The step does nothing while any of these exists or cannot be read.
                       items:
                         description: >-
-                          Objects of one namespaced kind. An object must meet every condition that is
-                          given. Names, patterns and values are templates, such as "{{ cluster.name
-                          }}-datastore".
+                          Objects of one kind. An object must meet every condition that is given. Names,
+                          patterns and values are templates, such as "{{ cluster.name }}-datastore".
                         properties:
                           apiGroup:
                             description: The API group, without a version. It defaults to the core group.
@@ -358,10 +363,12 @@ spec:
                     rule: >-
                       ((has(self.match.name) && size(self.match.name) > 0) ||
                       (has(self.match.namePattern) && size(self.match.namePattern) > 0) || (has(self.match.fields) &&
-                      size(self.match.fields) > 0) || has(self.match.selector)) && (!has(self.requireAbsent) ||
-                      self.requireAbsent.all(M, (has(M.name) && size(M.name) > 0) ||
-                      (has(M.namePattern) && size(M.namePattern) > 0) || (has(M.fields) && size(M.fields) > 0) ||
-                      has(M.selector)))
+                      size(self.match.fields) > 0) || has(self.match.selector) || ((has(self.location) &&
+                      self.location == 'Workload') && (has(self.match.apiGroup) && size(self.match.apiGroup)
+                      > 0))) && (!has(self.requireAbsent) || self.requireAbsent.all(M, (has(M.name) &&
+                      size(M.name) > 0) || (has(M.namePattern) && size(M.namePattern) > 0) ||
+                      (has(M.fields) && size(M.fields) > 0) || has(M.selector) || ((has(self.location) &&
+                      self.location == 'Workload') && (has(M.apiGroup) && size(M.apiGroup) > 0))))
                   - messageExpression: "\"step \" + self.name + \": a selector is empty, so it would match everything; add a label to it\""
                     rule: >-
                       (!has(self.match.selector) || (has(self.match.selector.matchLabels) &&
@@ -378,6 +385,8 @@ spec:
                       in ['Namespace', 'Node', 'PersistentVolume'])))
                   - messageExpression: "\"step \" + self.name + \": removeFinalizers needs a gate; add requireAbsent or suspendFirst\""
                     rule: "!has(self.afterTimeout) || (has(self.suspendFirst) && self.suspendFirst) || (has(self.requireAbsent) && size(self.requireAbsent) > 0)"
+                  - messageExpression: "\"step \" + self.name + \": a step on the workload cluster ends with the drain, and cannot Hold\""
+                    rule: "!(has(self.location) && self.location == 'Workload') || self.onFailure != 'Hold'"
                 maxItems: 64
                 minItems: 1
                 type: array

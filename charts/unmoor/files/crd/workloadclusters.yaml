@@ -94,14 +94,16 @@ spec:
                 - Destroy
                 type: string
               drain:
-                description: "What a Destroy removes from the cluster first, while the controllers that free it still run: LoadBalancers, Volumes or both. This deletes data, and is an opt-in to contact the cluster."
+                description: "What a Destroy removes from the cluster first, while the controllers that free it still run: any of LoadBalancers, Snapshots, Volumes and Nodes. This deletes data, and is an opt-in to contact the cluster."
                 items:
                   description: Something that a Destroy removes first.
                   enum:
                   - LoadBalancers
+                  - Snapshots
                   - Volumes
+                  - Nodes
                   type: string
-                maxItems: 2
+                maxItems: 4
                 type: array
                 x-kubernetes-list-type: set
               kubeConfig:
@@ -148,8 +150,8 @@ spec:
               teardownTimeout:
                 default: 4m30s
                 description: >-
-                  How long a teardown may take. Past it, Detach and Destroy end and name what is
-                  left; Offboard goes on, as Blocked.
+                  How long a teardown may take once it has begun. Past it, Detach and Destroy end
+                  and name what is left; Offboard goes on, as Blocked.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -189,7 +191,7 @@ spec:
                     type: string
                 type: object
               conditions:
-                description: Ready and Reachable, with Reconciling or Stalled as in kstatus.
+                description: Ready, Reachable and MachinesHooked, with Reconciling or Stalled as in kstatus.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -250,6 +252,116 @@ spec:
                   The last value of the annotation reconcile.fluxcd.io/requestedAt that has been
                   acted on.
                 type: string
+              lastSeen:
+                description: >-
+                  For each drain, the cloud resources that the cluster had when it last answered.
+                  They are read every five minutes.
+                items:
+                  description: What one drain would find, as the cluster was last seen.
+                  properties:
+                    drain:
+                      description: The drain.
+                      enum:
+                      - LoadBalancers
+                      - Snapshots
+                      - Volumes
+                      - Nodes
+                      type: string
+                    more:
+                      description: How many more it would free than are named.
+                      format: int32
+                      type: integer
+                    resources:
+                      description: What it would free.
+                      items:
+                        description: An object of a workload cluster, and what stands behind it at a provider.
+                        properties:
+                          apiGroup:
+                            description: Its API group, which is empty for the core group.
+                            type: string
+                          externalId:
+                            description: >-
+                              The address of a load balancer, the handle of a volume or snapshot, or the
+                              provider ID of a node.
+                            type: string
+                          kind:
+                            description: Its kind.
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                        required:
+                        - externalId
+                        - kind
+                        - name
+                        type: object
+                      type: array
+                    retained:
+                      description: What it would leave alone, because its policy is Retain.
+                      items:
+                        description: Something that stays by design after an uninstall. It leaves the verdict Clean.
+                        properties:
+                          apiGroup:
+                            description: Its API group, which is empty for the core group.
+                            type: string
+                          count:
+                            description: >-
+                              For a CRD, how many objects it has, now without the release's operator. For the
+                              name *, how many objects the entry stands for.
+                            format: int32
+                            type: integer
+                          externalId:
+                            description: The handle of a volume or snapshot.
+                            type: string
+                          kind:
+                            description: Its kind.
+                            type: string
+                          location:
+                            description: "The cluster that it is on: Management or Workload."
+                            enum:
+                            - Management
+                            - Workload
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          namespace:
+                            description: Its namespace, if it has one.
+                            type: string
+                          plugin:
+                            description: The Plugin whose release it came with, unless a drain found it.
+                            type: string
+                          reason:
+                            description: Why it stays.
+                            type: string
+                          role:
+                            description: How it came with the release.
+                            enum:
+                            - Manifest
+                            - Keep
+                            - CrdsDirectory
+                            - Hook
+                            - Claim
+                            - Namespace
+                            - Dropped
+                            - History
+                            - Retained
+                            type: string
+                        required:
+                        - kind
+                        - location
+                        - name
+                        - reason
+                        - role
+                        type: object
+                      type: array
+                  required:
+                  - drain
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64

@@ -4,7 +4,7 @@
 //! unmoor before it, maps the cause to a mode, and says whether a pause holds it up.
 
 use jiff::{SignedDuration, Timestamp};
-use unmoor_api::{Cause, Mode, Teardown, WorkloadCluster};
+use unmoor_api::{Cause, Mode, Teardown, TeardownReportSpec, TeardownReportStatus, WorkloadCluster};
 
 use super::standing::{is_moving, namespace_is_terminating, unmoor_is_leaving};
 use crate::origin::link::{self, Link, State};
@@ -22,6 +22,8 @@ pub(crate) struct Departure<'a> {
     pub link: Link,
     /// It is suspended or its origin is paused, so the teardown waits and no clock runs.
     pub paused: bool,
+    /// Other teardowns take all that the controller can do, so this one waits and no clock runs.
+    pub is_queued: bool,
     /// When this mode began.
     pub since: Timestamp,
     /// The clock is yet to be stored. If that fails, it turns out to have been running.
@@ -65,11 +67,16 @@ impl<'a> Departure<'a> {
         let paused = link.pauses(cluster) && !link::is_urgent(cause) && !namespace_is_terminating;
 
         let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
+        // A move, unmoor's removal and a terminating namespace take the objects away whether unmoor is ready or not.
+        let can_wait = clock.is_none() && !paused && !link::is_urgent(cause) && !namespace_is_terminating;
+        let is_queued = can_wait && !cx.facts.is_admitted(&cluster.key())?;
         let clock = clock.filter(|clock| clock.mode == mode);
         let start = match (clock, cluster.deleted_at()) {
             (Some(clock), _) => Some(clock.since.0),
             // A clock that cannot be saved must not start again on each pass.
-            (None, Some(deleted)) if cx.facts.has_refused(&Write::status(cluster, &())) => Some(deleted),
+            (None, Some(deleted)) if !is_queued && cx.facts.has_refused(&Write::status(cluster, &())) => {
+                Some(deleted)
+            }
             (None, _) => None,
         };
         let since = start.unwrap_or(stored(cx.now).0);
@@ -82,6 +89,7 @@ impl<'a> Departure<'a> {
             mode,
             link,
             paused,
+            is_queued,
             since,
             is_starting: start.is_none() && !paused,
             deadline: later(since, timeout),
@@ -111,7 +119,11 @@ impl<'a> Departure<'a> {
     }
 
     pub fn clock(&self, held: bool) -> Option<Teardown> {
-        (!self.paused).then(|| Teardown { mode: self.mode, since: stored(self.since), held })
+        (!self.paused && !self.is_queued).then(|| Teardown {
+            mode: self.mode,
+            since: stored(self.since),
+            held,
+        })
     }
 }
 
@@ -124,4 +136,16 @@ pub(crate) fn require_certainty(cx: &Context, cluster: &WorkloadCluster) -> Flow
         Link::read(cx, cluster).map(drop),
     ];
     Batch::all(reads).map(drop)
+}
+
+/// Whether the cluster has no drain, or its drains and the steps before them have ended.
+pub(crate) fn drains_are_over(
+    cluster: &WorkloadCluster,
+    spec: &TeardownReportSpec,
+    status: &TeardownReportStatus,
+) -> bool {
+    let has_ended =
+        |drain| status.drains.iter().any(|record| record.drain == drain && record.finished.is_some());
+    let steps_ended = status.workload_steps.iter().filter(|record| record.finished.is_some()).count();
+    cluster.spec.drain.iter().all(|&drain| has_ended(drain) && steps_ended >= spec.plan.workload_steps.len())
 }

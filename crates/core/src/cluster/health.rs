@@ -1,9 +1,10 @@
 //! A cluster that is staying: probes, identity and parking.
 
 use jiff::Timestamp;
-use unmoor_api::condition::{self, ClusterReason, REACHABLE};
+use unmoor_api::condition::{self, ClusterReason, MACHINES_HOOKED, REACHABLE};
 use unmoor_api::{PluginCounts, WorkloadCluster, WorkloadClusterStatus, keys};
 
+use super::last_seen;
 use super::standing::{pause_message, pause_reason};
 use crate::conditions::{self, Conditions, Health};
 use crate::contact::{self, Approachable, PermitId, Probe, ProbeRecord, Trouble};
@@ -13,7 +14,7 @@ use crate::world::object::{Kind, Meta};
 use crate::world::query::Scope;
 use crate::world::step::{Context, Flow, Rest, catch};
 use crate::world::write::{Notice, Write, annotations};
-use crate::{ClusterApi, plugin, text};
+use crate::{ClusterApi, machine, plugin, text};
 
 /// How many probe intervals of failures park a cluster.
 const PARK_AFTER: i32 = 3;
@@ -61,7 +62,7 @@ pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster, outlook: Outlook) 
         (cluster.generation(), cluster.request());
     let conditions = Conditions::after(&old.conditions, cluster.generation(), cx.now);
 
-    let Finding { reachable, health, reason, message, rest } = match outlook {
+    let Finding { reachable, health, reason, message, mut rest } = match outlook {
         Outlook::Known(link) => follow(cx, cluster, &link, &mut status)?,
         Outlook::Unreadable(cause) => {
             let Finding { reachable, rest, .. } = examine(cx, cluster, &mut status)?;
@@ -69,10 +70,22 @@ pub(super) fn decide(cx: &Context, cluster: &WorkloadCluster, outlook: Outlook) 
         }
         Outlook::Refused(cause) => Finding::stuck(cause),
     };
+    status.last_seen.retain(|seen| cluster.spec.drain.contains(&seen.drain));
+    if reachable == Some(true) {
+        rest = rest.or(last_seen::refresh(cx, cluster, &mut status.last_seen)?);
+    }
     // After the probe, since each contact makes a pass read again.
     status.plugins = catch(count_plugins(cx, cluster))?.ok().or(old.plugins);
-    status.conditions =
-        conditions.health(health, &reason, &message).set(REACHABLE, reachable, &reason, &message).done();
+    let conditions =
+        conditions.health(health, &reason, &message).set(REACHABLE, reachable, &reason, &message);
+    status.conditions = match catch(machine::condition(cx, cluster))? {
+        Ok(Some((reason, message))) => {
+            conditions.set(MACHINES_HOOKED, Some(reason == ClusterReason::Hooked), &reason, &message)
+        }
+        Ok(None) => conditions,
+        Err(_) => conditions.keep(MACHINES_HOOKED),
+    }
+    .done();
     if status == old {
         return Ok(rest);
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod departure;
 mod health;
+mod last_seen;
 pub(crate) mod standing;
 mod teardown;
 

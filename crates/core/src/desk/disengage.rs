@@ -9,6 +9,7 @@ use unmoor_api::keys;
 use super::presence::{Controller, Presence};
 use super::{Desk, Named, Reply, Unread, fail};
 use crate::flux::release::{self, SUSPENDED_FOR, SuspendedFor};
+use crate::machine;
 use crate::world::object::{Kind, Meta, Object};
 use crate::world::query::Scope;
 use crate::world::step::{Batch, Context, Flow};
@@ -28,10 +29,12 @@ pub struct Disengagement {
     pub sources: Vec<Named>,
     /// The objects that lose unmoor's finalizer.
     pub finalizers: Vec<Named>,
+    /// The Machines that lose unmoor's pre-terminate hook.
+    pub machines: Vec<Named>,
 }
 
-const KINDS: [Kind; 6] =
-    [Kind::Release, Kind::Chart, Kind::Repository, Kind::Plugin, Kind::Preset, Kind::Cluster];
+const KINDS: [Kind; 7] =
+    [Kind::Release, Kind::Machine, Kind::Chart, Kind::Repository, Kind::Plugin, Kind::Preset, Kind::Cluster];
 
 impl Desk<'_> {
     /// It fails unless the controller is known to be stopped.
@@ -50,6 +53,7 @@ impl Desk<'_> {
             match object.kind() {
                 Kind::Release => plan.releases.push(named),
                 Kind::Chart | Kind::Repository => plan.sources.push(named),
+                Kind::Machine => plan.machines.push(named),
                 _ => plan.finalizers.push(named),
             }
         }
@@ -60,9 +64,11 @@ impl Desk<'_> {
     pub fn disengage(&self) -> Reply<()> {
         let cx = &self.0;
         for objects in engaged(cx)? {
-            Batch::all(objects.iter().map(|object| {
-                cx.apply::<()>(Write::edit(object.kind(), *object, "disengage from", edits(cx, object)))
-            }))?;
+            let write = |object: &Object| match object.kind() {
+                Kind::Machine => machine::unhook(object),
+                kind => Write::edit(kind, object, "disengage from", edits(cx, object)),
+            };
+            Batch::all(objects.iter().map(|object| cx.apply::<()>(write(object))))?;
         }
         Ok(())
     }
@@ -88,6 +94,7 @@ fn engaged<'a>(cx: &Context<'a>) -> Flow<Vec<Vec<&'a Object>>> {
         list.retain(|object| match object.kind() {
             Kind::Release => object.cluster().is_some(),
             Kind::Chart | Kind::Repository => object.label(keys::SOURCE).is_some(),
+            Kind::Machine => object.is_hooked(),
             _ => object.is_held_by(keys::FINALIZER),
         });
     }

@@ -43,6 +43,8 @@ pub struct Deletion {
     pub(super) read: Object,
     /// How a cluster leaves.
     pub mode: Option<Mode>,
+    /// The policy steps that run on the workload cluster before the drains, as policy/step.
+    pub workload_steps: Vec<String>,
     /// What is drained first.
     pub drains: Vec<Drain>,
     /// Its Plugins, in the order in which they go.
@@ -102,8 +104,8 @@ impl Forecast {
             let was_shown = |fate: &Fate| {
                 then.plugins.iter().any(|old| (&old.uid, old.outcome) == (&fate.uid, fate.outcome))
             };
-            (now.read.uid(), now.mode, &now.drains, &now.steps)
-                == (then.read.uid(), then.mode, &then.drains, &then.steps)
+            (now.read.uid(), now.mode, &now.workload_steps, &now.drains, &now.steps)
+                == (then.read.uid(), then.mode, &then.workload_steps, &then.drains, &then.steps)
                 && now.plugins.iter().all(was_shown)
                 && now
                     .swept
@@ -270,6 +272,12 @@ fn deletion(rehearsal: &mut Rehearsal, subject: &Object, plugins: &[Object]) -> 
         named: Named::of(subject),
         read: subject.clone(),
         mode,
+        workload_steps: report
+            .filter(|_| subject.as_cluster().is_some_and(|cluster| !cluster.spec.drain.is_empty()))
+            .iter()
+            .flat_map(|report| &report.spec.plan.workload_steps)
+            .map(unmoor_api::PlannedStep::label)
+            .collect(),
         drains: status.iter().flat_map(|status| &status.drains).map(|record| record.drain).collect(),
         plugins: fates,
         steps: steps.iter().map(|planned| planned.label()).collect(),

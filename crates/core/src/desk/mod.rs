@@ -79,6 +79,7 @@ fn noun(kind: Kind) -> &'static str {
         Kind::Plugin => "plugin",
         Kind::Preset => "preset",
         Kind::Namespace => "namespace",
+        Kind::Machine => "machine",
         other => other.name(),
     }
 }

@@ -46,7 +46,7 @@ const CHOICES: [Choice; 3] = [
     Choice {
         annotation: keys::DRAIN,
         field: "drain",
-        expected: "LoadBalancers, Volumes, or both with a comma between",
+        expected: "any of LoadBalancers, Snapshots, Volumes and Nodes, with commas between",
         parse: |text| {
             let words: std::collections::BTreeSet<&str> =
                 text.split(',').map(str::trim).filter(|word| !word.is_empty()).collect();

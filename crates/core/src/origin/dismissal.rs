@@ -4,7 +4,6 @@
 use unmoor_api::{Dismissed, keys};
 
 use super::locate;
-use crate::world::json;
 use crate::world::object::Meta;
 use crate::world::step::{Context, Flow};
 use crate::world::write::{Write, annotations};
@@ -17,9 +16,8 @@ pub(crate) fn annotate(cx: &Context, namespace: &str, dismissed: &mut Dismissed)
     cx.facts.require_live()?;
     let origin = cx.facts.object(kind, &key)?.filter(|it| it.uid() == dismissed.uid && !it.is_terminating());
     if let Some(origin) = origin.filter(|origin| origin.annotation(keys::DISMISSED).is_none()) {
-        let version = json::text(&origin.json()["apiVersion"]).rsplit('/').next().unwrap_or_default();
         let edits = [annotations(origin, &[(keys::DISMISSED, Some("true"))])];
-        return cx.apply(Write::edit(kind, origin, "annotate", edits).in_version(version));
+        return cx.apply(Write::edit(kind, origin, "annotate", edits));
     }
     dismissed.annotated = true;
     Ok(())

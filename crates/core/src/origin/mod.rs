@@ -50,6 +50,9 @@ pub(crate) struct Whereabouts {
 pub struct ClusterApi(usize);
 
 impl ClusterApi {
+    /// The one that has Machines. Its adapter is the first.
+    pub(crate) const CLUSTER_API: Self = Self(0);
+
     /// Each of them.
     pub fn all() -> impl Iterator<Item = Self> {
         (0..ADAPTERS.len()).map(Self)

@@ -21,6 +21,10 @@ pub(super) struct Reading<'a> {
 }
 
 impl Run<'_> {
+    fn location(&self) -> Location {
+        if self.workload.is_some() { Location::Workload } else { Location::Management }
+    }
+
     pub(super) fn read<'a>(&self, cx: &Context<'a>, step: &Step) -> Flow<Reading<'a>> {
         let objects =
             catch(matcher::find(cx, self, &step.matches, step.suspend_first))?.map(|found| found.objects);
@@ -29,13 +33,14 @@ impl Run<'_> {
         {
             let keeper =
                 matcher::find(cx, self, gate, false).and_then(|found| matcher::gatekeeper(&found, gate));
-            let named = |name: &str| format!("{} {}", gate.kind, Key::new(self.namespace, name));
+            let named = |key: Key| format!("{} {key}", gate.kind);
             let shut_by = match catch(keeper)? {
                 Ok(None) => continue,
-                Ok(Some(keeper)) => (named(keeper.name()), "still exists".to_owned()),
-                Err(cause) => {
-                    (named(gate.name.as_deref().unwrap_or(EVERY)), format!("could not be read: {cause}"))
-                }
+                Ok(Some(keeper)) => (named(keeper.key()), "still exists".to_owned()),
+                Err(cause) => (
+                    named(Key::new(self.namespace, gate.name.as_deref().unwrap_or(EVERY))),
+                    format!("could not be read: {cause}"),
+                ),
             };
             return Ok(Reading { objects, shut_by: Some(shut_by) });
         }
@@ -72,7 +77,13 @@ impl Run<'_> {
                 ),
             };
             let is_new = |item: &Residue| {
-                item.name == EVERY || seen.insert((&matches.api_group, &matches.kind, item.name.clone()))
+                item.name == EVERY
+                    || seen.insert((
+                        &matches.api_group,
+                        &matches.kind,
+                        item.namespace.clone(),
+                        item.name.clone(),
+                    ))
             };
             left.extend(residue::at_most(
                 MOST_NAMED.saturating_sub(left.len()),
@@ -136,7 +147,7 @@ impl Run<'_> {
             state: ResidueState::Present,
             held_by,
             step: Some(planned.label()),
-            ..residue::unknown(Location::Management, target.group, target.kind, key.clone(), &reason, remedy)
+            ..residue::unknown(self.location(), target.group, target.kind, key.clone(), &reason, remedy)
         }
     }
 
@@ -146,8 +157,7 @@ impl Run<'_> {
         let look =
             remedy::Target { group: &matches.api_group, kind: &matches.kind, key: &key }.kubectl("get");
         let remedy = format!("Mend that, or look by hand: {look}");
-        let item =
-            residue::unknown(Location::Management, &matches.api_group, &matches.kind, key, cause, remedy);
+        let item = residue::unknown(self.location(), &matches.api_group, &matches.kind, key, cause, remedy);
         Residue { step: Some(planned.label()), ..item }
     }
 }

@@ -8,6 +8,7 @@ use unmoor_api::{Match, Operator, Selector, refusal};
 
 use super::run::Run;
 use crate::selector::{is_label_key, is_label_value, selects};
+use crate::view::View;
 use crate::world::object::{Meta, Object};
 use crate::world::resource::{GroupKind, Resource, Selection};
 use crate::world::step::{Context, Flow, Interrupt};
@@ -33,17 +34,28 @@ pub(super) fn resource<'a>(cx: &Context<'a>, matches: &Match) -> Flow<Option<&'a
 
 /// `whole` asks for the objects' specs even if the match does not look at them.
 pub(super) fn find<'a>(cx: &Context<'a>, run: &Run, matches: &Match, whole: bool) -> Flow<Found<'a>> {
-    let matcher = Matcher::new(matches).map_err(Interrupt::Stuck)?;
+    let matcher = Matcher::new(matches, run.workload.is_some()).map_err(Interrupt::Stuck)?;
+    let labels = matches.selector.as_ref().map(narrowing).unwrap_or_default();
+    let whole = whole || !matches.fields.is_empty();
+    let matching =
+        |objects: &'a [Object]| objects.iter().filter(|object| matcher.matches(object, run)).collect();
+    if let Some(permit) = run.workload {
+        let found = View::of_workload(cx, permit.clone()).select(group_kind(matches), labels, whole)?;
+        return Ok(Found {
+            selection: found.map(|(resource, _)| Selection::all(resource.clone(), "")),
+            objects: matching(found.map_or(&[], |(_, objects)| objects)),
+        });
+    }
     let Some(resource) = resource(cx, matches)? else {
         return Ok(Found { selection: None, objects: Vec::new() });
     };
     let selection = Selection {
         name: matches.name.clone(),
-        labels: matches.selector.as_ref().map(narrowing).unwrap_or_default(),
-        whole: whole || !matches.fields.is_empty(),
+        labels,
+        whole,
         ..Selection::all(resource.clone(), run.namespace)
     };
-    let objects = cx.facts.select(&selection)?.iter().filter(|object| matcher.matches(object, run)).collect();
+    let objects = matching(cx.facts.select(&selection)?);
     Ok(Found { selection: Some(selection), objects })
 }
 
@@ -63,10 +75,13 @@ pub(super) struct Matcher<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    /// Refuses a match that is malformed, or could mean too much.
-    pub fn new(matches: &'a Match) -> Result<Self, String> {
+    /// Refuses a match that is malformed, or could mean too much. A whole kind may go from a cluster that is
+    /// destroyed, unless that is of the core group, which the cluster needs until its end.
+    pub fn new(matches: &'a Match, is_on_the_workload: bool) -> Result<Self, String> {
         let Match { name, name_pattern, selector, fields, kind, api_group, .. } = matches;
-        if name.is_none() && name_pattern.is_none() && selector.is_none() && fields.is_empty() {
+        let is_whole_kind =
+            name.is_none() && name_pattern.is_none() && selector.is_none() && fields.is_empty();
+        if is_whole_kind && (!is_on_the_workload || api_group.is_empty()) {
             return Err(refusal::ONLY_A_KIND.to_owned());
         }
         if api_group.contains('/') || !kind.starts_with(|first: char| first.is_ascii_uppercase()) {

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 use unmoor_api::{
-    MOST_STEPS, Match, Plan, PlannedStep, RefusedPolicy, Step, TeardownPolicy, WorkloadCluster, refusal,
+    MOST_STEPS, Match, OnFailure, Plan, PlannedStep, RefusedPolicy, Step, TeardownPolicy, WorkloadCluster,
+    refusal,
 };
 
 use super::grants;
@@ -26,7 +27,8 @@ pub(crate) fn for_cluster(cx: &Context, cluster: &WorkloadCluster) -> Flow<Plan>
         let mut own = Plan::default();
         let rendered = object.typed().and_then(|policy| add(&mut own, policy, &variables));
         let added = match rendered {
-            Ok(()) => grants::refusal(cx, &own)?.map_or_else(|| append(&mut plan, own.steps), Err),
+            Ok(()) => grants::refusal(cx, &own)?
+                .map_or_else(|| append(&mut plan, [own.steps, own.workload_steps].concat()), Err),
             Err(cause) => Err(cause),
         };
         if let Err(reason) = added {
@@ -77,11 +79,11 @@ pub(super) fn add(plan: &mut Plan, policy: &TeardownPolicy, variables: &Variable
 }
 
 fn append(plan: &mut Plan, steps: Vec<PlannedStep>) -> Result<(), String> {
-    let planned = [plan.steps.clone(), steps].concat();
+    let planned = [plan.steps.clone(), plan.workload_steps.clone(), steps].concat();
     if planned.len() > MOST_PLANNED_STEPS || json!(planned).to_string().len() > MOST_PLANNED_BYTES {
         return Err(format!("one teardown has at most {MOST_PLANNED_STEPS} steps, of 256 KiB in all"));
     }
-    plan.steps = planned;
+    (plan.workload_steps, plan.steps) = planned.into_iter().partition(|it| it.step.is_on_the_workload());
     Ok(())
 }
 
@@ -92,10 +94,13 @@ fn render(step: &Step, variables: &Variables) -> Result<Step, String> {
     if step.after_timeout.is_some() && !step.suspend_first && step.require_absent.is_empty() {
         return Err(refusal::NO_GATE.to_owned());
     }
-    let mut step = step.clone();
+    let (mut step, is_on_the_workload) = (step.clone(), step.is_on_the_workload());
+    if is_on_the_workload && step.on_failure == OnFailure::Hold {
+        return Err(refusal::HOLDS_A_WORKLOAD.to_owned());
+    }
     for matches in step.require_absent.iter_mut().chain([&mut step.matches]) {
         render_match(matches, variables)?;
-        Matcher::new(matches)?;
+        Matcher::new(matches, is_on_the_workload)?;
     }
     Ok(step)
 }

@@ -7,6 +7,7 @@ use serde_json::json;
 use unmoor_api::{OnFailure, Plan, PlannedStep, Step, StepRecord, TeardownReportSpec};
 
 use super::matcher::{self, Found};
+use crate::contact::Permit;
 use crate::text;
 use crate::time::{later, stored};
 use crate::world::object::{Meta, Object};
@@ -26,6 +27,8 @@ pub(crate) struct Run<'a> {
     pub plan: &'a Plan,
     /// Objects created after this are never touched.
     pub started: Timestamp,
+    /// The workload cluster, if the steps run there and not in `namespace`.
+    pub workload: Option<&'a Permit>,
 }
 
 /// What a `Hold` step does when it leaves something.
@@ -52,7 +55,7 @@ enum Attempt {
 
 impl<'a> Run<'a> {
     pub fn of(spec: &'a TeardownReportSpec) -> Self {
-        Self { namespace: &spec.subject.namespace, plan: &spec.plan, started: spec.started.0 }
+        Self { namespace: &spec.subject.namespace, plan: &spec.plan, started: spec.started.0, workload: None }
     }
 
     /// Past `deadline` each step gets one try, and no wait.
@@ -174,9 +177,15 @@ impl Stepper<'_> {
         for gate in &step.require_absent {
             let found = matcher::find(cx, run, gate, false)?;
             if let Some(keeper) = matcher::gatekeeper(&found, gate)? {
-                self.record.message = Some(format!("{} {} still exists", gate.kind, keeper.key()));
                 rest.watch.extend(found.selection);
-                return Ok(self.wait(later(self.record.started.0, timeout), rest));
+                let attempt = self.wait(later(self.record.started.0, timeout), rest);
+                // A step that ends keeps its message, which must stay true when the object has gone.
+                let state = match attempt {
+                    Attempt::Left(_) => "still existed when the step's time ran out",
+                    _ => "still exists",
+                };
+                self.record.message = Some(format!("{} {} {state}", gate.kind, keeper.key()));
+                return Ok(attempt);
             }
         }
 
@@ -220,8 +229,10 @@ impl Stepper<'_> {
     /// Returns once nothing more can be done to the object for now. The gate is open.
     fn remove(&self, resource: &Resource, object: &Object, timeout_ends: Timestamp) -> Flow<()> {
         let (cx, step) = (self.cx, self.step);
-        let apply =
-            |write: Write| cx.apply(write.not_after(later(self.limit.max(self.record.started.0), LATE_TRY)));
+        let apply = |write: Write| match self.run.workload {
+            Some(permit) => cx.facts.write_remote(permit, write),
+            None => cx.apply(write.not_after(later(self.limit.max(self.record.started.0), LATE_TRY))),
+        };
         if step.suspend_first && object.json()["spec"]["suspend"] != true {
             return apply(Write::set_on(resource, object, "suspend", [("/spec/suspend", json!(true))]));
         }

@@ -76,6 +76,12 @@ impl Sweep {
             plan::add(&mut plan, &policy, &variables)
                 .map_err(|cause| tidy(format!("policy {}: {cause}", policy.name())))?;
         }
+        if let Some(planned) = plan.workload_steps.first() {
+            return Err(format!(
+                "step {} has the location Workload, and a sweep works only in its own namespace",
+                planned.label()
+            ));
+        }
         let subject = Subject {
             kind: "Sweep".to_owned(),
             namespace: namespace.clone(),

@@ -20,7 +20,12 @@ pub(crate) fn kept(mut entries: Vec<Kept>, limit: usize) -> Vec<Kept> {
     for entry in entries.split_off(limit.min(entries.len())) {
         let stands_for = entry.count.filter(|_| entry.object.name == EVERY).unwrap_or(1);
         let object = ObjectRef::new((&entry.object.api_group, &entry.object.kind), "", EVERY);
-        let all = counted.entry(object.clone()).or_insert(Kept { object, count: Some(0), ..entry });
+        let all = counted.entry(object.clone()).or_insert(Kept {
+            object,
+            count: Some(0),
+            external_id: None,
+            ..entry
+        });
         all.count = all.count.map(|count| count.saturating_add(stands_for));
     }
     entries.into_iter().chain(counted.into_values()).collect()

@@ -18,6 +18,7 @@ use crate::world::write::{Notice, Write};
 use crate::{residue, text};
 
 pub(crate) const CLEAN: &str = "Nothing is left that should not be";
+const CLEAN_BUT_UNDRAINED: &str = "The management cluster is clear. The cluster had no drain, so its load balancers and volumes were not looked at";
 
 /// The UID in the name makes a cluster that is rebuilt under its old name a new cluster.
 pub(crate) fn key_for(subject: &Subject) -> Key {
@@ -128,9 +129,13 @@ pub(crate) fn judge(now: Timestamp, status: &mut TeardownReportStatus) {
             status.residue.iter().filter(|item| item.state == state).map(residue::title).collect();
         (!items.is_empty()).then(|| text::some_of(items))
     };
+    // A sweep has a mode and no cause, and speaks only of its own steps.
+    let is_undrained_destroy =
+        status.mode == Some(Mode::Destroy) && status.cause.is_some() && status.drains.is_empty();
     let (verdict, message) = match (named(ResidueState::Present), named(ResidueState::Unknown)) {
         (Some(present), _) => (Verdict::Residue, format!("Left behind: {present}")),
         (None, Some(unknown)) => (Verdict::Unknown, format!("Could not be checked: {unknown}")),
+        (None, None) if is_undrained_destroy => (Verdict::Clean, CLEAN_BUT_UNDRAINED.to_owned()),
         (None, None) => (Verdict::Clean, CLEAN.to_owned()),
     };
     status.verdict = verdict;

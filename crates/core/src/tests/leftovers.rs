@@ -78,8 +78,10 @@ fn an_outcome_counts_as_its_verdict() {
 #[test]
 fn a_drain_keeps_no_annotation_of_its_targets() {
     let metadata = json!({ "name": "a", "labels": { "a": "bulk" }, "annotations": { "a": "bulk" }, "managedFields": [{ "manager": "bulk" }] });
-    let cargo =
-        CargoKind::Service.decode(&json!({ "metadata": metadata, "spec": { "type": "LoadBalancer" } }));
+    let cargo = CargoKind::Service.decode(
+        &CargoKind::Service.resource().into(),
+        &json!({ "metadata": metadata, "spec": { "type": "LoadBalancer" } }),
+    );
     assert!(!format!("{:?}", cargo.unwrap()).contains("bulk"));
 }
 

@@ -6,9 +6,9 @@ use super::capped;
 use super::model::{CLUSTER, KUBECONFIG, World, items};
 use super::steps::{file, refusal, step};
 use super::templates::rendered;
+use crate::Kind;
 use crate::desk::Manifests;
 use crate::kubeconfig::{self, Invalid};
-use crate::{CargoKind, Kind};
 
 const MIB: usize = 1 << 20;
 
@@ -152,20 +152,6 @@ fn reports() {
             world.delete(Kind::Cluster, CLUSTER);
             world.wait(5);
             assert_eq!(listed(&world), expected);
-        }
-        for (services, expected) in [(450, (50, Value::Null)), (452, (51, json!(2)))] {
-            let mut world =
-                World::with(json!({ "deletionPolicy": "Destroy", "drain": ["LoadBalancers"] }), &[]);
-            (0..services).for_each(|n| {
-                world.load(
-                    CargoKind::Service,
-                    &format!("s{n}"),
-                    json!({ "spec": { "type": "LoadBalancer" } }),
-                )
-            });
-            world.delete(Kind::Cluster, CLUSTER);
-            world.settle();
-            assert_eq!((listed(&world), world.cargo.len()), (expected, services - 400));
         }
         let world = World::fleet(11, json!({ "templatedValues": { "it": "{{ nothing }}" } }));
         let status = &world.at(Kind::Preset, "dns")["status"];

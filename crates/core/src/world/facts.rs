@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
-use super::cargo::{Cargo, CargoKind};
+use super::cargo::{Cargo, CargoKind, CargoLists};
 use super::object::{Key, Kind, Meta, Object, OfKind};
 use super::query::{Answer, Freshness, Query, Read, Scope};
 use super::remote::{RemoteAnswer, RemoteQuery, Viewpoint};
@@ -20,6 +20,8 @@ use crate::flux::glimpse::Glimpse;
 pub struct Memory {
     /// The last probe, unless the kubeconfig Secret has changed since.
     pub probe: Option<ProbeRecord>,
+    /// When the cluster's cloud resources were last listed, unless it has been edited since.
+    pub listed: Option<Timestamp>,
     /// What the watch showed of HelmReleases as they were deleted, by name.
     pub glimpses: BTreeMap<String, Glimpse>,
     /// The cluster's clusterRef, as the watch showed it going. One without a finalizer is never seen terminating.
@@ -36,7 +38,7 @@ struct Remote {
     /// By WorkloadCluster, with the permit that each was made under.
     probes: HashMap<Key, (PermitId, Result<Probe, ProbeFailure>)>,
     answers: HashMap<Viewpoint, HashMap<RemoteQuery, RemoteAnswer>>,
-    cargo: HashMap<CargoKind, Result<Vec<Cargo>, String>>,
+    cargo: CargoLists,
     /// The writes that were tried, by the UID of their object, with the cause if one failed.
     tried: HashMap<String, Option<String>>,
 }
@@ -62,6 +64,7 @@ pub struct Facts {
     selections: HashMap<Selection, Result<Vec<Object>, String>>,
     permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
     catalog: Option<Result<Catalog, String>>,
+    admission: Option<bool>,
     tries: HashMap<WriteId, u8>,
     refusals: HashMap<WriteId, String>,
     remote: Remote,
@@ -102,6 +105,7 @@ impl Facts {
             Answer::Get(kind, key, read) => self.got(kind, key, read),
             Answer::List(kind, scope, items) => self.listed(kind, scope, items),
             Answer::Recall(kind, scope, items) => _ = self.recollections.insert((kind, scope), items),
+            Answer::Admission(is_admitted) => self.admission = Some(is_admitted),
             Answer::Catalog(catalog) => self.catalog = Some(catalog),
             Answer::Discover(kind, read) => _ = self.resources.insert(kind, read),
             Answer::Select(selection, items) => _ = self.selections.insert(selection, items),
@@ -295,15 +299,24 @@ impl Facts {
         self.remote.answers.get(viewpoint)?.get(query)
     }
 
-    pub(crate) fn cargo(&self, permit: &Permit, kind: CargoKind) -> Flow<&[Cargo]> {
-        let answer = self
-            .remote
-            .cargo
-            .get(&kind)
-            .ok_or_else(|| Interrupt::Contact(Contact::List(Box::new(permit.clone()), kind)))?;
-        answer
-            .as_deref()
-            .map_err(|cause| Interrupt::Stuck(format!("cannot list {}: {cause}", kind.resource())))
+    /// Returns once each of these kinds has been listed, or has failed to be.
+    pub(crate) fn cargo(&self, permit: &Permit, kinds: &[CargoKind]) -> Flow<&CargoLists> {
+        let missing: BTreeSet<CargoKind> =
+            kinds.iter().copied().filter(|kind| !self.remote.cargo.contains_key(kind)).collect();
+        if missing.is_empty() {
+            Ok(&self.remote.cargo)
+        } else {
+            Err(Interrupt::Contact(Contact::List(Box::new(permit.clone()), missing)))
+        }
+    }
+
+    pub(crate) fn has_cargo(&self) -> bool {
+        !self.remote.cargo.is_empty()
+    }
+
+    /// Whether this cluster's teardown may begin. It is asked once in a pass.
+    pub(crate) fn is_admitted(&self, cluster: &Key) -> Flow<bool> {
+        self.admission.ok_or_else(|| Interrupt::Observe(vec![Query::Admission(cluster.clone())]))
     }
 
     /// Returns once the write has been sent to the workload cluster.

@@ -25,6 +25,8 @@ pub enum Kind {
     Crd,
     /// The kind of another API that a clusterRef names.
     Origin(ClusterApi),
+    /// Cluster API's Machine. Only its metadata is read.
+    Machine,
     /// Any kind that a policy names. Its [`Resource`] says which.
     Other,
 }
@@ -39,6 +41,7 @@ impl Kind {
             Self::Plugin => ["unmoor.dev", "v1alpha1", "Plugin", "plugins"],
             Self::Preset => ["unmoor.dev", "v1alpha1", "PluginPreset", "pluginpresets"],
             Self::Origin(api) => [api.adapter().group, "", api.adapter().kind, api.adapter().plural],
+            Self::Machine => ["cluster.x-k8s.io", "", "Machine", "machines"],
             Self::Policy => ["unmoor.dev", "v1alpha1", "TeardownPolicy", "teardownpolicies"],
             Self::Report => ["unmoor.dev", "v1alpha1", "TeardownReport", "teardownreports"],
             Self::Release => ["helm.toolkit.fluxcd.io", "v2", "HelmRelease", "helmreleases"],

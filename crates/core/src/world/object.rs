@@ -61,7 +61,7 @@ impl Object {
             Kind::Release => typed(&json).map(Body::Release),
             Kind::Chart | Kind::Repository => typed(&json).map(Body::Source),
             Kind::Secret => typed(&json).map(Body::Secret),
-            Kind::ServiceAccount | Kind::Namespace | Kind::Crd => {
+            Kind::ServiceAccount | Kind::Namespace | Kind::Crd | Kind::Machine => {
                 typed(&json["metadata"]).map(Body::Metadata)
             }
             Kind::Other | Kind::Origin(_) => {
@@ -156,8 +156,12 @@ impl Object {
         Some(Key::new(self.label(keys::PRESET_NAMESPACE)?, self.label(keys::PRESET)?))
     }
 
-    /// The object that its clusterRef names, if it is a WorkloadCluster with one of a known kind.
+    /// The object that a WorkloadCluster's clusterRef names, if that is of a known kind, or a Machine's Cluster.
     pub fn origin(&self) -> Option<(Kind, Key)> {
+        if self.kind == Kind::Machine {
+            let cluster = Key::new(self.namespace(), self.label(keys::CLUSTER_API_NAME)?);
+            return Some((Kind::Origin(crate::ClusterApi::CLUSTER_API), cluster));
+        }
         crate::origin::locate(self.namespace(), self.as_cluster()?.spec.cluster_ref.as_ref()?)
     }
 
@@ -178,6 +182,16 @@ impl Object {
             Body::Release(release) => release.spec["kubeConfig"].is_null() && self.cluster().is_some(),
             _ => false,
         }
+    }
+
+    /// Whether it is a HelmRelease that waits for Flux to uninstall it.
+    pub fn is_being_uninstalled(&self) -> bool {
+        matches!(self.body(), Body::Release(release) if self.is_terminating() && release.spec["suspend"] != true)
+    }
+
+    /// Whether it is a Machine that has unmoor's pre-terminate hook.
+    pub fn is_hooked(&self) -> bool {
+        self.annotation(keys::PRE_TERMINATE_HOOK).is_some()
     }
 
     /// Why it does not decode, if it does not.

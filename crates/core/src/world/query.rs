@@ -47,6 +47,8 @@ pub enum Query {
     InspectAs(Key, RemoteQuery),
     /// Every namespaced kind.
     Catalog,
+    /// Whether the controller has room to begin this cluster's teardown. If not, it reconciles the cluster when it has.
+    Admission(Key),
 }
 
 impl Query {
@@ -66,6 +68,7 @@ pub enum Answer {
     MayUse(Resource, &'static str, Result<bool, String>),
     InspectAs(Key, RemoteQuery, RemoteAnswer),
     Catalog(Result<Catalog, String>),
+    Admission(bool),
 }
 
 /// What a list covers.
@@ -79,7 +82,7 @@ pub enum Scope {
     Management,
     /// The Plugins that this preset owns, in the namespace given or, if that is empty, in all.
     Preset(Key, String),
-    /// The WorkloadClusters whose clusterRef names this object.
+    /// The WorkloadClusters whose clusterRef names this object, or its Machines.
     Referring(Kind, Key),
     /// The objects that use this chart source. Only whether there is one matters, so a list may stop at the first.
     Using(Kind, Key),

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use unmoor_api::ObjectRef;
 
 use super::live::LiveObject;
-use super::object::{Key, Meta};
-use super::resource::{Catalog, Resource};
+use super::object::{Key, Meta, Object};
+use super::resource::{Catalog, GroupKind, Resource};
 use super::revision::Revision;
 
 /// A list keeps this many objects and counts the rest, which bounds its memory.
@@ -34,6 +34,15 @@ pub enum RemoteQuery {
         /// A label selector, which may be empty.
         labels: String,
     },
+    /// What a policy step may match, in every namespace.
+    Select {
+        /// Their kind.
+        kind: GroupKind,
+        /// A label selector, which may be empty.
+        labels: String,
+        /// Whether more than their metadata is needed.
+        whole: bool,
+    },
     /// Every kind that a namespace can hold.
     Catalog,
     /// The Helm revision in this Secret.
@@ -47,6 +56,8 @@ pub enum RemoteAnswer {
     Object(Option<Box<LiveObject>>),
     /// A whole list.
     Listing(Listing),
+    /// `None` means that the server confirms that it does not serve the kind.
+    Selected(Option<(Resource, Vec<Object>)>),
     /// The kinds.
     Catalog(Catalog),
     /// The error says why the Secret holds no revision, and quotes nothing from it.

@@ -1,5 +1,7 @@
 //! What a decision returns, and how several decisions share one step.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::cargo::CargoKind;
@@ -52,8 +54,8 @@ pub enum Contact {
     Probe(Box<Permit>),
     /// Make these reads, in any order. Those that get no answer are asked for again.
     Inspect(Box<Permit>, Vec<RemoteQuery>),
-    /// What of this kind is there to drain?
-    List(Box<Permit>, CargoKind),
+    /// What of these kinds is there to drain? They are listed in their order.
+    List(Box<Permit>, BTreeSet<CargoKind>),
     /// Make these writes, in any order.
     Write(Box<Permit>, Vec<Write>),
 }
@@ -209,6 +211,7 @@ impl Batch {
             Err(Interrupt::Contact(contact)) => match (&mut self.contact, contact) {
                 (Some(first), other) if first.permit().viewpoint() != other.permit().viewpoint() => {}
                 (Some(Contact::Inspect(_, queries)), Contact::Inspect(_, more)) => queries.extend(more),
+                (Some(Contact::List(_, kinds)), Contact::List(_, more)) => kinds.extend(more),
                 (Some(Contact::Write(_, writes)), Contact::Write(_, more)) => writes.extend(more),
                 (slot, contact) => _ = slot.get_or_insert(contact),
             },

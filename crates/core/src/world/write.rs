@@ -199,7 +199,8 @@ impl Write {
     }
 
     /// For a kind whose CRD decides the version.
-    pub(crate) fn in_version(self, version: &str) -> Self {
+    #[must_use]
+    pub fn in_version(self, version: &str) -> Self {
         Self { resource: Resource { version: version.to_owned(), ..self.resource }, ..self }
     }
 

@@ -33,6 +33,13 @@ impl Cache {
                 Query::Get(kind @ Kind::Origin(_), _) if !self.listed_origins.contains(&kind) => {
                     return facts.start_over(Freshness::Live);
                 }
+                Query::Recall(kind @ Kind::Machine, scope) if !self.listed_origins.contains(&kind) => {
+                    facts.learn(Answer::Recall(
+                        kind,
+                        scope,
+                        Err("their watch has not listed them yet".to_owned()),
+                    ));
+                }
                 Query::Get(kind, key) => {
                     facts.learn(Answer::Get(
                         kind,

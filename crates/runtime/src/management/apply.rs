@@ -43,6 +43,10 @@ impl Management {
         }
         let answer = match write.account() {
             Some(account) => self.server.as_account(account).apply(write).await?,
+            None if write.resource().version.is_empty() => {
+                let resource = self.resource(write.kind()).await?.ok_or(Failure::NotServed)?;
+                self.server.apply(&write.clone().in_version(&resource.version)).await?
+            }
             None => self.server.apply(write).await?,
         };
         match write.change() {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use unmoor_api::keys;
-use unmoor_core::{Freshness, Kind, Object, Scope};
+use unmoor_core::{Freshness, Kind, Object, Resource, Scope};
 
 use super::Management;
 use crate::request::{Failure, JSON, METADATA_LIST, Recency, Server, collection, encode};
@@ -34,6 +34,9 @@ fn selector(kind: Kind, scope: &Scope) -> Option<String> {
             "label",
             format!("{}={},{}={}", keys::PRESET, preset.name, keys::PRESET_NAMESPACE, preset.namespace),
         ),
+        (Scope::Referring(_, origin), Kind::Machine) => {
+            ("label", format!("{}={}", keys::CLUSTER_API_NAME, origin.name))
+        }
         (Scope::Referring(_, origin), _) => ("field", format!("spec.clusterRef.name={}", origin.name)),
         (Scope::Management, _) => ("field", "spec.target=Management".to_owned()),
         (Scope::Cluster(cluster), Kind::Plugin) => ("field", format!("spec.clusterName={}", cluster.name)),
@@ -49,12 +52,17 @@ impl Management {
         scope: &Scope,
         freshness: Freshness,
     ) -> Result<Vec<Object>, String> {
+        let Some(resource) = self.resource(kind).await.map_err(|failure| failure.to_string())? else {
+            return Ok(Vec::new());
+        };
         let recency = match freshness {
             Freshness::Cached => Recency::Any,
-            Freshness::Live if let Some(items) = self.list_in_a_crowd(kind, scope).await => return Ok(items),
+            Freshness::Live if let Some(items) = self.list_in_a_crowd(kind, &resource, scope).await => {
+                return Ok(items);
+            }
             Freshness::Live => Recency::Latest,
         };
-        match list(&self.server, kind, scope, recency).await {
+        match list(&self.server, kind, &resource, scope, recency).await {
             Ok(items) => Ok(items),
             Err(failure) if self.is_unserved(kind, &failure).await => Ok(Vec::new()),
             Err(failure) => Err(failure.to_string()),
@@ -64,34 +72,34 @@ impl Management {
     /// A live list that does not make the server read a whole namespace from etcd, as one on an older etcd does.
     /// That would be quadratic for a fleet. So this learns etcd's current revision from a live list of one
     /// name, and then has the server's cache answer once it has come as far.
-    async fn list_in_a_crowd(&self, kind: Kind, scope: &Scope) -> Option<Vec<Object>> {
+    async fn list_in_a_crowd(&self, kind: Kind, resource: &Resource, scope: &Scope) -> Option<Vec<Object>> {
         let cache = self.cache.as_ref().filter(|_| selector(kind, scope).is_some())?;
         let others = Some(cache.count_others(kind, scope)).filter(|others| *others > CROWD)?;
         // Only within a namespace is a name one key of etcd's. The revision is the same in all.
         let namespace = if scope.namespace().is_empty() { "default" } else { scope.namespace() };
-        let objects = collection(&kind.resource(), namespace);
+        let objects = collection(resource, namespace);
         let now = self
             .server
             .get(&format!("{objects}?fieldSelector=metadata.name%3D-"), METADATA_LIST)
             .await
             .ok()?;
         let revision = now["metadata"]["resourceVersion"].as_str().filter(|it| !["", "0"].contains(it))?;
-        list(&self.hurried(patience(others)).server, kind, scope, Recency::AtLeast(revision)).await.ok()
+        list(&self.hurried(patience(others)).server, kind, resource, scope, Recency::AtLeast(revision))
+            .await
+            .ok()
     }
 }
 
 async fn list(
     server: &Server,
     kind: Kind,
+    resource: &Resource,
     scope: &Scope,
     recency: Recency<'_>,
 ) -> Result<Vec<Object>, Failure> {
     let selector = selector(kind, scope);
-    let path = format!(
-        "{}?{}",
-        collection(&kind.resource(), scope.namespace()),
-        selector.as_deref().unwrap_or_default()
-    );
+    let path =
+        format!("{}?{}", collection(resource, scope.namespace()), selector.as_deref().unwrap_or_default());
     let mut items = Vec::new();
     let keep = |json| {
         let object = Object::decode(kind, json);

@@ -59,13 +59,18 @@ impl Management {
             Query::MayUse(resource, verb) => {
                 Answer::MayUse(resource.clone(), verb, self.may_use(&resource, verb).await)
             }
+            // Only the controller queues teardowns, and it answers this itself.
+            Query::Admission(_) => Answer::Admission(true),
             Query::InspectAs(..) => return None,
         })
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Read<Object> {
-        let accept =
-            if matches!(kind, Kind::ServiceAccount | Kind::Namespace | Kind::Crd) { METADATA } else { JSON };
+        let accept = if matches!(kind, Kind::ServiceAccount | Kind::Namespace | Kind::Crd | Kind::Machine) {
+            METADATA
+        } else {
+            JSON
+        };
         let resource = match self.resource(kind).await {
             Ok(Some(resource)) => resource,
             Ok(None) => return Read::Absent,

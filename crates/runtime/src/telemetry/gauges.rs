@@ -46,6 +46,14 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
     gauge("unmoor_queue_depth", "Passes that wait for a worker, or for their cluster's turn.", |shared| {
         vec![(Vec::new(), shared.turns.queue_depth())]
     });
+    gauge("unmoor_queued_teardowns", "Teardowns that wait for others before they begin.", |shared| {
+        vec![(Vec::new(), shared.admission.queue_depth())]
+    });
+    gauge(
+        "unmoor_hooked_machines",
+        "Machines that have the pre-terminate hook, by whether they are deleted.",
+        machines,
+    );
     let runtime = tokio::runtime::Handle::current();
     global::meter("unmoor")
         .u64_observable_gauge("unmoor_tasks")
@@ -97,6 +105,15 @@ fn shards(shared: &Shared) -> Samples {
         label.into_iter().for_each(|shard| *counts.entry(shard.clone()).or_default() += 1);
     }
     counts.into_iter().map(|(shard, count)| (vec![("shard", shard)], count)).collect()
+}
+
+fn machines(shared: &Shared) -> Samples {
+    let (deleted, running): (Vec<Object>, Vec<Object>) = own(shared, Kind::Machine)
+        .filter(Object::is_hooked)
+        .partition(|machine| machine.metadata().deletion_timestamp.is_some());
+    [("deleted", deleted), ("running", running)]
+        .map(|(state, all)| (vec![("state", state.to_owned())], all.len()))
+        .into()
 }
 
 fn reachable(shared: &Shared) -> Samples {

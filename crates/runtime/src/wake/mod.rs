@@ -103,11 +103,12 @@ fn crds_changed(shared: &Shared) {
 pub(crate) fn everything(shared: &Shared) {
     RECONCILED
         .into_iter()
+        .chain([Kind::Machine])
         .chain(shared.settings.discover.iter().copied().map(Kind::Origin))
         .for_each(|kind| wake_every(shared, kind));
 }
 
-fn wake_every(shared: &Shared, kind: Kind) {
+pub(crate) fn wake_every(shared: &Shared, kind: Kind) {
     wake_all(shared, kind, &Scope::Everywhere);
 }
 

@@ -42,7 +42,14 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
     if old.is_some_and(|old| old.garbled().is_some()) {
         in_namespace(&[Kind::Chart, Kind::Repository]);
     }
+    wake_machines(shared, old, object, is_major);
     match object.kind() {
+        Kind::Machine if is_major || old.map(Object::is_hooked) != Some(object.is_hooked()) => {
+            object
+                .origin()
+                .into_iter()
+                .for_each(|(kind, key)| wake_all(&[Kind::Cluster], &Scope::Referring(kind, key)));
+        }
         Kind::Cluster if is_major || old.map(cluster_outline) != Some(cluster_outline(object)) => {
             in_cluster(&[Kind::Plugin, Kind::Report]);
             wake_aliases(Some(object));
@@ -106,6 +113,24 @@ pub(super) fn wake(shared: &Shared, old: Option<&Object>, object: &Object, is_ma
         }
         Kind::Namespace => wake_all(&[Kind::Preset], &Scope::Namespace(shared.settings.namespace.clone())),
         _ => {}
+    }
+}
+
+/// A Machine's hook depends on its Cluster, and on the WorkloadCluster with its Plugins and its report.
+fn wake_machines(shared: &Shared, old: Option<&Object>, object: &Object, is_major: bool) {
+    let origins: Vec<(Kind, Key)> = match object.kind() {
+        kind @ Kind::Origin(_) => vec![(kind, object.key())],
+        Kind::Cluster => old.into_iter().chain([object]).filter_map(Object::origin).collect(),
+        Kind::Plugin if !is_major && object.metadata().deletion_timestamp.is_none() => Vec::new(),
+        Kind::Plugin | Kind::Report => object
+            .cluster()
+            .and_then(|cluster| shared.cache.get(Kind::Cluster, &cluster)?.origin())
+            .into_iter()
+            .collect(),
+        _ => Vec::new(),
+    };
+    for (kind, key) in origins {
+        super::wake_all(shared, Kind::Machine, &Scope::Referring(kind, key));
     }
 }
 

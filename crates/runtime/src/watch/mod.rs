@@ -50,7 +50,7 @@ fn open(
         api_resource(resource.clone()),
         watcher::Config::default().timeout(LIFETIME_SECONDS),
     );
-    if kind.crd().is_some() {
+    if kind.crd().is_some() && kind != Kind::Machine {
         watcher::watcher(Api::<Plain>::all_with(client, &resource), config)
             .map_ok(|event| plain(event, |object| object.json))
             .boxed()

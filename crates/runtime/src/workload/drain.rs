@@ -1,21 +1,33 @@
 //! The lists of a drain.
 
-use unmoor_core::{Cargo, CargoKind};
+use std::sync::Arc;
 
+use unmoor_core::{Cargo, CargoKind, GroupKind};
+
+use crate::discovery::discover_all;
 use crate::request::{JSON, Recency, Server, collection};
 
 /// The server is not trusted to stop.
 const MOST_BYTES: usize = 64 << 20;
 
+/// A kind that is not served has no objects.
 pub(crate) async fn list(server: &Server, kind: CargoKind) -> Result<Vec<Cargo>, String> {
-    let (mut items, mut bytes) = (Vec::new(), 0);
+    let mut resource = kind.resource();
+    if resource.version.is_empty() {
+        let wanted = GroupKind { group: resource.group, kind: resource.kind };
+        let Some(served) = discover_all(server, std::iter::once(&wanted)).await.remove(&wanted) else {
+            return Ok(Vec::new());
+        };
+        resource = served?;
+    }
+    let (resource, mut items, mut bytes) = (Arc::new(resource), Vec::new(), 0);
     let keep = |object| {
-        if let Some(cargo) = kind.decode(&object).filter(|_| bytes <= MOST_BYTES) {
+        if let Some(cargo) = kind.decode(&resource, &object).filter(|_| bytes <= MOST_BYTES) {
             bytes += format!("{cargo:?}").len();
             items.push(cargo);
         }
     };
-    let path = format!("{}?labelSelector=", collection(&kind.resource(), ""));
-    server.list(&path, Recency::Latest, JSON, keep).await.map_err(|failure| failure.discreetly())?;
+    let path = format!("{}?labelSelector=", collection(&resource, ""));
+    server.list(&path, Recency::Latest, JSON, keep).await.map_err(|failure| server.describe(&failure))?;
     if bytes > MOST_BYTES { Err("there are too many".to_owned()) } else { Ok(items) }
 }

@@ -4,12 +4,12 @@ pub(crate) mod client;
 pub(crate) mod drain;
 mod pool;
 pub(crate) mod probe;
-mod write;
+pub(crate) mod write;
 
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use tokio_util::sync::CancellationToken;
 use unmoor_core::{
     Contact, Facts, Key, Kind, Permit, Probe, ProbeFailure, ProbeRecord, RemoteAnswer, RemoteQuery,
@@ -37,6 +37,7 @@ pub(crate) struct Workloads {
 struct Link {
     in_flight: CancellationToken,
     probe: Option<ProbeRecord>,
+    listed: Option<Timestamp>,
     retries: Option<Schedule>,
     outdated: Option<Instant>,
 }
@@ -49,10 +50,20 @@ impl Workloads {
         self.links.get(cluster)?.probe.clone()
     }
 
+    pub fn last_listed(&self, cluster: &Key) -> Option<Timestamp> {
+        self.links.get(cluster)?.listed
+    }
+
+    /// Whether the last probe failed.
+    pub fn is_dead(&self, cluster: &Key) -> bool {
+        self.links.get(cluster).is_some_and(|link| link.probe.as_ref().is_some_and(ProbeRecord::has_failed))
+    }
+
     /// Cancels the requests in flight.
     pub fn revoke(&self, cluster: &Key) {
         if let Some(mut link) = self.links.get_mut(cluster) {
             std::mem::take(&mut link.in_flight).cancel();
+            link.listed = None;
         }
     }
 
@@ -110,14 +121,22 @@ impl Workloads {
                     give_up(permit, queries, &server, facts);
                 }
             }
-            Contact::List(_, kind) => {
-                let items = match &server {
-                    Ok(server) => {
-                        within(permit, ROUND_DEADLINE, &cancelled, drain::list(server, *kind)).await?
-                    }
-                    Err(_) => None,
-                };
-                facts.listed_cargo(*kind, items.unwrap_or_else(|| Err(Failure::Timeout.to_string())));
+            Contact::List(_, kinds) => {
+                for &kind in kinds {
+                    let items = match &server {
+                        Ok(server) => {
+                            within(permit, ROUND_DEADLINE, &cancelled, Box::pin(drain::list(server, kind)))
+                                .await?
+                        }
+                        Err(_) => None,
+                    };
+                    facts.listed_cargo(kind, items.unwrap_or_else(|| Err(Failure::Timeout.to_string())));
+                }
+                if let Some(mut link) =
+                    self.links.get_mut(permit.cluster()).filter(|_| !cancelled.is_cancelled())
+                {
+                    link.listed = Some(clock::now());
+                }
             }
             Contact::Write(_, writes) => {
                 writes.iter().for_each(|write| facts.wrote_remote(write, Some(Failure::Timeout.to_string())));
@@ -126,7 +145,9 @@ impl Workloads {
                         permit,
                         ROUND_DEADLINE,
                         &cancelled,
-                        Box::pin(write::write_all(server, writes, facts)),
+                        Box::pin(write::write_all(server, writes, |write, failure| {
+                            facts.wrote_remote(write, failure)
+                        })),
                     )
                     .await?;
                 }

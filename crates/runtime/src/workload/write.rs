@@ -1,13 +1,18 @@
 //! Writes to a workload cluster.
 
 use futures::{StreamExt, stream};
-use unmoor_core::{Change, Facts, Write};
+use unmoor_core::{Change, Write, is_dns_label};
 
-use crate::request::Server;
+use crate::request::{Failure, Server};
 
 const AT_ONCE: usize = 8;
 
-pub(super) async fn write_all(server: &Server, writes: &[Write], facts: &mut Facts) {
+/// Tells `wrote` of each write as it is answered, with the cause if it failed.
+pub(crate) async fn write_all(
+    server: &Server,
+    writes: &[Write],
+    mut wrote: impl FnMut(&Write, Option<String>),
+) {
     let send = |write: Write| async move {
         let is_deletion = matches!(write.change(), Change::Delete(_));
         let failure = server.apply(&write).await.err();
@@ -18,6 +23,25 @@ pub(super) async fn write_all(server: &Server, writes: &[Write], facts: &mut Fac
         if failure.is_none() {
             tracing::info!("did: {write} on the workload cluster");
         }
-        facts.wrote_remote(&write, failure.map(|failure| failure.discreetly()));
+        wrote(&write, failure.map(|failure| refuser(&failure).unwrap_or_else(|| server.describe(&failure))));
     }
+}
+
+/// The webhook or policy that refused a write. Only its name is taken from the server's answer.
+fn refuser(failure: &Failure) -> Option<String> {
+    let Failure::Refused { message, .. } = failure else { return None };
+    let name_after = |words: &str| {
+        let name = message.split_once(words)?.1.split(['"', '\'']).next()?;
+        (name.len() <= 253 && name.split('.').all(is_dns_label)).then_some(name)
+    };
+    let denier =
+        name_after("admission webhook \"").map(|name| format!("the webhook {name} denied the request"));
+    denier
+        .or_else(|| {
+            name_after("failed calling webhook \"").map(|name| format!("the webhook {name} does not answer"))
+        })
+        .or_else(|| {
+            name_after("ValidatingAdmissionPolicy '")
+                .map(|name| format!("the policy {name} denied the request"))
+        })
 }

@@ -28,7 +28,8 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
     }
     let place = connection.open().await?;
     let plan = place.session.ask(|desk| desk.disengagement()).await?;
-    let is_empty = plan.releases.is_empty() && plan.sources.is_empty() && plan.finalizers.is_empty();
+    let is_empty =
+        [&plan.releases, &plan.sources, &plan.finalizers, &plan.machines].iter().all(|it| it.is_empty());
     if !is_empty {
         output::aside(|screen| draw(screen, &plan));
         flags.consent.ask("Take unmoor out of this management cluster?")?;
@@ -45,7 +46,7 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
 }
 
 fn draw(screen: &mut Screen, plan: &Disengagement) {
-    let Disengagement { releases, unparked, left_suspended, sources, finalizers } = plan;
+    let Disengagement { releases, unparked, left_suspended, sources, finalizers, machines } = plan;
     let (releases, sources) = (count(releases.len(), "HelmRelease"), count(sources.len(), "chart source"));
     screen.say(&format!(
         "In every namespace, {releases} and {sources} lose unmoor's labels and stay under plain Flux, and unmoor's \
@@ -59,6 +60,7 @@ fn draw(screen: &mut Screen, plan: &Disengagement) {
             objects.iter().for_each(|named| screen.line("  ", &named.key.to_string()));
         }
     };
+    list(Tone::Plain, "These Machines lose unmoor's pre-terminate hook:", machines);
     list(Tone::Plain, "These HelmReleases are parked, and are resumed:", unparked);
     list(Tone::Wary, "These stay suspended, since they were not merely parked:", left_suspended);
     screen.gap();

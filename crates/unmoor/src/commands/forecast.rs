@@ -35,6 +35,15 @@ pub fn draw(screen: &mut Screen, deletion: &Deletion) {
     };
     screen.say(&format!("Deleting {named}{meaning}."));
     screen.gap();
+    if !deletion.workload_steps.is_empty() {
+        let steps = deletion.workload_steps.join(", ");
+        screen.words(
+            Tone::Wary,
+            "",
+            "",
+            &format!("These policy steps delete what they match on the cluster itself: {steps}."),
+        );
+    }
     if !drains.is_empty() {
         let names: Vec<String> = drains.iter().map(ToString::to_string).collect();
         screen.words(Tone::Wary, "", "", &format!("First its {} are deleted.", names.join(" and ")));

@@ -7,6 +7,7 @@ pub mod check;
 pub mod control;
 pub mod delete;
 pub mod disengage;
+pub mod drain;
 mod forecast;
 pub mod plan;
 pub mod report;

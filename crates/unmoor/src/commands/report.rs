@@ -4,7 +4,8 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::json;
 use unmoor_api::{
-    Kept, Location, PluginRecord, Residue, ResidueState, TeardownReport, TeardownReportStatus, Verdict,
+    Kept, Location, PluginRecord, Residue, ResidueState, StepRecord, TeardownReport, TeardownReportStatus,
+    Verdict,
 };
 use unmoor_core::desk::Presence;
 use unmoor_core::{Key, Kind};
@@ -141,7 +142,7 @@ fn draw(screen: &mut Screen, report: &TeardownReport) {
         let tone = if it.outcome.is_clean() { Tone::Good } else { Tone::Bad };
         row(it.name.clone(), started, Some(it.settled.0), Text(tone, it.outcome.to_string()))
     });
-    let steps = status.steps.iter().map(|it| {
+    let step = |it: &StepRecord| {
         let finished = it.finished.as_ref().map(|time| time.0);
         row(
             format!("step {}", it.name),
@@ -149,14 +150,36 @@ fn draw(screen: &mut Screen, report: &TeardownReport) {
             finished,
             ending(finished.is_some(), it.left_something),
         )
-    });
-    let rows: Vec<_> = drains.chain(plugins).chain(steps).collect();
+    };
+    let (first_steps, steps) = (status.workload_steps.iter().map(step), status.steps.iter().map(step));
+    let rows: Vec<_> = first_steps.chain(drains).chain(plugins).chain(steps).collect();
     if !rows.is_empty() {
         screen.gap();
         screen.table(["PART", "TIMELINE", "TOOK", "RESULT"], rows);
     }
+    draw_receipt(screen, &status);
     status.plugins.iter().for_each(|record| draw_details(screen, record, &status.kept));
     draw_residue(screen, &status.residue);
+}
+
+/// What the drains have freed, and what they have kept.
+pub fn draw_receipt(screen: &mut Screen, status: &TeardownReportStatus) {
+    for record in status.drains.iter().filter(|record| record.gone > 0) {
+        screen.gap();
+        screen.say(&format!(
+            "Freed by the drain of {} ({} of {} gone):",
+            record.drain, record.gone, record.found
+        ));
+        for freed in &record.freed {
+            screen.words(Tone::Plain, "  ", "    ", &format!("{}: {}", freed.object, freed.external_id));
+        }
+    }
+    let retained: Vec<Kept> = status.kept.iter().filter(|it| it.plugin.is_empty()).cloned().collect();
+    if !retained.is_empty() {
+        screen.gap();
+        screen.say("Kept by the drain:");
+        draw_kept(screen, &retained);
+    }
 }
 
 /// What an uninstall did. A release that was left alone has only its row in the table.
@@ -201,11 +224,11 @@ fn draw_details(screen: &mut Screen, PluginRecord { name, details, .. }: &Plugin
 /// Objects that stay for one reason are listed above it.
 pub fn draw_kept(screen: &mut Screen, kept: &[Kept]) {
     for alike in kept.chunk_by(|a, b| a.reason == b.reason) {
-        for Kept { object, count: number, .. } in alike {
+        for Kept { object, count: number, external_id, .. } in alike {
             let title = match number.map(|number| usize::try_from(number).unwrap_or_default()) {
                 Some(number) if object.name == "*" => format!("{number} more of kind {}", object.kind),
                 Some(number @ 1..) => format!("{object}, with {} and no operator", count(number, "object")),
-                _ => object.to_string(),
+                _ => external_id.as_ref().map_or(object.to_string(), |id| format!("{object}: {id}")),
             };
             screen.words(Tone::Plain, "  ", "    ", &title);
         }

@@ -12,7 +12,7 @@ use crate::{Outcome, example, exit};
 #[derive(Args)]
 #[command(after_help = example("unmoor why cluster edge-1\nunmoor why namespace/tenant-a"))]
 pub struct Flags {
-    /// cluster, plugin, preset or namespace, then a name; or KIND/NAME
+    /// cluster, plugin, preset, machine or namespace, then a name; or KIND/NAME
     #[arg(value_name = "OBJECT", required = true)]
     object: Vec<String>,
     #[command(flatten)]
@@ -22,7 +22,10 @@ pub struct Flags {
 }
 
 pub async fn run(flags: Flags, before: Connection) -> Outcome {
-    let names = Names::one(&flags.object, &[Kind::Cluster, Kind::Plugin, Kind::Preset, Kind::Namespace])?;
+    let names = Names::one(
+        &flags.object,
+        &[Kind::Cluster, Kind::Plugin, Kind::Preset, Kind::Machine, Kind::Namespace],
+    )?;
     let place = flags.connection.or(before).open().await?;
     let named = names.first(&place.namespace)?;
     let diagnosis = place.session.ask(|desk| desk.why(&named)).await?;

@@ -82,8 +82,8 @@ impl<'a> Fleet<'a> {
             let kubeconfig = self.stage.sandbox.pki().kubeconfig(port, "fleet");
             let kubeconfig = with_identity(kubeconfig, &format!("{}-{name}", self.namespace)).to_string();
             self.objects(api::SECRET).apply(name, json!({ "stringData": { "value": kubeconfig } })).await?;
-            // A large fleet on a small machine takes longer to destroy than the default allows.
-            let spec = json!({ "kubeConfig": { "secretRef": { "name": name } }, "deletionPolicy": "Destroy", "teardownTimeout": "1h" });
+            let spec =
+                json!({ "kubeConfig": { "secretRef": { "name": name } }, "deletionPolicy": "Destroy" });
             let cluster = json!({ "metadata": { "labels": { GROUP: self.group } }, "spec": spec });
             self.objects(api::CLUSTER).create(name, cluster).await.map(drop)
         })

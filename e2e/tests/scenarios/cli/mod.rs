@@ -3,6 +3,7 @@
 pub mod add;
 pub mod control;
 pub mod delete;
+pub mod drain;
 pub mod plan;
 pub mod stakes;
 pub mod status;

@@ -1,170 +1,155 @@
-//! Drain: load balancers and volumes go while the controllers that free them still run.
-//!
-//! Only Services, claims and Pods are deleted. Deleting a PersistentVolume would lose its disk.
+//! The first part of a Destroy: the policy steps on the workload cluster, and the drains.
 
-use std::collections::BTreeSet;
+use jiff::{SignedDuration, Timestamp};
+use unmoor_api::{DrainRecord, Plan, Residue, StepRecord};
 
-use unmoor_api::{Drain, DrainRecord, Location, Residue, ResidueState};
-
-use crate::cluster::departure::require_certainty;
+use super::Teardown;
+use crate::cluster::departure::{Departure, require_certainty};
 use crate::contact::{Approachable, LAST_LOOK, Permit};
+use crate::drain::{self, receipt, targets};
+use crate::policy::run::{Holding, Run, State};
 use crate::time::{later, stored};
-use crate::world::cargo::{Cargo, CargoKind, Detail};
-use crate::world::object::Meta;
 use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
 use crate::{residue, text};
 
-/// More targets than this are not recorded, and so not deleted. They are counted as residue.
-const MOST_TARGETS: usize = 400;
+/// No watch shows the workload cluster, and the backoff alone would notice a slow provider's success too late.
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(5);
 
-/// Something that must go, and the object whose deletion takes it away.
-struct Target<'a> {
-    named: Residue,
-    lever: Option<(CargoKind, &'a Cargo)>,
-}
-
-/// Returns when to look again, or `None` once `record` is finished. What is left goes into `left`.
-/// A drain is always bounded, so without an `until` it is cut short.
-pub(super) fn advance(
-    cx: &Context,
-    cluster: Approachable,
-    record: &mut DrainRecord,
-    left: &mut Vec<Residue>,
-) -> Flow<Option<Rest>> {
-    if record.finished.is_some() {
-        return Ok(None);
-    }
-    let until = cluster.until.unwrap_or(cx.now);
-    if cx.now < until {
-        let outcome = catch(work(cx, cluster, record))?;
-        record.message = outcome.as_ref().err().map(|cause| text::tidy(cause, 400));
-        if outcome != Ok(true) {
-            return Ok(Some(Rest::RETRY.or(cx.wake_at(later(until, -LAST_LOOK))).or(Rest::until(until))));
+impl Teardown<'_> {
+    /// Whether it is all over. A drain that a change of mode cuts short names its targets as they were.
+    pub(super) fn drain(&mut self, destroys: bool) -> bool {
+        let Self { cx, departure: Departure { cluster, give_up, paused, is_out_of_reach, .. }, .. } = *self;
+        if paused {
+            return true;
         }
-    } else {
-        let cause = record.message.as_deref().unwrap_or("the drain ended first");
-        let unlisted = || {
-            vec![residue::unlisted(
-                &format!("drain {}", record.drain),
-                &format!("They could not be listed: {cause}"),
-            )]
-        };
-        let mut stuck = record.targets.clone().unwrap_or_else(unlisted);
-        for item in stuck.iter_mut().filter(|item| item.state == ResidueState::Present) {
-            let cause = record.message.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-            item.reason = text::tidy(&format!("It was still there when the drain ended{cause}"), 300);
-        }
-        residue::extend(left, stuck);
-    }
-    residue::extend(left, std::mem::take(&mut record.others));
-    (record.finished, record.targets) = (Some(stored(cx.now)), None);
-    Ok(None)
-}
-
-/// Whether every recorded target is gone.
-fn work(cx: &Context, cluster: Approachable, record: &mut DrainRecord) -> Flow<bool> {
-    require_certainty(cx, cluster.cluster)?;
-    let permit = cluster.confirm(cx)?.map_err(|trouble| Interrupt::Stuck(trouble.message))?;
-    let present = match record.drain {
-        Drain::LoadBalancers => load_balancers(cx, &permit)?,
-        Drain::Volumes => volumes(cx, &permit)?,
-    };
-    let Some(recorded) = &record.targets else {
-        // Nothing is deleted until this is stored: a hostname or a handle cannot be read afterwards.
-        let mut targets: Vec<Residue> = present.into_iter().map(|target| target.named).collect();
-        record.others = others(targets.split_off(MOST_TARGETS.min(targets.len())));
-        record.targets = Some(targets);
-        return Ok(false);
-    };
-    let recorded: BTreeSet<&str> = recorded.iter().filter_map(|item| item.uid.as_deref()).collect();
-    let (waiting, newcomers): (Vec<Target>, Vec<Target>) = present.into_iter().partition(|target| {
-        let mut uids =
-            target.named.uid.as_deref().into_iter().chain(target.lever.map(|(_, lever)| lever.uid()));
-        uids.any(|uid| recorded.contains(uid))
-    });
-    record.targets = Some(waiting.iter().map(|target| target.named.clone()).collect());
-    record.others = others(newcomers.into_iter().map(|target| target.named).collect());
-    if waiting.is_empty() {
-        return Ok(true);
-    }
-
-    let levers: Vec<(CargoKind, &Cargo)> = waiting.iter().filter_map(|target| target.lever).collect();
-    let delete = |(kind, object): &(CargoKind, &Cargo)| match object.is_terminating() {
-        true => Ok(()),
-        false => cx.facts.write_remote(&permit, object.deletion(*kind)),
-    };
-    let deleted = catch(Batch::all(levers.iter().map(delete)))?;
-    // The claims go first, so that no new Pod can be scheduled onto them.
-    let claims: Vec<&Cargo> =
-        levers.iter().filter(|(kind, _)| *kind == CargoKind::Claim).map(|(_, claim)| *claim).collect();
-    if !claims.is_empty() {
-        let is_in_the_way = |pod: &&Cargo| match &pod.detail {
-            Detail::Pod { claims: mounted } => {
-                let mounts = |claim: &&Cargo| {
-                    claim.namespace() == pod.namespace() && mounted.iter().any(|name| name == claim.name())
-                };
-                claims.iter().filter(|claim| claim.is_terminating()).any(mounts)
+        let may_contact =
+            destroys && !is_out_of_reach && !self.departure.has_successor() && !cluster.spec.drain.is_empty();
+        let until = give_up.filter(|until| may_contact && cx.now < *until);
+        let steps_are_over = self.run_workload_steps(destroys, until);
+        let status = &mut self.ledger.status;
+        for &drain in cluster.spec.drain.iter().filter(|_| destroys) {
+            if !status.drains.iter().any(|record| record.drain == drain) {
+                status.drains.push(DrainRecord::new(drain, stored(cx.now)));
             }
-            _ => false,
+        }
+        let last_seen = cluster.status.as_ref().map_or(&[][..], |status| &status.last_seen);
+        // One that ends may give the next its turn.
+        let mut order: Vec<usize> = (0..status.drains.len()).collect();
+        order.sort_by_key(|&index| status.drains.get(index).map(|record| record.drain as usize));
+        for index in order {
+            let Some(mut record) = status.drains.get(index).filter(|it| it.finished.is_none()).cloned()
+            else {
+                continue;
+            };
+            let is_final = until.filter(|_| cluster.spec.drain.contains(&record.drain)).is_none_or(|until| {
+                let turn = drain::turn(&status.drains, &record, steps_are_over, until);
+                let flow = advance(cx, Approachable { cluster, until: Some(until) }, &mut record, turn);
+                self.rest = self.rest.clone().or(cx.wake_at(turn));
+                self.work.add(flow) == Some(true)
+            });
+            status.drains.splice(index..=index, [record]);
+            if is_final {
+                receipt::finish(status, index, last_seen, cx.now);
+            }
+        }
+        let is_over = steps_are_over && status.drains.iter().all(|record| record.finished.is_some());
+        if let Some(until) = until.filter(|_| !is_over) {
+            let next =
+                Rest::until(later(cx.now, LONGEST_PAUSE).min(until)).or(cx.wake_at(later(until, -LAST_LOOK)));
+            self.rest = self.rest.clone().or(Rest::RETRY).or(next);
+        }
+        is_over
+    }
+
+    /// Whether they are over. Without an `until` they are called off.
+    fn run_workload_steps(&mut self, destroys: bool, until: Option<Timestamp>) -> bool {
+        let (cx, cluster) = (self.cx, self.departure.cluster);
+        let (spec, status) = (&self.ledger.spec, &mut self.ledger.status);
+        let (planned, records) = (&spec.plan.workload_steps, &mut status.workload_steps);
+        let has_ended = records.iter().filter(|it| it.finished.is_some()).count() >= planned.len();
+        if has_ended || self.ledger.seal.is_none() || (!destroys && records.is_empty()) {
+            return true;
+        }
+        let plan = Plan { steps: planned.clone(), ..Plan::default() };
+        let run = Run { namespace: "", plan: &plan, started: spec.started.0, workload: None };
+        let left = match until {
+            Some(until) => {
+                let flow = run_steps(cx, Approachable { cluster, until: Some(until) }, run, records, until);
+                let Some((left, rest)) = self.work.add(flow) else { return false };
+                self.rest = self.rest.clone().or(rest);
+                let Some(left) = left else { return false };
+                left
+            }
+            None => {
+                let why = match cluster.spec.drain.is_empty() {
+                    true => "It did not run, because only a cluster that has a drain is contacted",
+                    false => "The drain ended before this step's objects were seen to be gone",
+                };
+                run.call_off(cx, records, why);
+                planned.iter().map(|step| residue::unlisted(&format!("step {}", step.label()), why)).collect()
+            }
         };
-        let pods = cx.facts.cargo(&permit, CargoKind::Pod)?.iter().filter(is_in_the_way);
-        Batch::all(pods.map(|pod| delete(&(CargoKind::Pod, pod))))?;
+        residue::extend(&mut status.residue, left);
+        true
     }
-    deleted.map(|_| false).map_err(Interrupt::Stuck)
 }
 
-fn others(mut items: Vec<Residue>) -> Vec<Residue> {
-    for item in &mut items {
-        item.reason = format!("It appeared during the drain, or was past its limit of {MOST_TARGETS}");
-    }
-    residue::at_most(50, items)
+fn confirm(cx: &Context, target: Approachable) -> Flow<Permit> {
+    require_certainty(cx, target.cluster)?;
+    target.confirm(cx)?.map_err(|trouble| Interrupt::Stuck(trouble.message))
 }
 
-fn load_balancers<'a>(cx: &Context<'a>, permit: &Permit) -> Flow<Vec<Target<'a>>> {
-    let target = |service: &'a Cargo| {
-        let Detail::LoadBalancer { addresses } = &service.detail else { return None };
-        let address = (!addresses.is_empty()).then(|| text::some_of(addresses));
-        Some(Target {
-            named: name(service, "Service", "load balancer", address),
-            lever: Some((CargoKind::Service, service)),
-        })
+/// Returns what the steps have left, once they are over, and until then when to look again.
+fn run_steps(
+    cx: &Context,
+    target: Approachable,
+    run: Run,
+    records: &mut Vec<StepRecord>,
+    until: Timestamp,
+) -> Flow<(Option<Vec<Residue>>, Rest)> {
+    // The drains report a cluster that does not answer.
+    let Ok(permit) = catch(confirm(cx, target))? else { return Ok((None, Rest::RETRY)) };
+    let (run, mut advanced) = (Run { workload: Some(&permit), ..run }, records.clone());
+    let state = run.advance(cx, &mut advanced, later(until, -LAST_LOOK), Holding::Stops);
+    // The last step's end is stored only together with what is left, since no later pass may look.
+    let left = match state {
+        Ok(State::Done) => Some(run.leftovers(cx, usize::MAX, &advanced, None)?),
+        _ => None,
     };
-    Ok(cx.facts.cargo(permit, CargoKind::Service)?.iter().filter_map(target).collect())
+    *records = advanced;
+    Ok(match state? {
+        // An entry that names a step would be read again on the management cluster.
+        State::Done => (
+            left.map(|left| left.into_iter().map(|item| Residue { step: None, ..item }).collect()),
+            Rest::IDLE,
+        ),
+        State::Waiting(rest) | State::Held(rest) => (None, Rest { watch: Vec::new(), retry: true, ..rest }),
+    })
 }
 
-/// A volume whose reclaim policy keeps it is meant to outlive the cluster, so its claim is left alone.
-fn volumes<'a>(cx: &Context<'a>, permit: &Permit) -> Flow<Vec<Target<'a>>> {
-    // Volumes first: a claim that was made again by the time its old volume had gone must be seen.
-    let volumes = cx.facts.cargo(permit, CargoKind::Volume)?;
-    let mut claims: Vec<&Cargo> = cx.facts.cargo(permit, CargoKind::Claim)?.iter().collect();
-    let mut targets = Vec::new();
-    for volume in volumes {
-        let Detail::Volume { claim_uid, handle, goes_with_claim } = &volume.detail else { continue };
-        let claim =
-            claims.iter().position(|claim| claim.uid() == claim_uid).map(|index| claims.swap_remove(index));
-        if *goes_with_claim {
-            let lever = claim.map(|claim| (CargoKind::Claim, claim));
-            targets.push(Target { named: name(volume, "PersistentVolume", "volume", handle.clone()), lever });
+/// Whether the drain has come to its end. It deletes nothing before `turn`.
+fn advance(cx: &Context, target: Approachable, record: &mut DrainRecord, turn: Timestamp) -> Flow<bool> {
+    let is_recorded = record.targets.is_some();
+    let looked = confirm(cx, target).and_then(|permit| {
+        let lists = cx.facts.cargo(&permit, &targets::kinds(record.drain))?;
+        Ok((drain::look(record, lists).map_err(Interrupt::Stuck)?, permit))
+    });
+    let (look, permit) = match catch(looked)? {
+        Ok(looked) => looked,
+        Err(cause) => {
+            record.message = Some(text::tidy(&cause, 400));
+            return Ok(drain::is_refused_for_good(record, cx.now));
+        }
+    };
+    let (mut failure, has_its_turn) = (None::<String>, turn <= cx.now);
+    // Nothing is deleted until the targets are stored: an external ID cannot be read afterwards.
+    for writes in look.writes.iter().filter(|_| is_recorded && has_its_turn) {
+        if failure.as_deref().is_none_or(|failure| drain::goes_past(failure, record, cx.now)) {
+            let sent = Batch::all(writes.iter().map(|write| cx.facts.write_remote(&permit, write.clone())));
+            failure = failure.or(catch(sent)?.err());
         }
     }
-    let unbound = |claim| Target {
-        named: name(claim, "PersistentVolumeClaim", "volume", None),
-        lever: Some((CargoKind::Claim, claim)),
-    };
-    Ok(targets.into_iter().chain(claims.into_iter().map(unbound)).collect())
-}
-
-fn name(object: &Cargo, kind: &str, thing: &str, external_id: Option<String>) -> Residue {
-    let external_id = external_id.map(|id| text::tidy(&id, 300));
-    let remedy = match &external_id {
-        Some(id) => format!("Delete the {thing} {id} at its provider"),
-        None => format!("It had no {thing} yet. See that its provider has not made one since"),
-    };
-    Residue {
-        uid: Some(object.uid().to_owned()),
-        state: ResidueState::Present,
-        held_by: residue::finalizer_names(object.finalizers()),
-        external_id,
-        ..residue::unknown(Location::Workload, "", kind, object.key(), "It is being drained", remedy)
-    }
+    record.message = failure.or(look.failure.clone()).map(|cause| text::tidy(&cause, 400));
+    let has_nothing_to_try = look.writes.iter().all(Vec::is_empty);
+    Ok((has_nothing_to_try || (is_recorded && has_its_turn)) && look.is_final(record, cx.now))
 }

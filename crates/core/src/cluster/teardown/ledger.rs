@@ -64,7 +64,13 @@ impl<'a> Ledger<'a> {
 
     pub fn describe(&mut self, departure: &Departure) {
         let Departure { cluster, cause, mode, ref link, .. } = *departure;
-        (self.status.mode, self.status.cause) = (Some(mode), Some(cause));
+        // The origin's deletion may be the teardown's own doing, by a step. It is the cause only if it changes the mode.
+        let is_a_sequel = self.status.mode == Some(mode)
+            && self.status.cause == Some(Cause::Deleted)
+            && matches!(cause, Cause::ClusterRefDestroyed | Cause::ClusterRefDeregistered);
+        if !is_a_sequel {
+            (self.status.mode, self.status.cause) = (Some(mode), Some(cause));
+        }
         // A person's deletion stays theirs if a move, say, later takes the teardown over.
         if cause == Cause::Deleted && cluster.label(keys::DISCOVERED).is_some() {
             let origin = cluster.spec.cluster_ref.clone().zip(link.record.uid.clone());
@@ -81,7 +87,8 @@ impl<'a> Ledger<'a> {
             let plan = plan::for_cluster(cx, cluster)?;
             self.seal = Some(plan::seal(&plan));
             if plan != self.spec.plan {
-                (self.spec.plan, self.status.steps) = (plan, Vec::new());
+                (self.spec.plan, self.status.steps, self.status.workload_steps) =
+                    (plan, Vec::new(), Vec::new());
             }
         }
         Ok(())

@@ -9,16 +9,16 @@ mod plugins;
 mod progress;
 
 use jiff::{SignedDuration, Timestamp};
-use unmoor_api::{Cause, DrainRecord, Location, Mode, Residue, Verdict, WorkloadCluster, keys};
+use unmoor_api::{Cause, Location, Mode, Residue, Verdict, WorkloadCluster, keys};
 
 use self::ledger::Ledger;
 use super::departure::{Departure, require_certainty};
-use crate::contact::Approachable;
+use crate::drain::receipt;
 use crate::origin::{dismissal, link};
 use crate::policy::plan;
 use crate::policy::run::{Holding, Run, State};
 use crate::roster::Roster;
-use crate::time::{later, stored};
+use crate::time::later;
 use crate::world::object::Meta;
 use crate::world::step::{Batch, Context, Flow, Rest, catch};
 use crate::world::write::{Notice, Write, annotations, without_finalizer};
@@ -59,6 +59,10 @@ impl<'a> Teardown<'a> {
         }
         if !self.ledger.is_closed() {
             self.block_move()?;
+            if self.departure.is_queued {
+                let shown = catch(self.show())?;
+                return Ok(self.work.stuck.clone().or(shown.err()).map_or(Rest::IDLE, Rest::stuck));
+            }
             self.advance(roster)?;
         }
         match catch(self.ledger.save(cx))? {
@@ -133,35 +137,6 @@ impl<'a> Teardown<'a> {
         Ok(())
     }
 
-    /// Whether every drain is over. One that a change of mode cuts short names its targets as they were.
-    fn drain(&mut self, destroys: bool) -> bool {
-        let Self { cx, departure: Departure { cluster, give_up, paused, is_out_of_reach, .. }, .. } = *self;
-        let is_out_of_reach = is_out_of_reach || self.departure.has_successor();
-        let status = &mut self.ledger.status;
-        for &drain in cluster.spec.drain.iter().filter(|_| destroys) {
-            if !status.drains.iter().any(|record| record.drain == drain) {
-                status.drains.push(DrainRecord::new(drain, stored(cx.now)));
-            }
-        }
-        let mut is_over = true;
-        for record in status.drains.iter_mut().filter(|_| !paused) {
-            let until = give_up
-                .filter(|_| destroys && !is_out_of_reach && cluster.spec.drain.contains(&record.drain));
-            match self.work.add(drain::advance(
-                cx,
-                Approachable { cluster, until },
-                record,
-                &mut status.residue,
-            )) {
-                Some(None) => continue,
-                Some(Some(rest)) => self.rest = self.rest.clone().or(rest),
-                None => {}
-            }
-            is_over = false;
-        }
-        is_over
-    }
-
     /// Whether the steps are over.
     fn run_steps(&mut self, plugins_are_gone: bool) -> Flow<bool> {
         let Departure { cluster, deadline, namespace_is_terminating, .. } = self.departure;
@@ -234,29 +209,43 @@ impl<'a> Teardown<'a> {
             );
             left.push(residue::unlisted_in(Location::Management, "the teardown policies", &reason));
         }
-        left.extend(self.steps_not_run()?);
         if let Some(dismissed) = &mut self.ledger.spec.dismissed {
             // If this is refused, the report stands in for the annotation, and its upkeep tries again.
             _ = catch(dismissal::annotate(cx, &cluster.namespace, dismissed))?;
+        }
+        if let Some(because) = self.why_it_was_not_destroyed() {
+            left.extend(self.steps_not_run(&because)?);
+            let (cluster, status) = (self.departure.cluster, &mut self.ledger.status);
+            let last_seen = cluster.status.as_ref().map_or(&[][..], |status| &status.last_seen);
+            let undone: Vec<_> = cluster
+                .spec
+                .drain
+                .iter()
+                .filter(|it| status.drains.iter().all(|done| done.drain != **it))
+                .collect();
+            undone.into_iter().for_each(|&drain| receipt::add_unseen(status, drain, last_seen, &because));
         }
         self.ledger.close(cx, left);
         Ok(())
     }
 
-    /// The steps of a Detach whose origin was destroyed, or may have been destroyed unseen.
-    fn steps_not_run(&self) -> Flow<Vec<Residue>> {
-        let cluster = self.departure.cluster;
-        let because = match (self.departure.cause, self.departure.link.record.cause) {
-            (Cause::ClusterRefAbsent, _) | (Cause::Orphaned, Some(Cause::ClusterRefAbsent)) => {
-                format!("{} is absent and was not seen being destroyed", link::title(cluster))
-            }
-            (Cause::Orphaned, Some(Cause::ClusterRefDestroyed)) => {
+    /// For a Detach whose origin was destroyed, or may have been destroyed unseen. Its drains and steps were due.
+    fn why_it_was_not_destroyed(&self) -> Option<String> {
+        match (self.departure.cause, self.departure.link.record.cause) {
+            (Cause::ClusterRefAbsent, _) | (Cause::Orphaned, Some(Cause::ClusterRefAbsent)) => Some(format!(
+                "{} is absent and was not seen being destroyed",
+                link::title(self.departure.cluster)
+            )),
+            (Cause::Orphaned, Some(Cause::ClusterRefDestroyed)) => Some(
                 "the WorkloadCluster was deleted with --cascade=orphan while it was being destroyed"
-                    .to_owned()
-            }
-            _ => return Ok(Vec::new()),
-        };
-        let reason = format!("Its steps did not run, because {because}");
+                    .to_owned(),
+            ),
+            _ => None,
+        }
+    }
+
+    fn steps_not_run(&self, because: &str) -> Flow<Vec<Residue>> {
+        let (cluster, reason) = (self.departure.cluster, format!("Its steps did not run, because {because}"));
         let policies = catch(plan::policies_for(self.cx, cluster))?;
         let names = policies.map_or(vec!["the teardown policies".to_owned()], |policies| {
             policies.iter().map(|policy| format!("policy {}", policy.name())).collect()

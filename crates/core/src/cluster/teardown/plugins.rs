@@ -4,6 +4,7 @@ use unmoor_api::flux::HelmRelease;
 use unmoor_api::{Mode, Plugin, keys};
 
 use super::Teardown;
+use crate::cluster::departure::{Departure, drains_are_over};
 use crate::flux::release::{self, SuspendedFor};
 use crate::plugin::removal::{Intent, Progress, Removal};
 use crate::roster::Roster;
@@ -13,14 +14,20 @@ use crate::world::step::{Flow, catch};
 use crate::world::write::Write;
 
 impl<'a> Teardown<'a> {
-    /// Suspends every HelmRelease that is not going to be uninstalled.
+    /// Suspends every HelmRelease that is not going to be uninstalled, or not yet.
     pub(super) fn take_hands_off(&mut self, roster: &Roster) -> Flow<()> {
+        // Flux would make again what a drain deletes.
+        let Departure { cluster, mode, paused, .. } = self.departure;
+        let is_draining =
+            mode == Mode::Destroy && !drains_are_over(cluster, &self.ledger.spec, &self.ledger.status);
         for release in roster.readable_releases() {
             let opted_in = roster.plugin_of(release).is_some_and(|plugin| self.wants_uninstall(plugin));
             if !opted_in {
                 self.work.add(release::suspend(self.cx, release, SuspendedFor::Leaving));
-            } else if self.departure.paused && !release.is_terminating() {
+            } else if paused && !release.is_terminating() {
                 self.work.add(release::suspend(self.cx, release, SuspendedFor::ClusterPaused));
+            } else if is_draining && !release.is_terminating() && !release.spec["kubeConfig"].is_null() {
+                self.work.add(release::suspend(self.cx, release, SuspendedFor::Leaving));
             }
         }
         self.work.flush()

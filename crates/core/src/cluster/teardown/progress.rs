@@ -66,6 +66,10 @@ impl Teardown<'_> {
         }
         let (health, reason, message) = match (self.progress(), &self.work.stuck) {
             ((_, message), _) if self.departure.paused => (Health::Paused, pause_reason(cluster), message),
+            (_, None) if self.departure.is_queued => {
+                let message = "The teardown waits for others that began before it. Its deadline runs from when it begins";
+                (Health::Reconciling, ClusterReason::Queued, message.to_owned())
+            }
             ((Verdict::Blocked, message), _) => (Health::Stalled, ClusterReason::Blocked, message),
             (_, Some(cause)) => (Health::Reconciling, ClusterReason::RequestFailed, cause.clone()),
             ((_, message), None) => (Health::Reconciling, ClusterReason::TearingDown, message),

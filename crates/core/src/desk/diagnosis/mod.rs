@@ -2,6 +2,7 @@
 //!
 //! Each link is a condition that the controller wrote, and what a remedy would leave comes from its rehearsal.
 
+mod machine;
 mod namespace;
 mod plugin;
 mod remedy;
@@ -116,17 +117,21 @@ struct Inquiry<'c, 'a> {
 }
 
 impl Desk<'_> {
-    /// For a cluster, a Plugin, a preset or a namespace.
+    /// For a cluster, a Plugin, a preset, a Machine or a namespace.
     pub fn why(&self, named: &Named) -> Reply<Diagnosis> {
         let (cx, mut unread) = (&self.0, Unread::default());
         let controller = Controller::read(cx, &mut unread)?;
         let namespace = if named.kind == Kind::Namespace { &named.key.name } else { &named.key.namespace };
         let (presence, settings) = (controller.presence_in(cx, namespace)?, controller.settings);
         let mut inquiry = Inquiry { cx, settings, unread, seen: Vec::new(), is_unanswered: false };
-        let finding = match named.kind {
+        let mut finding = match named.kind {
+            Kind::Machine => inquiry.machine(find(cx, named)?)?,
             Kind::Namespace => inquiry.namespace(named)?,
             _ => inquiry.follow(find(cx, named)?)?,
         };
+        if let Some(cluster) = cx.facts.listed_object(named.kind, &named.key).and_then(Object::as_cluster) {
+            inquiry.add_held_machines(cluster, &mut finding)?;
+        }
         let controller =
             if presence == Presence::Unknown && inquiry.is_unanswered { Presence::Stopped } else { presence };
         let way_back = cx.facts.listed_object(named.kind, &named.key).and_then(remedy::way_back);

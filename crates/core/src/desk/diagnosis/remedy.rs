@@ -11,7 +11,7 @@ use crate::desk::forecast::{Edits, forecast};
 use crate::residue::remedy::strip;
 use crate::text;
 use crate::world::json;
-use crate::world::object::{Meta, Object};
+use crate::world::object::{Kind, Meta, Object};
 use crate::world::resource::Resource;
 use crate::world::step::{Context, Flow, catch};
 
@@ -108,6 +108,13 @@ pub(super) fn way_back(object: &Object) -> Option<Remedy> {
         command("kubectl", object.namespace(), &["delete", &target, "--cascade=orphan"]),
         "Every addon whose uninstall has not begun, running as it is",
     ))
+}
+
+pub(super) fn unhook(machine: &Object) -> Remedy {
+    let target = format!("{}/{}", Kind::Machine.resource(), machine.name());
+    let words = ["annotate", &target, &format!("{}-", keys::PRE_TERMINATE_HOOK)];
+    let leaves = "The load balancers, volumes and nodes that the drain has not freed by then";
+    remedy("let it go without waiting", command("kubectl", machine.namespace(), &words), leaves)
 }
 
 pub(super) fn skip_hooks(plugin: &Object) -> Remedy {

@@ -73,7 +73,9 @@ impl Stage<'_> {
                     facts.inspected(permit.viewpoint(), query.clone(), answer);
                 }
             }
-            Contact::List(_, kind) => facts.listed_cargo(*kind, Ok(Vec::new())),
+            Contact::List(_, kinds) => {
+                kinds.iter().for_each(|&kind| facts.listed_cargo(kind, Ok(Vec::new())))
+            }
             Contact::Write(permit, writes) => {
                 for write in writes {
                     self.remotes.delete(permit.viewpoint(), write);

@@ -67,8 +67,10 @@ impl Remotes {
     }
 
     pub fn answer(&self, cx: &Context, viewpoint: &Viewpoint, query: &RemoteQuery) -> Flow<RemoteAnswer> {
-        if !self.is_live {
+        // Like a drain, a step on the workload cluster finds nothing.
+        if !self.is_live || matches!(query, RemoteQuery::Select { .. }) {
             return Ok(match query {
+                RemoteQuery::Select { .. } => RemoteAnswer::Selected(None),
                 RemoteQuery::Get(_) => RemoteAnswer::Object(None),
                 RemoteQuery::List { .. } => RemoteAnswer::Listing(Listing::default()),
                 RemoteQuery::Catalog => RemoteAnswer::Catalog(Catalog::default()),

@@ -89,11 +89,12 @@ impl<'a> Stage<'a> {
         }
         let listed = self.real.list(kind, &Scope::of(namespace));
         // Without these a plan lacks something, and says so. Without the rest it would be wrong.
-        let is_optional = kind == Kind::Policy || (kind == Kind::Preset && namespace == self.home);
+        let is_optional =
+            matches!(kind, Kind::Policy | Kind::Machine) || (kind == Kind::Preset && namespace == self.home);
         let objects = if is_optional { self.unread.tolerate(listed)? } else { Some(listed?) };
         match (&objects, kind) {
             (None, Kind::Policy) => _ = self.blind.insert((String::new(), "object".to_owned())),
-            (None, _) => self.lacks_presets_at_home = true,
+            (None, Kind::Preset) => self.lacks_presets_at_home = true,
             _ => {}
         }
         for object in objects.into_iter().flatten() {

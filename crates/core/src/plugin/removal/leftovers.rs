@@ -246,6 +246,7 @@ impl<'a> Removal<'a, '_> {
             Role::Namespace => "Helm does not delete the namespace that it installs into",
             Role::Dropped => "An upgrade dropped it from the chart, and it was marked to be kept",
             Role::History => "uninstall.keepHistory is set",
+            Role::Retained => crate::drain::RETAINED,
         };
         let object = if role == Role::History { release::record_reference(&id) } else { object };
         Kept {
@@ -254,6 +255,7 @@ impl<'a> Removal<'a, '_> {
             object,
             role,
             count: None,
+            external_id: None,
             reason: format!("{reason}{more}"),
         }
     }

@@ -56,6 +56,7 @@ impl World {
             write_time: SignedDuration::ZERO,
             lacks: &[],
             flux_runs: true,
+            has_room: true,
             identity: Some("first"),
             contacts: 0,
             writes: 0,

@@ -147,6 +147,7 @@ impl World {
                         failed,
                     }))
                 }
+                Query::Admission(_) => Answer::Admission(self.has_room),
                 Query::MayUse(resource, verb) => {
                     Answer::MayUse(resource, verb, Ok(!self.lacks.contains(&verb)))
                 }

@@ -70,6 +70,7 @@ impl World {
         let kind = match query {
             RemoteQuery::Get(object) => &*object.kind,
             RemoteQuery::List { resource, .. } => &resource.kind,
+            RemoteQuery::Select { kind, .. } => &kind.kind,
             RemoteQuery::Catalog | RemoteQuery::Revision(_) => "",
         };
         if self.unreadable.contains(&Kind::Other)
@@ -102,6 +103,13 @@ impl World {
                         .collect(),
                 )
             }
+            RemoteQuery::Select { .. } => {
+                let objects =
+                    all("").filter(|it| it["kind"] == kind).map(|it| Object::decode(Kind::Other, it));
+                let served =
+                    Resource::namespaced("example.org", "v1", kind, &format!("{}s", kind.to_lowercase()));
+                RemoteAnswer::Selected(Some((served, objects.collect())).filter(|_| kind != "Typo"))
+            }
             RemoteQuery::Catalog => {
                 let kinds: std::collections::BTreeSet<Resource> =
                     all("").map(|it| resource(&it)).filter(|it| it.namespaced).collect();
@@ -133,8 +141,11 @@ impl World {
 
     /// Adds an object in the namespace `shop`, whose UID is its kind and name.
     pub fn load(&mut self, kind: CargoKind, name: &str, mut object: Value) {
-        let namespace = if kind == CargoKind::Volume { "" } else { "shop" };
-        let metadata = json!({ "name": name, "namespace": namespace, "uid": format!("{kind:?} {name}"), "resourceVersion": "1" });
+        let namespace = if kind.resource().namespaced { "shop" } else { "" };
+        let metadata = json!({
+            "name": name, "namespace": namespace, "uid": format!("{kind:?} {name}"), "resourceVersion": "1",
+            "creationTimestamp": self.second(),
+        });
         let mut whole = json!({ "metadata": metadata });
         super::merge(&mut whole, object.take());
         self.cargo.push((kind, whole));
@@ -161,16 +172,8 @@ impl World {
                     );
                 }
             }
-            Contact::List(_, kind) => {
-                let listed = self
-                    .cargo
-                    .iter()
-                    .filter(|(of, _)| of == kind)
-                    .filter_map(|(_, object)| kind.decode(object));
-                facts.listed_cargo(
-                    *kind,
-                    self.probe().map(|_| listed.collect()).or(Err("no answer in time".into())),
-                );
+            Contact::List(_, kinds) => {
+                kinds.iter().for_each(|&kind| facts.listed_cargo(kind, self.list_cargo(kind)))
             }
             Contact::Write(_, writes) => {
                 writes.iter().for_each(|write| facts.wrote_remote(write, self.write_remote(write)))
@@ -178,8 +181,16 @@ impl World {
         }
     }
 
+    pub fn list_cargo(&self, kind: CargoKind) -> Result<Vec<Cargo>, String> {
+        let resource = Arc::new(kind.resource());
+        self.probe().or(Err("no answer in time"))?;
+        let listed =
+            self.cargo.iter().filter(|(of, _)| *of == kind).filter_map(|(_, it)| kind.decode(&resource, it));
+        if self.forbidden.contains(&*resource.kind) { Err("HTTP 403".into()) } else { Ok(listed.collect()) }
+    }
+
     /// Returns the cause if it is refused.
-    fn write_remote(&mut self, write: &Write) -> Option<String> {
+    pub fn write_remote(&mut self, write: &Write) -> Option<String> {
         let uid = &write.guard()?.uid;
         if let Some(object) = self.remote.values().find(|it| it["metadata"]["uid"] == **uid).cloned() {
             match write.change() {
@@ -203,6 +214,7 @@ impl World {
         let (now, (_, object)) = (self.second(), &mut self.cargo[at]);
         match finalizers(object).is_empty() {
             _ if object["refuses"] == true => return Some("HTTP 403".into()),
+            _ if matches!(write.change(), Change::Set(..)) => object["spec"]["replicas"] = json!(0),
             true => _ = self.cargo.remove(at),
             false => object["metadata"]["deletionTimestamp"] = now,
         }

@@ -344,6 +344,7 @@ impl Controller {
                 pass.witness.probed = self.world.identity;
                 self.queue.extend((pass.subject != cluster).then_some(cluster));
             }
+            (Contact::List(..), _) => self.memory.listed = Some(self.world.now),
             (Contact::Inspect(_, queries), Some(sabotage)) => {
                 sabotage.overlook(permit, queries, &mut pass.facts)
             }

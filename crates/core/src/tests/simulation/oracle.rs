@@ -157,7 +157,9 @@ impl Oracle {
                 })
             };
             match contact {
-                Contact::List(..) => is_terminating(cluster) && drains,
+                Contact::List(..) => {
+                    cluster["spec"]["drain"].is_array() && (!is_terminating(cluster) || drains)
+                }
                 Contact::Write(_, writes) if writes.iter().any(|it| it.resource().kind == "Service") => {
                     is_terminating(cluster) && drains
                 }

@@ -1,0 +1,155 @@
+//! What a drain finds in its lists: what must go, what is retained, and the writes that remove the former.
+//!
+//! A volume or a snapshot's content is never deleted itself, since that would lose what stands behind it. Its claim or
+//! snapshot is, and the provider's controller does the rest.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::json;
+use unmoor_api::Drain;
+
+use crate::world::cargo::{Cargo, CargoKind, CargoLists, Detail};
+use crate::world::object::Meta;
+use crate::world::write::Write;
+
+/// Something that must go.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub object: &'a Cargo,
+    /// The object whose deletion takes it away, unless that has gone already.
+    pub to_delete: Option<&'a Cargo>,
+}
+
+impl<'a> Target<'a> {
+    fn itself(object: &'a Cargo) -> Self {
+        Self { object, to_delete: Some(object) }
+    }
+
+    pub fn is_going(self) -> bool {
+        self.to_delete.is_none_or(Meta::is_terminating)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Found<'a> {
+    pub targets: Vec<Target<'a>>,
+    pub retained: Vec<&'a Cargo>,
+    /// The kinds that could not be listed while others could, each with the cause.
+    pub unlisted: Vec<(CargoKind, String)>,
+}
+
+/// The kinds in which a drain finds its targets.
+pub(crate) fn target_kinds(drain: Drain) -> &'static [CargoKind] {
+    match drain {
+        Drain::LoadBalancers => &[CargoKind::Gateway, CargoKind::Ingress, CargoKind::Service],
+        Drain::Snapshots => &[CargoKind::SnapshotContent, CargoKind::Snapshot],
+        Drain::Volumes => &[CargoKind::Volume, CargoKind::Claim],
+        Drain::Nodes => &[CargoKind::NodePool, CargoKind::NodeClaim],
+    }
+}
+
+/// Those, and the kinds that make or hold its targets.
+pub(crate) fn kinds(drain: Drain) -> Vec<CargoKind> {
+    let more = if drain == Drain::Volumes { &[CargoKind::StatefulSet, CargoKind::Pod][..] } else { &[] };
+    [target_kinds(drain), more].concat()
+}
+
+pub(super) fn listed(lists: &CargoLists, kind: CargoKind) -> Result<&[Cargo], String> {
+    let list =
+        lists.get(&kind).map_or(Err("no answer in time"), |list| list.as_deref().map_err(String::as_str));
+    list.map_err(|cause| format!("cannot list {}: {cause}", kind.resource()))
+}
+
+pub(super) fn find(drain: Drain, lists: &CargoLists) -> Result<Found<'_>, String> {
+    let all = |kind| listed(lists, kind);
+    match drain {
+        Drain::LoadBalancers => load_balancers(lists),
+        Drain::Snapshots => Ok(bound(all(CargoKind::SnapshotContent)?, all(CargoKind::Snapshot)?)),
+        Drain::Volumes => Ok(bound(all(CargoKind::Volume)?, all(CargoKind::Claim)?)),
+        Drain::Nodes => {
+            let objects = all(CargoKind::NodePool)?.iter().chain(all(CargoKind::NodeClaim)?);
+            Ok(Found { targets: objects.map(Target::itself).collect(), ..Found::default() })
+        }
+    }
+}
+
+/// Credentials that may list only Services can still free those.
+fn load_balancers(lists: &CargoLists) -> Result<Found<'_>, String> {
+    let (services, mut found) = (listed(lists, CargoKind::Service)?, Found::default());
+    // A Gateway that has no address yet would still make its Service again.
+    let owners: HashSet<&str> = services.iter().flat_map(Cargo::owner_uids).collect();
+    let counts = |object: &&Cargo| object.external_id.is_some() || owners.contains(object.uid());
+    found.targets.extend(services.iter().map(Target::itself));
+    for kind in [CargoKind::Gateway, CargoKind::Ingress] {
+        match listed(lists, kind) {
+            Ok(objects) => found.targets.extend(objects.iter().filter(counts).map(Target::itself)),
+            Err(cause) => found.unlisted.push((kind, cause)),
+        }
+    }
+    Ok(found)
+}
+
+/// A volume or content whose policy keeps it is meant to outlive the cluster, so its claim or snapshot is left alone.
+fn bound<'a>(backings: &'a [Cargo], claims: &'a [Cargo]) -> Found<'a> {
+    let mut unbound: HashMap<&str, &Cargo> = claims.iter().map(|claim| (claim.uid(), claim)).collect();
+    let mut found = Found::default();
+    for object in backings {
+        let Detail::Bound { to, is_retained } = &object.detail else { continue };
+        let claim = to.as_deref().and_then(|uid| unbound.remove(uid));
+        if *is_retained {
+            found.retained.push(object);
+        } else if to.is_some() {
+            found.targets.push(Target { object, to_delete: claim });
+        }
+    }
+    found.targets.extend(claims.iter().filter(|claim| unbound.contains_key(claim.uid())).map(Target::itself));
+    found
+}
+
+/// The writes that are due, in rounds that follow each other: what would make a target again is stopped first, and a
+/// Pod goes only once its claim is terminating, so that no new Pod can be scheduled onto that.
+pub(super) fn writes(targets: &[Target], lists: &CargoLists) -> [Vec<Write>; 3] {
+    let delete = |object: &Cargo| Write::delete_from(&object.resource, object);
+    let doomed = || targets.iter().filter_map(|target| target.to_delete);
+    let (makers, others): (Vec<&Cargo>, Vec<&Cargo>) = doomed()
+        .filter(|object| !object.is_terminating())
+        .partition(|object| matches!(object.kind, CargoKind::Gateway | CargoKind::NodePool));
+    let claims = || doomed().filter(|object| object.kind == CargoKind::Claim);
+    let stops = stateful_sets(claims(), lists)
+        .map(|set| Write::set_on(&set.resource, set, "scale down", [("/spec/replicas", json!(0))]));
+    let pods = pods(claims().filter(|claim| claim.is_terminating()), lists);
+    [
+        makers.into_iter().map(delete).chain(stops).collect(),
+        others.into_iter().map(delete).collect(),
+        pods.map(delete).collect(),
+    ]
+}
+
+/// The StatefulSets that have replicas, and would make one of these claims again.
+pub(super) fn stateful_sets<'a>(
+    claims: impl Iterator<Item = &'a Cargo>,
+    lists: &'a CargoLists,
+) -> impl Iterator<Item = &'a Cargo> {
+    let prefixes =
+        claims.map(|claim| (claim.namespace(), claim.name().trim_end_matches(|c: char| c.is_ascii_digit())));
+    naming(prefixes.collect(), listed(lists, CargoKind::StatefulSet).unwrap_or_default())
+}
+
+/// The Pods that mount one of these claims.
+pub(super) fn pods<'a>(
+    claims: impl Iterator<Item = &'a Cargo>,
+    lists: &'a CargoLists,
+) -> impl Iterator<Item = &'a Cargo> {
+    let names = claims.map(|claim| (claim.namespace(), claim.name()));
+    naming(names.collect(), listed(lists, CargoKind::Pod).unwrap_or_default())
+}
+
+fn naming<'a>(wanted: HashSet<(&'a str, &'a str)>, objects: &'a [Cargo]) -> impl Iterator<Item = &'a Cargo> {
+    objects.iter().filter(move |object| match &object.detail {
+        Detail::ClaimPrefixes(names) | Detail::Mounts(names) => {
+            !object.is_terminating()
+                && names.iter().any(|name| wanted.contains(&(object.namespace(), &**name)))
+        }
+        Detail::None | Detail::Bound { .. } => false,
+    })
+}

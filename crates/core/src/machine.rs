@@ -1,0 +1,152 @@
+//! Cluster API's Machines. A pre-terminate hook keeps each one running through its Cluster's deletion, until the
+//! teardown has no more use for the cluster.
+//!
+//! The hook must be there before the deletion, and Cluster API never times it out. So each Machine is reconciled by
+//! itself, and one whose WorkloadCluster has gone is let go too.
+
+use jiff::Timestamp;
+use unmoor_api::condition::{self, ClusterReason, READY};
+use unmoor_api::{
+    DeletionPolicy, Mode, OnClusterDestroy, Plugin, Target, TeardownReport, WorkloadCluster, keys,
+};
+
+use crate::ClusterApi;
+use crate::cluster::departure::drains_are_over;
+use crate::cluster::standing::{is_moving, namespace_is_terminating};
+use crate::origin::{link, locate};
+use crate::time::later;
+use crate::world::object::{Key, Kind, Meta, Object};
+use crate::world::query::Scope;
+use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
+use crate::world::write::{Write, annotations};
+
+const CLUSTER: Kind = Kind::Origin(ClusterApi::CLUSTER_API);
+/// Label: a MachinePool owns the Machine, and deletes its infrastructure whatever hook it has.
+const POOL: &str = "cluster.x-k8s.io/pool-name";
+const CONTROL_PLANE: &str = "cluster.x-k8s.io/control-plane";
+
+pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
+    let Some(machine) = cx.facts.object(Kind::Machine, key)? else { return Ok(Rest::IDLE) };
+    let name = machine.origin().filter(|_| machine.label(POOL).is_none()).map(|(_, name)| name);
+    let Some(name) = name else { return set_hook(cx, machine, false).map(|()| Rest::IDLE) };
+    let clusters = cx.facts.list(Kind::Cluster, &Scope::Referring(CLUSTER, name.clone()))?;
+    if clusters.is_empty() && !machine.is_hooked() {
+        return Ok(Rest::IDLE);
+    }
+    let origin = cx.facts.object(CLUSTER, &name)?;
+    // A move pauses the Cluster, and brings the Machines and unmoor's objects over in no order.
+    if is_moving(machine) || origin.is_some_and(|origin| ClusterApi::CLUSTER_API.is_paused(origin)) {
+        return Ok(Rest::IDLE);
+    }
+    let deleted = origin.and_then(Meta::deleted_at);
+    let is_ordinary_deletion =
+        machine.is_terminating() && deleted.is_none() && !namespace_is_terminating(cx, &key.namespace)?;
+    let clusters = clusters.into_iter().filter_map(Object::as_cluster).filter(|_| !is_ordinary_deletion);
+    let until =
+        Batch::all(clusters.map(|cluster| needed_until(cx, cluster, deleted)))?.into_iter().flatten().max();
+    set_hook(cx, machine, until.is_some())?;
+    Ok(until.filter(|until| *until < Timestamp::MAX).map_or(Rest::IDLE, Rest::until))
+}
+
+/// Returns once the Machine has the hook, or lacks it. It is too late to add one to a Machine that is deleted.
+fn set_hook(cx: &Context, machine: &Object, is_wanted: bool) -> Flow<()> {
+    match (machine.is_hooked(), is_wanted) {
+        (false, true) if !machine.is_terminating() => {
+            let hook = annotations(machine, &[(keys::PRE_TERMINATE_HOOK, Some("unmoor"))]);
+            cx.apply(Write::edit(Kind::Machine, machine, "add the pre-terminate hook to", [hook]))
+        }
+        (true, false) => cx.apply(unhook(machine)),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn unhook(machine: &Object) -> Write {
+    let edits = [annotations(machine, &[(keys::PRE_TERMINATE_HOOK, None)])];
+    Write::edit(Kind::Machine, machine, "remove the pre-terminate hook from", edits)
+}
+
+/// Until when, at the latest, this cluster's teardown needs its Machines. `None` means that it does not.
+fn needed_until(
+    cx: &Context,
+    cluster: &WorkloadCluster,
+    origin_deleted: Option<Timestamp>,
+) -> Flow<Option<Timestamp>> {
+    let status = cluster.status.clone().unwrap_or_default();
+    let timeout = cluster.spec.teardown_timeout.get();
+    let has_failed = condition::find(&status.conditions, READY)
+        .is_some_and(|ready| ready.reason == ClusterReason::RequestFailed.to_string());
+    let until = match (&status.teardown, origin_deleted) {
+        _ if cluster.is_terminating() && !cluster.is_held_by(keys::FINALIZER) => return Ok(None),
+        (Some(clock), _) if clock.mode == Mode::Detach => return Ok(None),
+        (Some(clock), _) if clock.mode == Mode::Destroy => later(clock.since.0, timeout),
+        // A teardown that cannot begin has no deadline of its own.
+        (_, Some(deleted)) if cluster.spec.suspend || has_failed => later(deleted, timeout),
+        _ => Timestamp::MAX,
+    };
+    if until <= cx.now {
+        return Ok(None);
+    }
+    let has_work = || {
+        let report = status.report.as_ref().map(|name| cx.facts.get::<TeardownReport>(&Key::global(name)));
+        let is_drained = match report.transpose()?.flatten() {
+            Some(TeardownReport { spec, status: Some(status), .. }) => drains_are_over(cluster, spec, status),
+            _ => cluster.spec.drain.is_empty(),
+        };
+        Ok(!is_drained
+            || cx
+                .facts
+                .list(Kind::Plugin, &Scope::Cluster(cluster.key()))?
+                .into_iter()
+                .any(is_uninstalled_first))
+    };
+    // A read that fails lets no Machine go, and must not keep one past the deadline either.
+    match catch(has_work())? {
+        Ok(has_work) => Ok(has_work.then_some(until)),
+        Err(_) if until < Timestamp::MAX => Ok(Some(until.min(later(cx.now, timeout / 20)))),
+        Err(cause) => Err(Interrupt::Stuck(cause)),
+    }
+}
+
+/// Whether it is a Plugin that a Destroy uninstalls from the workload cluster.
+fn is_uninstalled_first(plugin: &Object) -> bool {
+    let is_open = |plugin: &&Plugin| !plugin.is_terminating() || plugin.is_held_by(keys::FINALIZER);
+    plugin.as_plugin().filter(is_open).is_some_and(|Plugin { spec, .. }| {
+        spec.on_cluster_destroy == OnClusterDestroy::Uninstall
+            && spec.target == Target::Workload
+            && spec.deletion_policy != DeletionPolicy::Retain
+    })
+}
+
+/// The Machines of the cluster's origin, as a watch last showed them. `None` means that its origin has no such thing.
+pub(crate) fn of<'a>(cx: &Context<'a>, cluster: &WorkloadCluster) -> Flow<Option<Vec<&'a Object>>> {
+    let origin =
+        cluster.spec.cluster_ref.as_ref().and_then(|reference| locate(cluster.namespace(), reference));
+    let origin = origin.filter(|(kind, _)| *kind == CLUSTER);
+    origin.map(|(kind, key)| cx.facts.recall(Kind::Machine, &Scope::Referring(kind, key))).transpose()
+}
+
+/// What the condition MachinesHooked says, for a cluster of Cluster API that has opted in.
+pub(crate) fn condition(cx: &Context, cluster: &WorkloadCluster) -> Flow<Option<(ClusterReason, String)>> {
+    let plugins = cx.facts.recall(Kind::Plugin, &Scope::Cluster(cluster.key()))?;
+    if cluster.spec.drain.is_empty() && !plugins.into_iter().any(is_uninstalled_first) {
+        return Ok(None);
+    }
+    let Some(mut workers) = of(cx, cluster)? else { return Ok(None) };
+    workers.retain(|machine| [POOL, CONTROL_PLANE].iter().all(|label| machine.label(label).is_none()));
+    let origin = link::title(cluster);
+    Ok(Some(if workers.iter().any(|machine| machine.is_hooked()) {
+        (ClusterReason::Hooked, format!("The Machines of {origin} outlast its drain and uninstalls"))
+    } else if workers.is_empty() {
+        let message = format!(
+            "{origin} has no worker Machine, and a MachinePool cannot be held, so its deletion may take the nodes before the \
+             drain and the uninstalls. Set deletionPolicy to Destroy, delete this WorkloadCluster, and only then the Cluster"
+        );
+        (ClusterReason::NoMachines, message)
+    } else {
+        let message = format!(
+            "No worker Machine of {origin} has the hook yet. If that lasts, see that the Cluster is not paused, and that \
+             the controller may patch Machines"
+        );
+        (ClusterReason::HookMissing, message)
+    }))
+}

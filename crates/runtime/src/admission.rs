@@ -1,0 +1,138 @@
+//! How many teardowns may have begun.
+//!
+//! A teardown's deadline runs from when it begins, so another begins only while few are waiting for unmoor or for
+//! Flux. One that waits for a provider, a finalizer or a dead cluster costs nothing, and holds no other up.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use jiff::SignedDuration;
+use tokio::sync::Notify;
+use unmoor_core::{Key, Kind};
+
+use crate::clock;
+use crate::controller::Shared;
+
+/// A write is soon answered by a watch event, and so by more work.
+const AFTER_A_WRITE: Duration = Duration::from_secs(2);
+/// An uninstall that takes longer than this is stuck, and no longer a sign that Flux is busy.
+const FLUX_AT_WORK: SignedDuration = SignedDuration::from_mins(1);
+const RECOUNT: Duration = Duration::from_millis(50);
+
+pub(crate) struct Admission {
+    most_busy: usize,
+    state: Mutex<State>,
+    has_queued: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    begun: HashMap<Key, Activity>,
+    queue: VecDeque<Key>,
+}
+
+#[derive(Default)]
+struct Activity {
+    is_reconciling: bool,
+    wrote: Option<Instant>,
+}
+
+/// A reconcile of a cluster, which ends when this is dropped.
+pub(crate) struct Reconciling<'a>(&'a Admission, &'a Key);
+
+impl Drop for Reconciling<'_> {
+    fn drop(&mut self) {
+        self.0.state().begun.get_mut(self.1).into_iter().for_each(|it| it.is_reconciling = false);
+    }
+}
+
+impl Admission {
+    pub fn new(most_busy: usize) -> Self {
+        Self { most_busy, state: Mutex::default(), has_queued: Notify::new() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `has_a_clock` shows a teardown that began under an earlier leader.
+    pub fn reconciling<'a>(&'a self, cluster: &'a Key, has_a_clock: bool) -> Reconciling<'a> {
+        let mut state = self.state();
+        if has_a_clock || state.begun.contains_key(cluster) {
+            state.begun.entry(cluster.clone()).or_default().is_reconciling = true;
+        }
+        Reconciling(self, cluster)
+    }
+
+    pub fn has_begun(&self, cluster: &Key) -> bool {
+        self.state().begun.contains_key(cluster)
+    }
+
+    pub fn wrote(&self, cluster: &Key) {
+        self.state().begun.get_mut(cluster).into_iter().for_each(|it| it.wrote = Some(Instant::now()));
+    }
+
+    pub fn forget(&self, cluster: &Key) {
+        let mut state = self.state();
+        state.begun.remove(cluster);
+        state.queue.retain(|queued| queued != cluster);
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        self.state().queue.len()
+    }
+}
+
+impl Shared {
+    /// Whether the teardown that is being reconciled may begin. Otherwise it joins the queue.
+    pub fn admits(&self, cluster: &Key) -> bool {
+        let mut state = self.admission.state();
+        if state.begun.contains_key(cluster) {
+            return true;
+        }
+        if state.queue.is_empty() && self.room(&state) > 0 {
+            state.begun.insert(cluster.clone(), Activity { is_reconciling: true, wrote: None });
+            return true;
+        }
+        if !state.queue.contains(cluster) {
+            state.queue.push_back(cluster.clone());
+            self.admission.has_queued.notify_one();
+        }
+        false
+    }
+
+    /// Begins the queued teardowns, oldest first, as there is room.
+    pub async fn admit_from_the_queue(&self) {
+        loop {
+            self.admission.has_queued.notified().await;
+            while self.admission.queue_depth() > 0 {
+                tokio::time::sleep(RECOUNT).await;
+                let mut state = self.admission.state();
+                for _ in 0..self.room(&state) {
+                    let Some(cluster) = state.queue.pop_front() else { break };
+                    self.wake(Kind::Cluster, &cluster);
+                    state
+                        .begun
+                        .insert(cluster, Activity { is_reconciling: false, wrote: Some(Instant::now()) });
+                }
+            }
+        }
+    }
+
+    fn room(&self, state: &State) -> usize {
+        let now = clock::now();
+        let uninstalls = self.cache.terminating(Kind::Release).filter(|release| {
+            let deleted = release.metadata().deletion_timestamp.as_ref();
+            release.is_being_uninstalled()
+                && deleted.is_some_and(|at| now.duration_since(at.0) < FLUX_AT_WORK)
+        });
+        let waiting_for_flux: HashSet<Key> = uninstalls.filter_map(|release| release.cluster()).collect();
+        let is_busy = |(cluster, activity): &(&Key, &Activity)| {
+            activity.wrote.is_some_and(|wrote| wrote.elapsed() < AFTER_A_WRITE)
+                || ((activity.is_reconciling || waiting_for_flux.contains(cluster))
+                    && !self.workloads.is_dead(cluster))
+        };
+        self.admission.most_busy.saturating_sub(state.begun.iter().filter(is_busy).count())
+    }
+}

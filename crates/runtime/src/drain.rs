@@ -1,0 +1,71 @@
+//! Driving a [`DrainRun`] against any cluster, with a person's own kubeconfig.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use unmoor_core::{CargoLists, DrainRun, Probe, ProbeFailure, Write};
+
+use crate::clock;
+use crate::session::Session;
+use crate::signals::Signals;
+use crate::workload::{drain, probe, write};
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+impl Session {
+    /// The time by the server's clock, which is the one that dates its objects.
+    pub fn now(&self) -> Timestamp {
+        clock::now()
+    }
+
+    /// Which cluster it is.
+    pub async fn probe(&self) -> Result<Probe, String> {
+        probe::probe(&self.0.server, None).await.map_err(|failure| match failure {
+            ProbeFailure::Unreachable(cause)
+            | ProbeFailure::Unauthorized(cause)
+            | ProbeFailure::Unusable(cause) => cause,
+        })
+    }
+
+    /// Lists what the drains need next.
+    pub async fn list_for(&self, run: &DrainRun) -> CargoLists {
+        let mut lists = CargoLists::new();
+        for kind in run.kinds() {
+            lists.insert(kind, drain::list(&self.0.server, kind).await);
+        }
+        lists
+    }
+
+    /// Drains until all has ended, `limit` has passed or a signal comes. `show` is told of each look.
+    pub async fn drain(
+        &self,
+        run: &mut DrainRun,
+        limit: Duration,
+        mut show: impl FnMut(&DrainRun),
+    ) -> Result<(), String> {
+        let mut signals = Signals::catch().map_err(|error| error.to_string())?;
+        let until = clock::now().saturating_add(limit).unwrap_or(Timestamp::MAX);
+        let send = async |writes: &[Write]| {
+            let mut first = None;
+            let note = |write: &Write, failure: Option<String>| {
+                first = first.take().or(failure.map(|cause| format!("cannot {write}: {cause}")));
+            };
+            write::write_all(&self.0.server, writes, note).await;
+            first
+        };
+        let work = async {
+            loop {
+                let lists = self.list_for(run).await;
+                run.advance(&lists, (clock::now(), until), &send).await;
+                show(run);
+                if run.kinds().is_empty() {
+                    break;
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+        };
+        signals.unless(tokio::time::timeout(limit, Box::pin(work))).await;
+        run.conclude(clock::now());
+        Ok(())
+    }
+}

@@ -1,0 +1,59 @@
+//! A Machine is hooked only for a cluster that has opted in, and is not let go while that still needs it.
+
+use anyhow::{Result, ensure};
+use jiff::SignedDuration;
+use serde_json::Value;
+
+use super::{Deed, FINALIZER, Record, cluster_of, time};
+use crate::api::{self, condition, is_terminating, items, name_of, text};
+use crate::fleet::cloud::is_hooked;
+use crate::fleet::origin::CLUSTER_API;
+
+pub(super) fn are_held_as_long_as_needed(record: &Record, deed: &Deed) -> Result<()> {
+    if !deed.is("patch", api::MACHINE) || deed.before.is_null() {
+        return Ok(());
+    }
+    let (name, span) = (text(&deed.before["metadata"]["labels"]["cluster.x-k8s.io/cluster-name"]), deed.span);
+    let has_a_drain = |cluster: &Value| !items(&cluster["spec"]["drain"]).is_empty();
+    let opts_in =
+        |plugin: &Value| cluster_of(plugin) == name && plugin["spec"]["onClusterDestroy"] == "Uninstall";
+    let mut plugins = record.management.lives(api::PLUGIN);
+    if is_hooked(&deed.request.answer) {
+        let has_opted_in = record.maybe(api::CLUSTER, name, span, has_a_drain)
+            || plugins.any(|life| life.during(span).any(opts_in));
+        ensure!(has_opted_in, "Machine {} was hooked, and nobody had opted in", deed.name());
+        return Ok(());
+    }
+    let is_held = |object: &Value| items(&object["metadata"]["finalizers"]).iter().any(|it| it == FINALIZER);
+    let has_time = |cluster: &Value| {
+        let (clock, timeout) = (&cluster["status"]["teardown"], text(&cluster["spec"]["teardownTimeout"]));
+        let deadline = time(&clock["since"])
+            .zip(timeout.parse::<SignedDuration>().ok())
+            .map(|(since, timeout)| since + timeout);
+        is_held(cluster)
+            && cluster["spec"]["clusterRef"].is_object()
+            && cluster["spec"]["suspend"] != true
+            && condition(cluster, "Ready")["reason"] != "RequestFailed"
+            && clock["mode"] != "Detach"
+            && deadline.is_none_or(|deadline| span.to < deadline)
+    };
+    let is_drained = |report: &Value| {
+        let drains = items(&report["status"]["drains"]);
+        report["spec"]["subject"]["name"] == name
+            && !drains.is_empty()
+            && drains.iter().all(|it| it["finished"].is_string())
+    };
+    let is_draining = record.surely(api::CLUSTER, name, span, has_a_drain)
+        && !record.management.lives(api::REPORT).any(|life| life.during(span).any(is_drained));
+    let is_uninstalling = plugins.any(|life| {
+        record.surely(api::PLUGIN, name_of(life.latest()), span, |it| opts_in(it) && is_held(it))
+    });
+    ensure!(
+        !(record.surely(CLUSTER_API.kind, name, span, is_terminating)
+            && record.surely(api::CLUSTER, name, span, has_time)
+            && (is_draining || is_uninstalling)),
+        "Machine {} was let go before its cluster's drain and uninstalls were over",
+        deed.name()
+    );
+    Ok(())
+}

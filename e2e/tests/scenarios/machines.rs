@@ -1,0 +1,124 @@
+//! Holding Cluster API's Machines, and teardowns that wait in the queue. The scenario plays Cluster API.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use unmoor_e2e::api::{self, MACHINE, SERVICE, condition, is_terminating, name_of};
+use unmoor_e2e::fleet::cloud::{add_machine, free, is_hooked};
+use unmoor_e2e::fleet::origin::CLUSTER_API;
+use unmoor_e2e::fleet::{Fleet, outcomes};
+use unmoor_e2e::sandbox::Installer;
+
+use crate::mentions;
+
+crate::scenarios! {
+    together: [case_62_a_worker_stays_until_its_load_balancer_is_freed, the_hook_comes_and_goes_with_the_opt_in],
+    alone: [a_stopped_controller_leaves_two_ways_to_let_a_machine_go, case_64_a_queued_teardown_has_no_clock_yet],
+}
+
+fn draining() -> Value {
+    json!({ "metadata": { "annotations": { "unmoor.dev/drain": "LoadBalancers" }, "finalizers": ["example.org/provider"] } })
+}
+
+async fn until_hooked(fleet: &Fleet, machine: &str, is_wanted: bool) -> Result<()> {
+    fleet
+        .objects(MACHINE)
+        .until(machine, "have or lack the hook", |it| is_hooked(it) == is_wanted)
+        .await
+        .map(drop)
+}
+
+async fn case_62_a_worker_stays_until_its_load_balancer_is_freed(fleet: &Fleet) -> Result<()> {
+    let (cluster, machines) =
+        (fleet.discovered(CLUSTER_API, "edge", draining()).await?, fleet.objects(MACHINE));
+    fleet.keep(&cluster).await;
+    fleet.install("dns", "edge", json!({ "onClusterDestroy": "Uninstall" })).await?;
+    cluster.add_load_balancer("public").await?;
+    for name in ["old", "worker"] {
+        add_machine(&machines, name, "edge").await?;
+        until_hooked(fleet, name, true).await?;
+    }
+    machines.delete("old").await?;
+    until_hooked(fleet, "old", false).await?;
+
+    fleet.kubectl("delete clusters.cluster.x-k8s.io edge --wait=false").await?;
+    machines.delete("worker").await?;
+    cluster.objects(SERVICE).until("public", "be deleted", is_terminating).await?;
+    fleet.clusters.until_condition("edge", "Ready", false, "TearingDown").await?;
+    for line in ["why machine worker", "why cluster edge"] {
+        mentions(&fleet.unmoor(line).await?.exits(0)?.stdout, &["WaitingForPreTerminateHook", "TearingDown"]);
+    }
+    assert!(is_hooked(&machines.get("worker").await?));
+    free(&cluster.objects(SERVICE), "public").await?;
+    until_hooked(fleet, "worker", false).await?;
+    cluster.lacks("dns").await?;
+
+    let report = fleet.torn_down("edge", "Clean").await?;
+    assert_eq!(outcomes(&report), ["dns=Uninstalled"]);
+    mentions(&fleet.unmoor("report edge").await?.exits(0)?.stdout, &["public.example.org"]);
+    Ok(())
+}
+
+async fn the_hook_comes_and_goes_with_the_opt_in(fleet: &Fleet) -> Result<()> {
+    fleet.discovered(CLUSTER_API, "edge", json!({})).await?;
+    let machines = fleet.objects(MACHINE);
+    let bystander = add_machine(&machines, "bystander", "other").await?;
+    fleet.install("dns", "edge", json!({ "onClusterDestroy": "Uninstall" })).await?;
+    let message = fleet.clusters.until_condition("edge", "MachinesHooked", false, "NoMachines").await?;
+    mentions(&message, &["delete this WorkloadCluster"]);
+    add_machine(&machines, "worker", "edge").await?;
+    fleet.clusters.until_condition("edge", "MachinesHooked", true, "Hooked").await?;
+    for policy in ["Skip", "Uninstall"] {
+        fleet.edit("dns", json!({ "onClusterDestroy": policy })).await?;
+        until_hooked(fleet, "worker", policy == "Uninstall").await?;
+    }
+    fleet.clusters.delete("edge").await?;
+    until_hooked(fleet, "worker", false).await?;
+    assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["dns=Retained"]);
+    assert_eq!(machines.get("bystander").await?, bystander);
+    Ok(())
+}
+
+async fn a_stopped_controller_leaves_two_ways_to_let_a_machine_go(fleet: &Fleet) -> Result<()> {
+    fleet.discovered(CLUSTER_API, "edge", draining()).await?;
+    let machines = fleet.objects(MACHINE);
+    for name in ["old", "worker"] {
+        add_machine(&machines, name, "edge").await?;
+        until_hooked(fleet, name, true).await?;
+    }
+    fleet.sandbox.kill_controller().await?;
+    machines.delete("old").await?;
+    fleet.paste(fleet.unmoor("why machine old").await?.exits(0)?.command()?).await?;
+    assert!(!is_hooked(&machines.get("old").await?) && is_hooked(&machines.get("worker").await?));
+    mentions(&fleet.unmoor("disengage --yes").await?.exits(0)?.stderr, &["/worker"]);
+    assert!(!is_hooked(&machines.get("worker").await?));
+    fleet.sandbox.start_controller(&[]).await?;
+    until_hooked(fleet, "worker", true).await
+}
+
+async fn case_64_a_queued_teardown_has_no_clock_yet(fleet: &Fleet) -> Result<()> {
+    let names = ["a", "b", "c"];
+    // With one worker, two teardowns may be busy at a time.
+    fleet.sandbox.start_controller(&["--concurrent=1"]).await?;
+    for name in names {
+        fleet.cluster(name, json!({ "deletionPolicy": "Destroy" })).await?;
+        fleet.install(name, name, json!({ "onClusterDestroy": "Uninstall" })).await?;
+    }
+    fleet.install("skipped", "c", json!({})).await?;
+    fleet.sandbox.stop_flux().await?;
+    for name in ["a", "b"] {
+        fleet.clusters.delete(name).await?;
+        fleet.releases.until(name, "be deleted", is_terminating).await?;
+    }
+    fleet.clusters.delete("c").await?;
+    let queued =
+        fleet.clusters.until("c", "be queued", |it| condition(it, "Ready")["reason"] == "Queued").await?;
+    assert_eq!(queued["status"]["teardown"], Value::Null);
+    fleet.until_suspended("skipped", true).await?;
+
+    fleet.sandbox.start_flux(Installer::Helm).await?;
+    for name in names {
+        let report = fleet.torn_down(name, "Clean").await?;
+        assert!(outcomes(&report).contains(&format!("{name}=Uninstalled")), "{}", name_of(&report));
+    }
+    fleet.objects(api::CHART).until_none("").await
+}
