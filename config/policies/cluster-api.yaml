@@ -1,5 +1,5 @@
-# Deletes the Cluster API Cluster of the same name. Give the WorkloadCluster `deletionPolicy: Destroy`
-# and a `drain`, and delete it instead of the Cluster: the drain then runs while the workers still do.
+# Deletes the Cluster API Cluster of the same name, for workers that unmoor cannot hold, such as a MachinePool's.
+# Give the WorkloadCluster `deletionPolicy: Destroy` and a `drain`, and delete it instead of the Cluster.
 apiVersion: unmoor.dev/v1alpha1
 kind: TeardownPolicy
 metadata:
