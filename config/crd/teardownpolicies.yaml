@@ -379,10 +379,13 @@ spec:
                       size(M.selector.matchExpressions) > 0)))
                   - messageExpression: "\"step \" + self.name + \": a match names a cluster-scoped kind; steps work only in the cluster's namespace\""
                     rule: >-
-                      ((has(self.match.apiGroup) && size(self.match.apiGroup) > 0) ||
-                      !(self.match.kind in ['Namespace', 'Node', 'PersistentVolume'])) && (!has(self.requireAbsent) ||
-                      self.requireAbsent.all(M, (has(M.apiGroup) && size(M.apiGroup) > 0) || !(M.kind
-                      in ['Namespace', 'Node', 'PersistentVolume'])))
+                      (has(self.location) && self.location == 'Workload') ||
+                      (((has(self.match.apiGroup) && size(self.match.apiGroup) > 0) || !(self.match.kind in ['Namespace',
+                      'Node', 'PersistentVolume'])) && (!has(self.requireAbsent) ||
+                      self.requireAbsent.all(M, (has(M.apiGroup) && size(M.apiGroup) > 0) || !(M.kind in ['Namespace', 'Node',
+                      'PersistentVolume']))))
+                  - messageExpression: "\"step \" + self.name + \": a match names Namespace, Node or PersistentVolume; use a drain, or name what is in them\""
+                    rule: "!(has(self.location) && self.location == 'Workload') || (((has(self.match.apiGroup) && size(self.match.apiGroup) > 0) || !(self.match.kind in ['Namespace', 'Node', 'PersistentVolume'])) && (!has(self.requireAbsent) || self.requireAbsent.all(M, (has(M.apiGroup) && size(M.apiGroup) > 0) || !(M.kind in ['Namespace', 'Node', 'PersistentVolume']))))"
                   - messageExpression: "\"step \" + self.name + \": removeFinalizers needs a gate; add requireAbsent or suspendFirst\""
                     rule: "!has(self.afterTimeout) || (has(self.suspendFirst) && self.suspendFirst) || (has(self.requireAbsent) && size(self.requireAbsent) > 0)"
                   - messageExpression: "\"step \" + self.name + \": a step on the workload cluster ends with the drain, and cannot Hold\""

@@ -85,6 +85,9 @@ pub struct DrainRecord {
     /// What is left alone because its policy is Retain. It ends among the kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retained: Vec<Kept>,
+    /// Since when a request of the drain has been failing.
+    #[serde(rename = "failingSince", skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<MicroTime>,
     /// The latest failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -104,6 +107,7 @@ impl DrainRecord {
             targets: None,
             others,
             retained,
+            failing_since: None,
             message: None,
         }
     }

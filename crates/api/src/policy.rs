@@ -23,6 +23,9 @@ pub mod refusal {
     /// A kind that is not in a namespace.
     pub const CLUSTER_SCOPED: &str =
         "a match names a cluster-scoped kind; steps work only in the cluster's namespace";
+    /// A kind whose deletion would lose track of cloud resources.
+    pub const VITAL: &str =
+        "a match names Namespace, Node or PersistentVolume; use a drain, or name what is in them";
     /// A hold over a cluster that is going away.
     pub const HOLDS_A_WORKLOAD: &str = "a step on the workload cluster ends with the drain, and cannot Hold";
     /// Removing finalizers unconditionally.
@@ -132,7 +135,8 @@ fn step_rules() -> Value {
     json!([
         rule(every_match(&narrows), refusal::ONLY_A_KIND),
         rule(every_match(&selects), refusal::EMPTY_SELECTOR),
-        rule(every_match(&namespaced), refusal::CLUSTER_SCOPED),
+        rule(format!("{on_the_workload} || ({})", every_match(&namespaced)), refusal::CLUSTER_SCOPED),
+        rule(format!("!{on_the_workload} || ({})", every_match(&namespaced)), refusal::VITAL),
         rule(gated.to_owned(), refusal::NO_GATE),
         rule(format!("!{on_the_workload} || self.onFailure != 'Hold'"), refusal::HOLDS_A_WORKLOAD),
     ])

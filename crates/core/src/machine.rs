@@ -5,7 +5,7 @@
 //! itself, and one whose WorkloadCluster has gone is let go too.
 
 use jiff::Timestamp;
-use unmoor_api::condition::{self, ClusterReason, READY};
+use unmoor_api::condition::ClusterReason;
 use unmoor_api::{
     DeletionPolicy, Mode, OnClusterDestroy, Plugin, Target, TeardownReport, WorkloadCluster, keys,
 };
@@ -34,13 +34,14 @@ pub(crate) fn decide(cx: &Context, key: &Key) -> Flow<Rest> {
         return Ok(Rest::IDLE);
     }
     let origin = cx.facts.object(CLUSTER, &name)?;
-    // A move pauses the Cluster, and brings the Machines and unmoor's objects over in no order.
-    if is_moving(machine) || origin.is_some_and(|origin| ClusterApi::CLUSTER_API.is_paused(origin)) {
-        return Ok(Rest::IDLE);
-    }
     let deleted = origin.and_then(Meta::deleted_at);
     let is_ordinary_deletion =
         machine.is_terminating() && deleted.is_none() && !namespace_is_terminating(cx, &key.namespace)?;
+    // A move pauses the Cluster, and brings the Machines and unmoor's objects over in no order.
+    let is_paused = origin.is_some_and(|origin| ClusterApi::CLUSTER_API.is_paused(origin));
+    if is_moving(machine) || (is_paused && !is_ordinary_deletion) {
+        return Ok(Rest::IDLE);
+    }
     let clusters = clusters.into_iter().filter_map(Object::as_cluster).filter(|_| !is_ordinary_deletion);
     let until =
         Batch::all(clusters.map(|cluster| needed_until(cx, cluster, deleted)))?.into_iter().flatten().max();
@@ -73,14 +74,15 @@ fn needed_until(
 ) -> Flow<Option<Timestamp>> {
     let status = cluster.status.clone().unwrap_or_default();
     let timeout = cluster.spec.teardown_timeout.get();
-    let has_failed = condition::find(&status.conditions, READY)
-        .is_some_and(|ready| ready.reason == ClusterReason::RequestFailed.to_string());
+    let led_since = cx.facts.memory.leading_since.unwrap_or(cx.now);
     let until = match (&status.teardown, origin_deleted) {
         _ if cluster.is_terminating() && !cluster.is_held_by(keys::FINALIZER) => return Ok(None),
         (Some(clock), _) if clock.mode == Mode::Detach => return Ok(None),
         (Some(clock), _) if clock.mode == Mode::Destroy => later(clock.since.0, timeout),
         // A teardown that cannot begin has no deadline of its own.
-        (_, Some(deleted)) if cluster.spec.suspend || has_failed => later(deleted, timeout),
+        (_, Some(deleted)) if cluster.spec.suspend || !cluster.is_terminating() => {
+            later(deleted.max(led_since), timeout)
+        }
         _ => Timestamp::MAX,
     };
     if until <= cx.now {

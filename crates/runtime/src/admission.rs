@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Notify;
 use unmoor_core::{Key, Kind};
 
@@ -32,10 +32,16 @@ struct State {
     queue: VecDeque<Key>,
 }
 
-#[derive(Default)]
 struct Activity {
+    admitted: Timestamp,
     is_reconciling: bool,
     wrote: Option<Instant>,
+}
+
+impl Default for Activity {
+    fn default() -> Self {
+        Self { admitted: clock::now(), is_reconciling: false, wrote: None }
+    }
 }
 
 /// A reconcile of a cluster, which ends when this is dropped.
@@ -85,21 +91,19 @@ impl Admission {
 }
 
 impl Shared {
-    /// Whether the teardown that is being reconciled may begin. Otherwise it joins the queue.
-    pub fn admits(&self, cluster: &Key) -> bool {
+    /// Since when the teardown that is being reconciled may begin. Otherwise it joins the queue.
+    pub fn admit(&self, cluster: &Key) -> Option<Timestamp> {
         let mut state = self.admission.state();
-        if state.begun.contains_key(cluster) {
-            return true;
-        }
-        if state.queue.is_empty() && self.room(&state) > 0 {
-            state.begun.insert(cluster.clone(), Activity { is_reconciling: true, wrote: None });
-            return true;
+        if state.begun.contains_key(cluster) || (state.queue.is_empty() && self.room(&state) > 0) {
+            let activity = state.begun.entry(cluster.clone()).or_default();
+            activity.is_reconciling = true;
+            return Some(activity.admitted);
         }
         if !state.queue.contains(cluster) {
             state.queue.push_back(cluster.clone());
             self.admission.has_queued.notify_one();
         }
-        false
+        None
     }
 
     /// Begins the queued teardowns, oldest first, as there is room.
@@ -114,7 +118,7 @@ impl Shared {
                     self.wake(Kind::Cluster, &cluster);
                     state
                         .begun
-                        .insert(cluster, Activity { is_reconciling: false, wrote: Some(Instant::now()) });
+                        .insert(cluster, Activity { wrote: Some(Instant::now()), ..Activity::default() });
                 }
             }
         }

@@ -44,7 +44,8 @@ impl Session {
         mut show: impl FnMut(&DrainRun),
     ) -> Result<(), String> {
         let mut signals = Signals::catch().map_err(|error| error.to_string())?;
-        let until = clock::now().saturating_add(limit).unwrap_or(Timestamp::MAX);
+        let since = clock::now();
+        let until = since.saturating_add(limit).unwrap_or(Timestamp::MAX);
         let send = async |writes: &[Write]| {
             let mut first = None;
             let note = |write: &Write, failure: Option<String>| {
@@ -56,9 +57,9 @@ impl Session {
         let work = async {
             loop {
                 let lists = self.list_for(run).await;
-                run.advance(&lists, (clock::now(), until), &send).await;
+                let is_over = run.advance(&lists, [since, clock::now(), until], &send).await;
                 show(run);
-                if run.kinds().is_empty() {
+                if is_over {
                     break;
                 }
                 tokio::time::sleep(PAUSE).await;

@@ -71,6 +71,7 @@ impl<'a> Pass<'a> {
         let Shared { cache, workloads, .. } = self.shared;
         Memory {
             probe: cluster.and_then(|cluster| workloads.last_probe(cluster)),
+            leading_since: *self.shared.leading_since.borrow(),
             listed: cluster.and_then(|cluster| workloads.last_listed(cluster)),
             glimpses: cluster.map(|cluster| cache.glimpses(cluster)).unwrap_or_default(),
             deleted_origin: cluster.and_then(|cluster| Some(cache.deleted_origins.get(cluster)?.clone())),
@@ -136,7 +137,7 @@ impl<'a> Pass<'a> {
                 }
                 Step::Observe(mut queries) => {
                     for _ in queries.extract_if(.., |query| matches!(query, Query::Admission(_))) {
-                        facts.learn(Answer::Admission(shared.admits(self.key)));
+                        facts.learn(Answer::Admission(shared.admit(self.key)));
                     }
                     let (recalled, live) =
                         queries.into_iter().partition(|query| matches!(query, Query::Recall(..)));

@@ -16,6 +16,8 @@ use crate::sandbox::process::{built, isolated, search_path};
 
 const READING: [&str; 5] = ["status", "plan", "why", "report", "check"];
 
+const WAY_BACK: &str = "To take back a deletion";
+
 #[derive(Debug)]
 pub struct Said {
     pub code: Option<i32>,
@@ -49,9 +51,18 @@ impl Said {
         Ok(serde_json::from_str(&self.stdout)?)
     }
 
-    /// The last command that it offers.
+    /// The last command that it offers as a remedy.
     pub fn command(&self) -> Result<&str> {
-        let mut lines = self.stdout.lines().map(|line| line.trim_start_matches([' ', '│']));
+        self.last_command(self.stdout.split(WAY_BACK).next())
+    }
+
+    /// The command that takes a deletion back.
+    pub fn way_back(&self) -> Result<&str> {
+        self.last_command(self.stdout.split(WAY_BACK).nth(1))
+    }
+
+    fn last_command<'a>(&self, part: Option<&'a str>) -> Result<&'a str> {
+        let mut lines = part.unwrap_or_default().lines().map(|line| line.trim_start_matches([' ', '│']));
         lines
             .rfind(|line| ["kubectl ", "unmoor ", "echo "].iter().any(|start| line.starts_with(start)))
             .with_context(|| format!("no command in:\n{}", self.stdout))

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::{Deed, FINALIZER, Record, cluster_of, time};
-use crate::api::{self, condition, is_terminating, items, name_of, text};
+use crate::api::{self, is_terminating, items, name_of, text};
 use crate::fleet::cloud::is_hooked;
 use crate::fleet::origin::CLUSTER_API;
 
@@ -33,7 +33,6 @@ pub(super) fn are_held_as_long_as_needed(record: &Record, deed: &Deed) -> Result
         is_held(cluster)
             && cluster["spec"]["clusterRef"].is_object()
             && cluster["spec"]["suspend"] != true
-            && condition(cluster, "Ready")["reason"] != "RequestFailed"
             && clock["mode"] != "Detach"
             && deadline.is_none_or(|deadline| span.to < deadline)
     };

@@ -107,14 +107,14 @@ async fn why_gives_the_way_back_from_a_deletion(fleet: &Fleet) -> Result<()> {
 
     fleet.presets.delete("dns").await?;
     fleet.presets.until_condition("dns", "UninstallPending", true, "Settling").await?;
-    fleet.paste(fleet.unmoor("why preset dns").await?.exits(0)?.command()?).await?;
+    fleet.paste(fleet.unmoor("why preset dns").await?.exits(0)?.way_back()?).await?;
     fleet.preset("dns", slow()).await?;
     fleet.rolled_out("dns", 1).await?;
     assert_eq!(fleet.plugins.get("dns-edge").await?["metadata"]["uid"], plugin["metadata"]["uid"]);
 
     fleet.plugins.delete("dns-edge").await?;
     fleet.pending("dns-edge", "WaitingForDependents").await?;
-    fleet.paste(fleet.unmoor("why plugin dns-edge").await?.exits(0)?.command()?).await?;
+    fleet.paste(fleet.unmoor("why plugin dns-edge").await?.exits(0)?.way_back()?).await?;
     fleet.installed("dns-edge").await?;
     assert_eq!(uid(&cluster, "dns").await?, before);
     Ok(())

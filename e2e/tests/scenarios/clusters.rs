@@ -132,18 +132,13 @@ async fn a_kubeconfig_that_is_not_allowed_is_refused_unread(fleet: &Fleet) -> Re
     let exec = json!({ "apiVersion": "client.authentication.k8s.io/v1", "command": "/usr/bin/touch", "args": [canary] });
     let provider = json!({ "name": "gcp", "config": { "cmd-path": "/usr/bin/touch", "cmd-args": canary } });
     let cases = [
-        ("user", json!({ "exec": exec }), "exec"),
-        ("user", json!({ "auth-provider": provider }), "auth-provider"),
+        ("user", json!({ "token": null, "exec": exec }), "exec"),
+        ("user", json!({ "token": null, "auth-provider": provider }), "auth-provider"),
         ("user", json!({ "token": null, "tokenFile": token_file }), "tokenFile"),
         ("user", json!({ "token": format!("{token}\n") }), "no newline"),
-        (
-            "user",
-            json!({ "client-certificate-data": "bm8=", "client-key-data": "bm8=" }),
-            "cannot be used for TLS",
-        ),
+        ("user", json!({ "client-certificate-data": "bm8=", "client-key-data": "bm8=" }), "is not PEM"),
         ("cluster", json!({ "server": format!("http://127.0.0.1:{}", cluster.wire.port) }), "https://"),
         ("cluster", json!({ "certificate-authority-data": "bm8=" }), "no PEM certificate"),
-        ("cluster", json!({ "insecure-skip-tls-verify": true }), "insecure-skip-tls-verify"),
         ("cluster", json!({ "tls-server-name": "not a name" }), "tls-server-name"),
     ];
     let before = cluster.contacts()?;

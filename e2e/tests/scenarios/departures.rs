@@ -158,7 +158,7 @@ async fn an_unreadable_source_is_no_departure(fleet: &Fleet) -> Result<()> {
     fleet.forbid("get", "sveltosclusters").await?;
     fleet.edit_cluster("edge", json!({ "teardownTimeout": "1s", "probeInterval": "1s" })).await?;
     fleet.plugins.delete("dns").await?;
-    mentions(&fleet.pending("dns", "WaitingForFlux").await?, &["cannot get SveltosCluster", "forbidden"]);
+    mentions(&fleet.failing("dns", "RequestFailed").await?, &["cannot get SveltosCluster", "forbidden"]);
 
     let contacts = cluster.contacts()?.0;
     let probes = || {

@@ -331,6 +331,7 @@ async fn a_webhook_that_refuses_a_drain_is_named(fleet: &Fleet) -> Result<()> {
 
 async fn case_65_and_66_the_cause_and_the_reasons_stay_true(fleet: &Fleet) -> Result<()> {
     fleet.origin(CLUSTER_API, "edge", json!({})).await?;
+    fleet.objects(CAPI_CLUSTER).patch_status("edge", (CLUSTER_API.ready_status)()).await?;
     for name in ["data", "plane"] {
         fleet.secrets.create(name, json!({})).await?;
     }

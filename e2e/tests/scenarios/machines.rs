@@ -74,7 +74,10 @@ async fn the_hook_comes_and_goes_with_the_opt_in(fleet: &Fleet) -> Result<()> {
     fleet.clusters.delete("edge").await?;
     until_hooked(fleet, "worker", false).await?;
     assert_eq!(outcomes(&fleet.torn_down("edge", "Clean").await?), ["dns=Retained"]);
-    assert_eq!(machines.get("bystander").await?, bystander);
+    assert_eq!(
+        machines.get("bystander").await?["metadata"]["resourceVersion"],
+        bystander["metadata"]["resourceVersion"]
+    );
     Ok(())
 }
 

@@ -56,7 +56,7 @@ async fn a_bad_spec_is_refused_naming_the_field(fleet: &Fleet) -> Result<()> {
         (json!({ "timeout": "1d" }), "spec.timeout"),
         (json!({ "uninstall": { "timeout": "99999999999999h" } }), "spec.uninstall.timeout"),
         (json!({ "uninstall": { "disableHook": true } }), "spec.uninstall.disableHook"),
-        (json!({ "serviceAccountName": "admin" }), "spec.serviceAccountName"),
+        (json!({ "target": "Management" }), "serviceAccountName"),
     ] {
         mentions(&refusal(fleet, "Plugin", "dns", fleet.plugin_spec("edge", spec)).await, &[words]);
     }

@@ -224,7 +224,7 @@ async fn case_38_a_release_stuck_uninstalling_has_a_remedy_that_works(fleet: &Fl
     let report = fleet.report("backups", "Residue").await?;
     assert!(advises_uninstall(&report));
 
-    fleet.add("backups", "edge", json!({})).await?;
+    fleet.add("backups", "edge", json!({ "values": { "failingHook": false } })).await?;
     let has_remedy = |plugin: &Value| text(&condition(plugin, "Ready")["message"]).contains("rollback");
     let plugin = fleet.plugins.until("backups", "advise a rollback", has_remedy).await?;
     mentions(&fleet.unmoor("why plugin backups").await?.exits(0)?.stdout, &["rollback"]);

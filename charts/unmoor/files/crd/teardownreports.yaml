@@ -184,6 +184,10 @@ spec:
                       - Volumes
                       - Nodes
                       type: string
+                    failingSince:
+                      description: Since when a request of the drain has been failing.
+                      format: date-time
+                      type: string
                     finished:
                       description: When it ended.
                       format: date-time

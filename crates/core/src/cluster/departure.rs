@@ -12,7 +12,7 @@ use crate::time::{later, stored};
 use crate::world::object::{Kind, Meta};
 use crate::world::step::{Batch, Context, Flow, catch};
 use crate::world::write::Write;
-use crate::{cascade, contact};
+use crate::{cascade, contact, report};
 
 /// It is worked out anew on each pass.
 pub(crate) struct Departure<'a> {
@@ -69,13 +69,18 @@ impl<'a> Departure<'a> {
         let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
         // A move, unmoor's removal and a terminating namespace take the objects away whether unmoor is ready or not.
         let can_wait = clock.is_none() && !paused && !link::is_urgent(cause) && !namespace_is_terminating;
-        let is_queued = can_wait && !cx.facts.is_admitted(&cluster.key())?;
+        let admitted = if can_wait { cx.facts.admitted_at(&cluster.key())? } else { cluster.deleted_at() };
+        let is_queued = admitted.is_none();
         let clock = clock.filter(|clock| clock.mode == mode);
-        let start = match (clock, cluster.deleted_at()) {
+        let start = match (clock, admitted) {
             (Some(clock), _) => Some(clock.since.0),
-            // A clock that cannot be saved must not start again on each pass.
-            (None, Some(deleted)) if !is_queued && cx.facts.has_refused(&Write::status(cluster, &())) => {
-                Some(deleted)
+            // A clock that cannot be saved must not start again on each pass. A report outlasts a restart.
+            (None, Some(admitted)) if cx.facts.has_refused(&Write::status(cluster, &())) => {
+                let report =
+                    catch(cx.facts.object(Kind::Report, &report::key_of(&cluster.key(), cluster.uid())))?;
+                let began =
+                    report.ok().flatten().and_then(Meta::created_at).map_or(admitted, |it| it.min(admitted));
+                cluster.deleted_at().max(Some(began))
             }
             (None, _) => None,
         };

@@ -28,9 +28,8 @@ pub(super) fn refresh(cx: &Context, cluster: &WorkloadCluster, seen: &mut Vec<La
     };
     let kinds: Vec<_> = drains.iter().flat_map(|&drain| targets::target_kinds(drain)).copied().collect();
     let lists = cx.facts.cargo(&permit, &kinds)?;
-    let current = |&drain: &Drain| {
-        receipt::last_seen(drain, lists).or_else(|| seen.iter().find(|old| old.drain == drain).cloned())
-    };
+    let current =
+        |&drain: &Drain| receipt::last_seen(drain, lists, seen.iter().find(|old| old.drain == drain));
     *seen = drains.iter().filter_map(current).collect();
     Ok(Rest::until(later(cx.now, INTERVAL)))
 }

@@ -6,18 +6,18 @@ pub(crate) mod once;
 pub(crate) mod receipt;
 pub(crate) mod targets;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use unmoor_api::{Drain, DrainRecord, Residue};
 
 use self::targets::{Found, Target};
-use crate::residue;
-use crate::time::later;
-use crate::world::cargo::{CargoKind, CargoLists};
+use crate::time::{later, stored};
+use crate::world::cargo::{Cargo, CargoKind, CargoLists};
 use crate::world::object::Meta;
 use crate::world::step::is_forbidden;
 use crate::world::write::Write;
+use crate::{residue, text};
 
 /// Past this many, a drain's objects are counted and not named.
 const MOST_NAMED: usize = 250;
@@ -49,66 +49,97 @@ impl Look {
     }
 }
 
+/// Records the failure of the latest try, or that it had none.
+pub(crate) fn note(record: &mut DrainRecord, failure: Option<String>, now: Timestamp) {
+    record.failing_since = failure.as_ref().map(|_| record.failing_since.take().unwrap_or(stored(now)));
+    record.message = failure.map(|cause| text::tidy(&cause, 400));
+}
+
+fn has_failed_for_long(record: &DrainRecord, now: Timestamp) -> bool {
+    record.failing_since.as_ref().is_some_and(|since| later(since.0, PATIENCE) <= now)
+}
+
 /// A missing right is not mended within a teardown, and waiting for it would use up the uninstalls' time.
 pub(crate) fn is_refused_for_good(record: &DrainRecord, now: Timestamp) -> bool {
-    record.message.as_deref().is_some_and(is_forbidden) && later(record.started.0, PATIENCE) <= now
+    record.message.as_deref().is_some_and(is_forbidden) && has_failed_for_long(record, now)
 }
 
 /// Whether the later rounds of writes go out although this failure is in an earlier one.
 pub(crate) fn goes_past(failure: &str, record: &DrainRecord, now: Timestamp) -> bool {
-    is_forbidden(failure) || later(record.started.0, PATIENCE) <= now
+    is_forbidden(failure) || has_failed_for_long(record, now)
 }
 
-/// When a drain may begin to delete. Each needs what a later one takes away: an operator its volumes, a snapshot its
-/// volume, and every controller a node. One that is stuck holds the later ones up for only a share of the time.
-pub(crate) fn turn(
-    records: &[DrainRecord],
-    own: &DrainRecord,
-    steps_are_over: bool,
-    until: Timestamp,
-) -> Timestamp {
-    let is_open = |drain| records.iter().any(|it| it.drain == drain && it.finished.is_none());
-    let quarters = match own.drain {
-        Drain::Nodes if !steps_are_over || Drain::ALL.iter().any(|&it| it != Drain::Nodes && is_open(it)) => {
-            3
+/// The time that the drains of one cluster share.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub since: Timestamp,
+    pub until: Timestamp,
+}
+
+impl Window {
+    pub fn after_quarters(self, quarters: i32) -> Timestamp {
+        later(self.since, self.until.duration_since(self.since) / 4 * quarters)
+    }
+
+    /// When a drain may begin to delete, while these earlier ones are `open`. Each needs what a later one takes away:
+    /// an operator its volumes, a snapshot its volume, and every controller a node. One that is stuck holds the later
+    /// ones up for only a share of the time.
+    pub fn turn(self, drain: Drain, open: &[Drain], steps_are_over: bool) -> Timestamp {
+        match drain {
+            Drain::Nodes if !steps_are_over || !open.is_empty() => self.after_quarters(3),
+            Drain::Volumes if !steps_are_over || open.contains(&Drain::Snapshots) => self.after_quarters(2),
+            Drain::LoadBalancers | Drain::Snapshots if !steps_are_over => self.after_quarters(1),
+            _ => Timestamp::MIN,
         }
-        Drain::Volumes if !steps_are_over || is_open(Drain::Snapshots) => 2,
-        Drain::LoadBalancers | Drain::Snapshots if !steps_are_over => 1,
-        _ => return Timestamp::MIN,
-    };
-    later(own.started.0, until.duration_since(own.started.0) / 4 * quarters)
+    }
 }
 
-/// Brings the record up to date with the lists.
-pub(crate) fn look(record: &mut DrainRecord, lists: &CargoLists) -> Result<Look, String> {
-    let (drain, started) = (record.drain, record.started.0);
-    let Found { targets, retained, unlisted } = targets::find(drain, lists)?;
-    let before = record.targets.take();
-    let recorded: HashSet<&str> = before.iter().flatten().filter_map(|item| item.uid.as_deref()).collect();
+/// Brings the record up to date with the lists. `approved` has the UIDs that a person was shown, if one was asked.
+pub(crate) fn look(
+    record: &mut DrainRecord,
+    lists: &CargoLists,
+    approved: Option<&HashSet<String>>,
+) -> Result<Look, String> {
+    let (drain, started, is_first) = (record.drain, record.started.0, record.targets.is_none());
+    let before = record.targets.clone().unwrap_or_default();
+    let recorded: HashMap<&str, &Residue> =
+        before.iter().filter_map(|item| Some((item.uid.as_deref()?, item))).collect();
+    let Found { targets, retained, unlisted } =
+        targets::find(drain, lists, &|uid| recorded.contains_key(uid))?;
     // Deleting what is made again would only have the provider make it a third time. A NodeClaim's maker goes first.
-    let is_meant = |target: &Target| {
-        before.is_none()
-            || drain == Drain::Nodes
-            || uids(target).any(|uid| recorded.contains(uid))
-            || target.object.created_at().is_some_and(|created| created.as_second() < started.as_second())
-            || target.is_going()
+    let is_meant = |target: &Target| match approved {
+        Some(approved) => {
+            let pools = target.object.owner_uids().filter(|_| drain == Drain::Nodes);
+            uids(target).chain(pools).any(|uid| approved.contains(uid))
+        }
+        None => {
+            is_first
+                || drain == Drain::Nodes
+                || uids(target).any(|uid| recorded.contains_key(uid))
+                || target.object.created_at().is_some_and(|created| created.as_second() < started.as_second())
+                || target.is_going()
+        }
     };
     let (waiting, newcomers): (Vec<Target>, Vec<Target>) = targets.into_iter().partition(is_meant);
 
     let present: HashSet<&str> =
         waiting.iter().flat_map(uids).chain(retained.iter().map(|it| it.uid())).collect();
     let is_unlisted = |item: &Residue| unlisted.iter().any(|(kind, _)| kind.resource().kind == item.kind);
-    let is_missing = |item: &Residue| item.uid.as_deref().is_some_and(|uid| !present.contains(uid));
+    let is_missing = |item: &&Residue| item.uid.as_deref().is_some_and(|uid| !present.contains(uid));
     let (unseen, gone): (Vec<Residue>, Vec<Residue>) =
-        before.into_iter().flatten().filter(is_missing).partition(is_unlisted);
+        before.iter().filter(is_missing).cloned().partition(is_unlisted);
     record.freed.extend(gone.into_iter().filter_map(receipt::freed));
     record.freed.truncate(MOST_NAMED);
     let left = i32::try_from(waiting.len() + unseen.len()).unwrap_or(i32::MAX);
     record.gone = record.gone.max(record.found.saturating_sub(left));
     record.found = record.gone.saturating_add(left);
 
+    // A controller may clear an object's address before it lets the object go.
+    let external_id = |object: &Cargo| {
+        object.external_id.clone().or_else(|| recorded.get(object.uid())?.external_id.clone())
+    };
     let name = |targets: &[Target], reason: &str| -> Vec<Residue> {
-        targets.iter().map(|target| receipt::present(drain, target.object, reason)).collect()
+        targets.iter().map(|it| receipt::present(drain, it.object, external_id(it.object), reason)).collect()
     };
     record.targets =
         Some(residue::at_most(MOST_NAMED, [unseen, name(&waiting, "It is being drained")].concat()));

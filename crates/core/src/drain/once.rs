@@ -1,10 +1,12 @@
 //! `unmoor drain`: the drains of one cluster, run once, with their progress in memory.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::Serialize;
 use unmoor_api::{Drain, DrainRecord, ObjectRef, TeardownReportStatus, Verdict};
 
-use super::{goes_past, is_refused_for_good, look, receipt, targets, turn};
+use super::{Window, goes_past, is_refused_for_good, look, note, receipt, targets, uids};
 use crate::time::stored;
 use crate::world::cargo::{Cargo, CargoKind, CargoLists};
 use crate::world::write::Write;
@@ -13,6 +15,8 @@ use crate::{report, text};
 /// One run of some drains.
 pub struct DrainRun {
     status: TeardownReportStatus,
+    /// The UIDs of the targets in the plan. No other is deleted.
+    planned: HashSet<String>,
 }
 
 /// What a run would do to one object.
@@ -35,21 +39,21 @@ impl DrainRun {
         let mut status = TeardownReportStatus::default();
         let wanted = Drain::ALL.iter().filter(|drain| drains.contains(drain));
         status.drains = wanted.map(|&drain| DrainRecord::new(drain, stored(now))).collect();
-        Self { status }
+        Self { status, planned: HashSet::new() }
     }
 
-    /// The kinds to list next. None is left once every drain has ended.
+    /// The kinds to list. A drain that is done is looked at until the last is, since something may be made again.
     pub fn kinds(&self) -> Vec<CargoKind> {
-        let open = self.status.drains.iter().filter(|record| record.finished.is_none());
-        open.flat_map(|record| targets::kinds(record.drain)).collect()
+        self.status.drains.iter().flat_map(|record| targets::kinds(record.drain)).collect()
     }
 
     /// Records the targets, and returns all that would be done, and what could not be listed.
     pub fn plan(&mut self, lists: &CargoLists) -> (Vec<DrainAction>, Vec<String>) {
         let (mut actions, mut failures) = (Vec::new(), Vec::new());
         for record in &mut self.status.drains {
-            failures.extend(look(record, lists).map_or_else(Some, |look| look.failure));
-            let found = targets::find(record.drain, lists).unwrap_or_default();
+            failures.extend(look(record, lists, None).map_or_else(Some, |look| look.failure));
+            let found = targets::find(record.drain, lists, &|_| false).unwrap_or_default();
+            self.planned.extend(found.targets.iter().flat_map(uids).map(str::to_owned));
             let act = |action, object: &Cargo, external_id: &Option<String>| DrainAction {
                 action,
                 object: object.reference(),
@@ -69,20 +73,18 @@ impl DrainRun {
         (actions, failures)
     }
 
-    /// Takes each drain as far as these lists allow. `send` makes writes, and returns the first failure.
+    /// Takes each drain as far as these lists allow, and says whether all are at their end. `send` makes writes, and
+    /// returns the first failure.
     pub async fn advance(
         &mut self,
         lists: &CargoLists,
-        (now, until): (Timestamp, Timestamp),
+        [since, now, until]: [Timestamp; 3],
         send: impl AsyncFn(&[Write]) -> Option<String>,
-    ) {
-        for index in 0..self.status.drains.len() {
-            let drains = &mut self.status.drains;
-            let has_its_turn = drains.get(index).is_some_and(|own| turn(drains, own, true, until) <= now);
-            let Some(record) = drains.get_mut(index).filter(|record| record.finished.is_none()) else {
-                continue;
-            };
-            let is_final = match look(record, lists) {
+    ) -> bool {
+        let mut open = Vec::new();
+        for record in &mut self.status.drains {
+            let has_its_turn = Window { since, until }.turn(record.drain, &open, true) <= now;
+            let is_final = match look(record, lists, Some(&self.planned)) {
                 Ok(look) => {
                     let mut failure = None;
                     for writes in look.writes.iter().filter(|_| has_its_turn) {
@@ -90,21 +92,22 @@ impl DrainRun {
                             failure = failure.or(send(writes).await);
                         }
                     }
-                    record.message = failure.or(look.failure.clone()).map(|cause| text::tidy(&cause, 400));
-                    has_its_turn && look.is_final(record, now)
+                    // These lists do not show what the writes have set going.
+                    let has_tried_all = failure.is_some() || look.writes.iter().all(Vec::is_empty);
+                    note(record, failure.or(look.failure.clone()), now);
+                    has_tried_all && look.is_final(record, now)
                 }
                 Err(cause) => {
-                    record.message = Some(text::tidy(&cause, 400));
+                    note(record, Some(cause), now);
                     is_refused_for_good(record, now)
                 }
             };
-            if is_final {
-                receipt::finish(&mut self.status, index, &[], now);
-            }
+            open.extend((!is_final).then_some(record.drain));
         }
+        open.is_empty()
     }
 
-    /// Ends the drains that have not ended, and gives the verdict.
+    /// Ends the drains, and gives the verdict.
     pub fn conclude(&mut self, now: Timestamp) {
         (0..self.status.drains.len()).for_each(|index| receipt::finish(&mut self.status, index, &[], now));
         report::judge(now, &mut self.status);

@@ -10,7 +10,7 @@ use super::targets;
 use super::{MOST_NAMED, RETAINED};
 use crate::report::limits;
 use crate::time::stored;
-use crate::world::cargo::{Cargo, CargoLists};
+use crate::world::cargo::{Cargo, CargoLists, Detail};
 use crate::world::object::{Key, Meta};
 use crate::{residue, text};
 
@@ -32,12 +32,12 @@ fn unknown(drain: Drain, object: ObjectRef, external_id: Option<String>, reason:
     }
 }
 
-pub(super) fn present(drain: Drain, object: &Cargo, reason: &str) -> Residue {
+pub(super) fn present(drain: Drain, object: &Cargo, external_id: Option<String>, reason: &str) -> Residue {
     Residue {
         uid: Some(object.uid().to_owned()),
         state: ResidueState::Present,
         held_by: residue::finalizer_names(object.finalizers()),
-        ..unknown(drain, object.reference(), object.external_id.clone(), reason)
+        ..unknown(drain, object.reference(), external_id, reason)
     }
 }
 
@@ -54,14 +54,19 @@ pub(super) fn retained(objects: &[&Cargo]) -> Vec<Kept> {
         role: Role::Retained,
         count: None,
         external_id: object.external_id.clone(),
-        reason: RETAINED.to_owned(),
+        reason: match object.detail {
+            Detail::Bound { is_retained: false, .. } => {
+                "It was never bound, so no deletion frees it".to_owned()
+            }
+            _ => RETAINED.to_owned(),
+        },
     };
     limits::kept(objects.iter().map(kept).collect(), MOST_NAMED / 2)
 }
 
-/// What to note of a cluster that is staying. `None` means that a list has failed.
-pub(crate) fn last_seen(drain: Drain, lists: &CargoLists) -> Option<LastSeen> {
-    let found = targets::find(drain, lists).ok()?;
+/// What to note of a cluster that is staying. What cannot be listed stays as it is in `old`.
+pub(crate) fn last_seen(drain: Drain, lists: &CargoLists, old: Option<&LastSeen>) -> Option<LastSeen> {
+    let Ok(found) = targets::find(drain, lists, &|_| false) else { return old.cloned() };
     let named = |target: &targets::Target| {
         Some(CloudResource {
             object: target.object.reference(),
@@ -69,6 +74,9 @@ pub(crate) fn last_seen(drain: Drain, lists: &CargoLists) -> Option<LastSeen> {
         })
     };
     let mut resources: Vec<CloudResource> = found.targets.iter().filter_map(named).collect();
+    let is_unlisted =
+        |it: &&CloudResource| found.unlisted.iter().any(|(kind, _)| kind.resource().kind == it.object.kind);
+    resources.extend(old.iter().flat_map(|old| &old.resources).filter(is_unlisted).cloned());
     let more = resources.split_off(MOST_NAMED.min(resources.len())).len().try_into().unwrap_or(i32::MAX);
     Some(LastSeen { drain, resources, more, retained: retained(&found.retained) })
 }
@@ -107,7 +115,7 @@ pub(crate) fn finish(
     let Some(record) = status.drains.get_mut(index).filter(|record| record.finished.is_none()) else {
         return;
     };
-    record.finished = Some(stored(now));
+    (record.finished, record.failing_since) = (Some(stored(now)), None);
     let DrainRecord { drain, message, .. } = record.clone();
     let Some(mut left) = record.targets.take() else {
         return add_unseen(status, drain, last_seen, message.as_deref().unwrap_or("the drain ended first"));

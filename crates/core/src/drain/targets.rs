@@ -60,10 +60,15 @@ pub(super) fn listed(lists: &CargoLists, kind: CargoKind) -> Result<&[Cargo], St
     list.map_err(|cause| format!("cannot list {}: {cause}", kind.resource()))
 }
 
-pub(super) fn find(drain: Drain, lists: &CargoLists) -> Result<Found<'_>, String> {
+/// `is_recorded` tells the UIDs of the targets so far, which stay targets until they are gone.
+pub(super) fn find<'a>(
+    drain: Drain,
+    lists: &'a CargoLists,
+    is_recorded: &dyn Fn(&str) -> bool,
+) -> Result<Found<'a>, String> {
     let all = |kind| listed(lists, kind);
     match drain {
-        Drain::LoadBalancers => load_balancers(lists),
+        Drain::LoadBalancers => load_balancers(lists, is_recorded),
         Drain::Snapshots => Ok(bound(all(CargoKind::SnapshotContent)?, all(CargoKind::Snapshot)?)),
         Drain::Volumes => Ok(bound(all(CargoKind::Volume)?, all(CargoKind::Claim)?)),
         Drain::Nodes => {
@@ -74,11 +79,16 @@ pub(super) fn find(drain: Drain, lists: &CargoLists) -> Result<Found<'_>, String
 }
 
 /// Credentials that may list only Services can still free those.
-fn load_balancers(lists: &CargoLists) -> Result<Found<'_>, String> {
+fn load_balancers<'a>(
+    lists: &'a CargoLists,
+    is_recorded: &dyn Fn(&str) -> bool,
+) -> Result<Found<'a>, String> {
     let (services, mut found) = (listed(lists, CargoKind::Service)?, Found::default());
     // A Gateway that has no address yet would still make its Service again.
     let owners: HashSet<&str> = services.iter().flat_map(Cargo::owner_uids).collect();
-    let counts = |object: &&Cargo| object.external_id.is_some() || owners.contains(object.uid());
+    let counts = |object: &&Cargo| {
+        object.external_id.is_some() || owners.contains(object.uid()) || is_recorded(object.uid())
+    };
     found.targets.extend(services.iter().map(Target::itself));
     for kind in [CargoKind::Gateway, CargoKind::Ingress] {
         match listed(lists, kind) {
@@ -96,9 +106,9 @@ fn bound<'a>(backings: &'a [Cargo], claims: &'a [Cargo]) -> Found<'a> {
     for object in backings {
         let Detail::Bound { to, is_retained } = &object.detail else { continue };
         let claim = to.as_deref().and_then(|uid| unbound.remove(uid));
-        if *is_retained {
+        if *is_retained || to.is_none() {
             found.retained.push(object);
-        } else if to.is_some() {
+        } else {
             found.targets.push(Target { object, to_delete: claim });
         }
     }

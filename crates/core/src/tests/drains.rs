@@ -1,9 +1,13 @@
 //! What a drain deletes and in which order, its receipt, and a teardown that waits in the queue.
 
+use std::cell::RefCell;
+use std::task::{Context, Poll, Waker};
+
 use serde_json::{Value, json};
+use unmoor_api::Drain;
 
 use super::model::{CLUSTER, World, is_terminating, items, object};
-use crate::{CargoKind, Kind};
+use crate::{CargoKind, DrainRun, Kind, Write};
 
 fn draining(drains: &[&str], plugins: &[(&str, Value)]) -> World {
     World::with(json!({ "deletionPolicy": "Destroy", "teardownTimeout": "160s", "drain": drains }), plugins)
@@ -192,17 +196,17 @@ fn a_refusal_ends_a_drain_early_with_its_cause_and_spoils_nothing_else() {
     for (kind, words) in [
         ("Gateway", "cannot list gateways"),
         ("PersistentVolume", "cannot list persistentvolumes"),
-        ("", "cannot delete Service"),
+        ("Nothing", "cannot delete Service"),
     ] {
         let mut world =
             draining(&["LoadBalancers", "Volumes"], &[("dns", json!({ "onClusterDestroy": "Uninstall" }))]);
         add_load_balancer(&mut world, "public");
         add_volume(&mut world, "archive", "Retain");
         world.forbidden.insert(kind);
-        world.cargo[0].1["refuses"] = json!(kind.is_empty());
+        world.cargo[0].1["refuses"] = json!(kind == "Nothing");
         world.delete(Kind::Cluster, CLUSTER);
         world.wait(1);
-        assert_eq!(deleted(&world), ["Service public"][..usize::from(!kind.is_empty())]);
+        assert_eq!(deleted(&world), ["Service public"][..usize::from(kind != "Nothing")]);
         free(&mut world);
         world.wait(10);
         world.wait(5);
@@ -285,15 +289,18 @@ fn a_queued_teardown_takes_its_hands_off_and_loses_no_time() {
     let mut world = draining(&["LoadBalancers"], &plugins);
     add_load_balancer(&mut world, "public");
     let contacts = world.contacts;
-    world.has_room = false;
+    world.admitted = None;
     world.delete(Kind::Cluster, CLUSTER);
     world.wait(3600);
     assert_eq!((world.reason(Kind::Cluster, CLUSTER, "Ready"), world.contacts), ("Queued", contacts));
     assert_eq!(world.at(Kind::Release, "cni")["spec"]["suspend"], true);
 
-    world.has_room = true;
+    // The first write of its clock fails.
+    (world.admitted, world.unwritable) = (Some(world.now), [Kind::Cluster].into());
     world.settle();
-    world.has_room = false;
+    world.unwritable.clear();
+    world.settle();
+    world.admitted = None;
     world.wait(70);
     free(&mut world);
     world.wait(5);
@@ -320,4 +327,69 @@ fn the_cause_stays_when_the_origin_follows_and_a_reason_when_its_gate_opens() {
     world.delete(Kind::Other, "plane");
     world.settle();
     assert!(!report(&world).to_string().contains("still exists"));
+}
+
+#[test]
+fn an_address_that_is_cleared_frees_nothing_and_what_is_made_again_later_is_seen() {
+    let mut world = draining(&["LoadBalancers", "Volumes"], &[]);
+    let status = json!({ "loadBalancer": { "ingress": [{ "hostname": "web.example.org" }] } });
+    add(&mut world, CargoKind::Ingress, "web", json!({ "status": status }));
+    add_volume(&mut world, "data", "Delete");
+    world.delete(Kind::Cluster, CLUSTER);
+    world.wait(1);
+    world.cargo[0].1["status"].take();
+    world.wait(1);
+    assert_eq!(ids(items(&report(&world)["drains"][0]["targets"])), ["web.example.org"]);
+    world.cargo.remove(0);
+    world.wait(1);
+    add_load_balancer(&mut world, "again");
+    free(&mut world);
+    let report = report(&world);
+    assert_eq!(freed(&report), ["web.example.org", "vol-data"]);
+    assert_eq!(ids(items(&report["residue"])), ["again.example.org"]);
+}
+
+#[test]
+fn a_drain_waits_for_policies_that_cannot_be_read_and_a_failed_list_forgets_nothing() {
+    let mut world = draining(&["LoadBalancers"], &[]);
+    add(
+        &mut world,
+        CargoKind::Gateway,
+        "door",
+        json!({ "status": { "addresses": [{ "value": "192.0.2.1" }] } }),
+    );
+    world.settle();
+    world.forbidden.insert("Gateway");
+    world.wait(300);
+    assert!(world.at(Kind::Cluster, CLUSTER).to_string().contains("192.0.2.1"));
+    world.forbidden.clear();
+    world.unreadable = [Kind::Policy].into();
+    world.delete(Kind::Cluster, CLUSTER);
+    for (seconds, count) in [(19, 0), (1, 1)] {
+        world.wait(seconds);
+        assert_eq!(deleted(&world).len(), count);
+    }
+}
+
+#[test]
+fn the_command_deletes_only_what_its_plan_showed() {
+    let mut world = draining(&[], &[]);
+    add_volume(&mut world, "data", "Delete");
+    add_volume(&mut world, "archive", "Retain");
+    let (now, mut run) = (world.now, DrainRun::new(&[Drain::Volumes, Drain::Nodes], world.now));
+    let lists = |world: &World, run: &DrainRun| {
+        run.kinds().into_iter().map(|kind| (kind, world.list_cargo(kind))).collect()
+    };
+    let (actions, _) = run.plan(&lists(&world, &run));
+    let shown: Vec<String> = actions.iter().map(|it| format!("{} {}", it.action, it.object.name)).collect();
+    assert_eq!(shown, ["Delete data", "Keep archive"]);
+
+    world.cargo[3].1["spec"]["persistentVolumeReclaimPolicy"] = json!("Delete");
+    add(&mut world, CargoKind::NodePool, "new", json!({}));
+    let (listed, world) = (lists(&world, &run), RefCell::new(world));
+    let send =
+        async |writes: &[Write]| writes.iter().find_map(|write| world.borrow_mut().write_remote(write));
+    let advance = std::pin::pin!(run.advance(&listed, [now; 3], send));
+    assert_eq!(advance.poll(&mut Context::from_waker(Waker::noop())), Poll::Ready(false));
+    assert_eq!(deleted(&world.borrow()), ["Claim data"]);
 }

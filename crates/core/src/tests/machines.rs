@@ -17,6 +17,7 @@ fn add_machine(world: &mut World, name: &str, mut labels: Value) {
 fn with(cluster: Value, plugins: &[(&str, Value)]) -> World {
     let mut world = World::with(cluster, plugins);
     world.set(Kind::Cluster, CLUSTER, json!({ "teardownTimeout": "100s" }));
+    world.memory.leading_since = Some(world.now);
     world.link("cluster-api");
     add_load_balancer(&mut world, "public");
     add_machine(&mut world, "worker", json!({}));
@@ -73,7 +74,8 @@ fn the_hook_goes_as_soon_as_the_drain_and_the_uninstalls_are_over() {
 
 #[test]
 fn the_hook_goes_by_the_deadline_whatever_happens() {
-    let troubles: [fn(&mut World); 5] = [
+    let troubles: [fn(&mut World); 6] = [
+        |world| world.unwritable = [Kind::Cluster].into(),
         |world| world.identity = None,
         |world| world.unwritable = [Kind::Report].into(),
         |world| world.unreadable = [Kind::Report, Kind::Plugin].into(),
@@ -94,10 +96,12 @@ fn the_hook_goes_by_the_deadline_whatever_happens() {
 #[test]
 fn neither_the_queue_nor_a_stopped_controller_lets_a_machine_go_early() {
     let mut world = drained();
-    world.has_room = false;
+    world.admitted = None;
     world.delete(origin("cluster-api"), CLUSTER);
     world.now += jiff::SignedDuration::from_hours(1);
+    world.memory.leading_since = Some(world.now);
     delete_the_cluster(&mut world);
+    world.unreadable = [Kind::Release].into();
     world.wait(3600);
     assert!(is_hooked(&world));
 }

@@ -101,8 +101,7 @@ impl CargoKind {
         let (spec, status, name) = (&object["spec"], &object["status"], object["metadata"]["name"].as_str()?);
         let (external_id, detail) = match self {
             Self::Service if spec["type"] != "LoadBalancer" => return None,
-            Self::Service => (addresses(&status["loadBalancer"]["ingress"]), Detail::None),
-            Self::Ingress => (Some(addresses(&status["loadBalancer"]["ingress"])?), Detail::None),
+            Self::Service | Self::Ingress => (addresses(&status["loadBalancer"]["ingress"]), Detail::None),
             Self::Gateway => (addresses(&status["addresses"]), Detail::None),
             Self::SnapshotContent => (
                 text(&status["snapshotHandle"]).or_else(|| text(&spec["source"]["snapshotHandle"])),

@@ -20,6 +20,8 @@ use crate::flux::glimpse::Glimpse;
 pub struct Memory {
     /// The last probe, unless the kubeconfig Secret has changed since.
     pub probe: Option<ProbeRecord>,
+    /// Since when this process has led. Until then nobody may have acted on a deletion.
+    pub leading_since: Option<Timestamp>,
     /// When the cluster's cloud resources were last listed, unless it has been edited since.
     pub listed: Option<Timestamp>,
     /// What the watch showed of HelmReleases as they were deleted, by name.
@@ -64,7 +66,7 @@ pub struct Facts {
     selections: HashMap<Selection, Result<Vec<Object>, String>>,
     permissions: HashMap<(Resource, &'static str), Result<bool, String>>,
     catalog: Option<Result<Catalog, String>>,
-    admission: Option<bool>,
+    admission: Option<Option<Timestamp>>,
     tries: HashMap<WriteId, u8>,
     refusals: HashMap<WriteId, String>,
     remote: Remote,
@@ -105,7 +107,7 @@ impl Facts {
             Answer::Get(kind, key, read) => self.got(kind, key, read),
             Answer::List(kind, scope, items) => self.listed(kind, scope, items),
             Answer::Recall(kind, scope, items) => _ = self.recollections.insert((kind, scope), items),
-            Answer::Admission(is_admitted) => self.admission = Some(is_admitted),
+            Answer::Admission(since) => self.admission = Some(since),
             Answer::Catalog(catalog) => self.catalog = Some(catalog),
             Answer::Discover(kind, read) => _ = self.resources.insert(kind, read),
             Answer::Select(selection, items) => _ = self.selections.insert(selection, items),
@@ -314,8 +316,8 @@ impl Facts {
         !self.remote.cargo.is_empty()
     }
 
-    /// Whether this cluster's teardown may begin. It is asked once in a pass.
-    pub(crate) fn is_admitted(&self, cluster: &Key) -> Flow<bool> {
+    /// Since when this cluster's teardown may begin. `None` means that it is queued.
+    pub(crate) fn admitted_at(&self, cluster: &Key) -> Flow<Option<Timestamp>> {
         self.admission.ok_or_else(|| Interrupt::Observe(vec![Query::Admission(cluster.clone())]))
     }
 

@@ -47,7 +47,7 @@ pub enum Query {
     InspectAs(Key, RemoteQuery),
     /// Every namespaced kind.
     Catalog,
-    /// Whether the controller has room to begin this cluster's teardown. If not, it reconciles the cluster when it has.
+    /// Since when the controller has had room for this cluster's teardown. If it has none, it reconciles the cluster once it has.
     Admission(Key),
 }
 
@@ -68,7 +68,7 @@ pub enum Answer {
     MayUse(Resource, &'static str, Result<bool, String>),
     InspectAs(Key, RemoteQuery, RemoteAnswer),
     Catalog(Result<Catalog, String>),
-    Admission(bool),
+    Admission(Option<jiff::Timestamp>),
 }
 
 /// What a list covers.

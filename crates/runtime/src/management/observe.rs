@@ -60,7 +60,7 @@ impl Management {
                 Answer::MayUse(resource.clone(), verb, self.may_use(&resource, verb).await)
             }
             // Only the controller queues teardowns, and it answers this itself.
-            Query::Admission(_) => Answer::Admission(true),
+            Query::Admission(_) => Answer::Admission(Some(crate::clock::now())),
             Query::InspectAs(..) => return None,
         })
     }

@@ -101,6 +101,7 @@ fn crds_changed(shared: &Shared) {
 
 /// No pass runs before the caches are filled, or on a standby, so then all of them are to make.
 pub(crate) fn everything(shared: &Shared) {
+    shared.leading_since.send_replace(shared.lease.is_leading().then(clock::now));
     RECONCILED
         .into_iter()
         .chain([Kind::Machine])

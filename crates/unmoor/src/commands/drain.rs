@@ -73,7 +73,7 @@ pub async fn run(flags: Flags, before: Connection) -> Outcome {
         return exit(unread.is_empty());
     }
     output::aside(draw);
-    if !unread.is_empty() || actions.iter().any(|it| it.action != "Keep") {
+    if actions.iter().any(|it| it.action != "Keep") {
         flags.consent.ask_for(&context, &format!("To drain it, type {context}:"))?;
     }
     let mut shown = Vec::new();

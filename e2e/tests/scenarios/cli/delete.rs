@@ -115,6 +115,7 @@ async fn a_report_outlives_its_namespace(fleet: &Fleet) -> Result<()> {
     pin("why-a-namespace", &why);
     fleet.paste(why.command()?).await?;
     namespaces.until_gone(&fleet.namespace).await?;
+    fleet.report("edge", "Clean").await?;
     pin("report", &fleet.unmoor("report edge").await?);
     Ok(())
 }

@@ -1,16 +1,16 @@
 //! The first part of a Destroy: the policy steps on the workload cluster, and the drains.
 
 use jiff::{SignedDuration, Timestamp};
-use unmoor_api::{DrainRecord, Plan, Residue, StepRecord};
+use unmoor_api::{Drain, DrainRecord, Plan, Residue, StepRecord};
 
 use super::Teardown;
 use crate::cluster::departure::{Departure, require_certainty};
 use crate::contact::{Approachable, LAST_LOOK, Permit};
-use crate::drain::{self, receipt, targets};
+use crate::drain::{self, Window, receipt, targets};
 use crate::policy::run::{Holding, Run, State};
+use crate::residue;
 use crate::time::{later, stored};
 use crate::world::step::{Batch, Context, Flow, Interrupt, Rest, catch};
-use crate::{residue, text};
 
 /// No watch shows the workload cluster, and the backoff alone would notice a slow provider's success too late.
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(5);
@@ -18,42 +18,41 @@ const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(5);
 impl Teardown<'_> {
     /// Whether it is all over. A drain that a change of mode cuts short names its targets as they were.
     pub(super) fn drain(&mut self, destroys: bool) -> bool {
-        let Self { cx, departure: Departure { cluster, give_up, paused, is_out_of_reach, .. }, .. } = *self;
+        let Self {
+            cx, departure: Departure { cluster, since, give_up, paused, is_out_of_reach, .. }, ..
+        } = *self;
         if paused {
             return true;
         }
         let may_contact =
             destroys && !is_out_of_reach && !self.departure.has_successor() && !cluster.spec.drain.is_empty();
-        let until = give_up.filter(|until| may_contact && cx.now < *until);
-        let steps_are_over = self.run_workload_steps(destroys, until);
+        let window =
+            give_up.filter(|until| may_contact && cx.now < *until).map(|until| Window { since, until });
+        let steps_are_over = self.run_workload_steps(destroys, window);
         let status = &mut self.ledger.status;
         for &drain in cluster.spec.drain.iter().filter(|_| destroys) {
             if !status.drains.iter().any(|record| record.drain == drain) {
                 status.drains.push(DrainRecord::new(drain, stored(cx.now)));
             }
         }
+        let mut open = Vec::new();
+        for &drain in Drain::ALL.iter().filter(|drain| cluster.spec.drain.contains(drain)) {
+            let record = status.drains.iter_mut().find(|it| it.drain == drain && it.finished.is_none());
+            let Some((record, window)) = record.zip(window) else { continue };
+            let turn = window.turn(drain, &open, steps_are_over);
+            let flow = advance(cx, Approachable { cluster, until: Some(window.until) }, record, turn);
+            self.rest = self.rest.clone().or(cx.wake_at(turn));
+            open.extend((self.work.add(flow) != Some(true)).then_some(drain));
+        }
+        // They end together, so that what is made again after its own drain is still seen.
+        let is_over = steps_are_over && open.is_empty();
         let last_seen = cluster.status.as_ref().map_or(&[][..], |status| &status.last_seen);
-        // One that ends may give the next its turn.
-        let mut order: Vec<usize> = (0..status.drains.len()).collect();
-        order.sort_by_key(|&index| status.drains.get(index).map(|record| record.drain as usize));
-        for index in order {
-            let Some(mut record) = status.drains.get(index).filter(|it| it.finished.is_none()).cloned()
-            else {
-                continue;
-            };
-            let is_final = until.filter(|_| cluster.spec.drain.contains(&record.drain)).is_none_or(|until| {
-                let turn = drain::turn(&status.drains, &record, steps_are_over, until);
-                let flow = advance(cx, Approachable { cluster, until: Some(until) }, &mut record, turn);
-                self.rest = self.rest.clone().or(cx.wake_at(turn));
-                self.work.add(flow) == Some(true)
-            });
-            status.drains.splice(index..=index, [record]);
-            if is_final {
+        for index in 0..status.drains.len() {
+            if is_over || status.drains.get(index).is_some_and(|it| !cluster.spec.drain.contains(&it.drain)) {
                 receipt::finish(status, index, last_seen, cx.now);
             }
         }
-        let is_over = steps_are_over && status.drains.iter().all(|record| record.finished.is_some());
-        if let Some(until) = until.filter(|_| !is_over) {
+        if let Some(Window { until, .. }) = window.filter(|_| !is_over) {
             let next =
                 Rest::until(later(cx.now, LONGEST_PAUSE).min(until)).or(cx.wake_at(later(until, -LAST_LOOK)));
             self.rest = self.rest.clone().or(Rest::RETRY).or(next);
@@ -61,19 +60,23 @@ impl Teardown<'_> {
         is_over
     }
 
-    /// Whether they are over. Without an `until` they are called off.
-    fn run_workload_steps(&mut self, destroys: bool, until: Option<Timestamp>) -> bool {
+    /// Whether they are over. Without a `window` they are called off.
+    fn run_workload_steps(&mut self, destroys: bool, window: Option<Window>) -> bool {
         let (cx, cluster) = (self.cx, self.departure.cluster);
         let (spec, status) = (&self.ledger.spec, &mut self.ledger.status);
         let (planned, records) = (&spec.plan.workload_steps, &mut status.workload_steps);
         let has_ended = records.iter().filter(|it| it.finished.is_some()).count() >= planned.len();
-        if has_ended || self.ledger.seal.is_none() || (!destroys && records.is_empty()) {
+        if self.ledger.seal.is_none() {
+            // Policies that cannot be read may have such steps, and get the share of the time that those would.
+            return window.is_none_or(|window| window.after_quarters(1) <= cx.now);
+        }
+        if has_ended || (!destroys && records.is_empty()) {
             return true;
         }
         let plan = Plan { steps: planned.clone(), ..Plan::default() };
         let run = Run { namespace: "", plan: &plan, started: spec.started.0, workload: None };
-        let left = match until {
-            Some(until) => {
+        let left = match window {
+            Some(Window { until, .. }) => {
                 let flow = run_steps(cx, Approachable { cluster, until: Some(until) }, run, records, until);
                 let Some((left, rest)) = self.work.add(flow) else { return false };
                 self.rest = self.rest.clone().or(rest);
@@ -132,12 +135,12 @@ fn advance(cx: &Context, target: Approachable, record: &mut DrainRecord, turn: T
     let is_recorded = record.targets.is_some();
     let looked = confirm(cx, target).and_then(|permit| {
         let lists = cx.facts.cargo(&permit, &targets::kinds(record.drain))?;
-        Ok((drain::look(record, lists).map_err(Interrupt::Stuck)?, permit))
+        Ok((drain::look(record, lists, None).map_err(Interrupt::Stuck)?, permit))
     });
     let (look, permit) = match catch(looked)? {
         Ok(looked) => looked,
         Err(cause) => {
-            record.message = Some(text::tidy(&cause, 400));
+            drain::note(record, Some(cause), cx.now);
             return Ok(drain::is_refused_for_good(record, cx.now));
         }
     };
@@ -149,7 +152,7 @@ fn advance(cx: &Context, target: Approachable, record: &mut DrainRecord, turn: T
             failure = failure.or(catch(sent)?.err());
         }
     }
-    record.message = failure.or(look.failure.clone()).map(|cause| text::tidy(&cause, 400));
+    drain::note(record, failure.or(look.failure.clone()), cx.now);
     let has_nothing_to_try = look.writes.iter().all(Vec::is_empty);
     Ok((has_nothing_to_try || (is_recorded && has_its_turn)) && look.is_final(record, cx.now))
 }

@@ -183,7 +183,7 @@ impl<'a> Rehearsal<'a> {
                 let answer = stage.remotes.answer(&cx, &Viewpoint::Account(account.clone()), &query)?;
                 Answer::InspectAs(account, query, answer)
             }
-            Query::Admission(_) => Answer::Admission(true),
+            Query::Admission(_) => Answer::Admission(Some(stage.now)),
             Query::Catalog => Answer::Catalog(Ok(stage.real.catalog()?.clone())),
         })
     }

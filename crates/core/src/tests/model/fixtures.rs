@@ -56,7 +56,7 @@ impl World {
             write_time: SignedDuration::ZERO,
             lacks: &[],
             flux_runs: true,
-            has_room: true,
+            admitted: Some(jiff::Timestamp::MIN),
             identity: Some("first"),
             contacts: 0,
             writes: 0,

@@ -45,8 +45,8 @@ pub struct World {
     /// The verbs that the controller is told it lacks.
     pub lacks: &'static [&'static str],
     pub flux_runs: bool,
-    /// Whether another teardown may begin.
-    pub has_room: bool,
+    /// Since when a teardown may begin. `None` queues it.
+    pub admitted: Option<Timestamp>,
     /// The UID of `kube-system`, while the cluster answers.
     pub identity: Option<&'static str>,
     /// The releases on the workload cluster. Each has one ConfigMap of its own name.

@@ -147,7 +147,7 @@ impl World {
                         failed,
                     }))
                 }
-                Query::Admission(_) => Answer::Admission(self.has_room),
+                Query::Admission(_) => Answer::Admission(self.admitted),
                 Query::MayUse(resource, verb) => {
                     Answer::MayUse(resource, verb, Ok(!self.lacks.contains(&verb)))
                 }
