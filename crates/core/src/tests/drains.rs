@@ -229,7 +229,7 @@ fn the_report_of_a_cluster_that_died_names_what_it_had() {
         assert_eq!(world.writes, writes);
         world.identity = None;
         match is_origin_absent {
-            true => _ = world.objects.retain(|(kind, _), _| *kind != origin),
+            true => world.objects.retain(|(kind, _), _| *kind != origin),
             false => world.delete(origin, CLUSTER),
         }
         world.wait(160);
