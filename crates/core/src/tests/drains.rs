@@ -96,7 +96,7 @@ fn each_goes_while_what_it_needs_is_there_and_the_receipt_has_every_id() {
     let report = report(&world);
     assert_eq!(report["verdict"], "Clean");
     assert_eq!(freed(&report), ["i-1", "vol-data", "snap-data", "public.example.org"]);
-    assert_eq!(ids(items(&report["kept"])), ["snap-archive", "vol-archive"]);
+    assert_eq!(ids(items(&report["kept"])), ["vol-archive", "snap-archive"]);
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn one_that_is_stuck_holds_the_later_ones_up_for_only_a_share_of_the_time() {
     world.wait(20);
     assert_eq!(
         ids(items(&report(&world)["residue"])),
-        ["public.example.org", "snap-data", "vol-data", "i-1"]
+        ["i-1", "vol-data", "snap-data", "public.example.org"]
     );
 }
 
