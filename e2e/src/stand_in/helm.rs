@@ -175,7 +175,10 @@ impl<'a> Helm<'a> {
             inventory::objects(&self.run(home, &["show", "crds", "chart.tgz"].map(Into::into)).await?)?;
         self.apply_crds(&client, action, &crds).await?;
 
-        let mut args = self.command("upgrade", action, &[("createNamespace", "--create-namespace")]);
+        // Flux makes only a namespace that targetNamespace names.
+        let creation =
+            self.spec["targetNamespace"].is_string().then_some(("createNamespace", "--create-namespace"));
+        let mut args = self.command("upgrade", action, creation.as_slice());
         args.push(format!(
             "--history-max={}",
             self.spec["maxHistory"].as_u64().unwrap_or(MAX_HISTORY as u64)

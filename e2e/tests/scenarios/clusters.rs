@@ -136,7 +136,11 @@ async fn a_kubeconfig_that_is_not_allowed_is_refused_unread(fleet: &Fleet) -> Re
         ("user", json!({ "token": null, "auth-provider": provider }), "auth-provider"),
         ("user", json!({ "token": null, "tokenFile": token_file }), "tokenFile"),
         ("user", json!({ "token": format!("{token}\n") }), "no newline"),
-        ("user", json!({ "client-certificate-data": "bm8=", "client-key-data": "bm8=" }), "client-key-data is not a PEM key"),
+        (
+            "user",
+            json!({ "client-certificate-data": "bm8=", "client-key-data": "bm8=" }),
+            "client-key-data is not a PEM key",
+        ),
         ("cluster", json!({ "server": format!("ftp://127.0.0.1:{}", cluster.wire.port) }), "https://"),
         ("cluster", json!({ "certificate-authority-data": "bm8=" }), "no PEM certificate"),
         ("cluster", json!({ "tls-server-name": "not a name" }), "tls-server-name"),

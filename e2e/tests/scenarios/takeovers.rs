@@ -111,6 +111,7 @@ async fn case_47_a_value_that_would_be_dropped_is_named(fleet: &Fleet) -> Result
 
 async fn case_48_our_advice_keeps_a_plain_helm_release_running(fleet: &Fleet) -> Result<()> {
     let cluster = fleet.cluster("edge", json!({})).await?;
+    cluster.plane.objects(api::NAMESPACE, "").create(&fleet.namespace, json!({})).await?;
     for (release, plugin) in [("dns", "dns"), ("cni", "other-name")] {
         plain_release(fleet, release, json!({ "spec": { "values": { "greeting": "theirs" } } })).await?;
         let before = cluster.addon(release).await?;
@@ -210,6 +211,7 @@ async fn the_advice_for_a_plugin_in_a_presets_way_keeps_its_addon(fleet: &Fleet)
 
 async fn helm_releases_with_different_defaults_are_adopted_as_they_are(fleet: &Fleet) -> Result<()> {
     let (cluster, namespace) = (fleet.cluster("edge", json!({})).await?, &fleet.namespace);
+    cluster.plane.objects(api::NAMESPACE, "").create(namespace, json!({})).await?;
     let in_git = json!({ "labels": { "kustomize.toolkit.fluxcd.io/name": "apps" } });
     let named = json!({ "releaseName": "own-name", "storageNamespace": namespace, "dependsOn": [{ "name": "bare" }], "maxHistory": 3 });
     plain_release(fleet, "bare", json!({ "metadata": in_git })).await?;
