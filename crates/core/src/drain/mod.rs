@@ -130,6 +130,8 @@ pub(crate) fn look(
         before.iter().filter(is_missing).cloned().partition(is_unlisted);
     record.freed.extend(gone.into_iter().filter_map(receipt::freed));
     record.freed.truncate(MOST_NAMED);
+    let spared = retained.iter().filter(|it| recorded.contains_key(it.uid())).count();
+    record.found = record.found.saturating_sub(i32::try_from(spared).unwrap_or(0));
     let left = i32::try_from(waiting.len() + unseen.len()).unwrap_or(i32::MAX);
     record.gone = record.gone.max(record.found.saturating_sub(left));
     record.found = record.gone.saturating_add(left);
@@ -143,7 +145,10 @@ pub(crate) fn look(
     };
     record.targets =
         Some(residue::at_most(MOST_NAMED, [unseen, name(&waiting, "It is being drained")].concat()));
-    record.others = residue::at_most(MOST_NEWCOMERS, name(&newcomers, "It appeared during the drain"));
+    record.others = residue::at_most(
+        MOST_NEWCOMERS,
+        name(&newcomers, "It was not among the targets when the drain began"),
+    );
     record.others.extend(unlisted.iter().map(|(kind, cause)| {
         residue::unlisted(
             &format!("kind {}", kind.resource().kind),

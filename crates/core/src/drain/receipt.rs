@@ -33,12 +33,17 @@ fn unknown(drain: Drain, object: ObjectRef, external_id: Option<String>, reason:
 }
 
 pub(super) fn present(drain: Drain, object: &Cargo, external_id: Option<String>, reason: &str) -> Residue {
-    Residue {
-        uid: Some(object.uid().to_owned()),
-        state: ResidueState::Present,
-        held_by: residue::finalizer_names(object.finalizers()),
-        ..unknown(drain, object.reference(), external_id, reason)
+    let mut item = unknown(drain, object.reference(), external_id, reason);
+    (item.uid, item.state) = (Some(object.uid().to_owned()), ResidueState::Present);
+    if object.is_terminating() {
+        item.held_by = residue::finalizer_names(object.finalizers());
+    } else if !matches!(object.detail, Detail::Bound { .. }) {
+        item.remedy = format!(
+            "It has not been deleted, so delete it if the cluster still runs. If not: {}",
+            item.remedy
+        );
     }
+    item
 }
 
 pub(super) fn freed(target: Residue) -> Option<CloudResource> {

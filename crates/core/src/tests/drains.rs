@@ -173,6 +173,7 @@ fn a_volume_that_is_set_to_retain_meanwhile_is_kept_and_not_freed() {
     world.wait(1);
     let report = report(&world);
     assert_eq!((freed(&report), ids(items(&report["kept"]))), (vec![], vec!["vol-data"]));
+    assert_eq!(report["drains"][0]["gone"], Value::Null);
 }
 
 #[test]

@@ -166,10 +166,7 @@ fn draw(screen: &mut Screen, report: &TeardownReport) {
 pub fn draw_receipt(screen: &mut Screen, status: &TeardownReportStatus) {
     for record in status.drains.iter().filter(|record| record.gone > 0) {
         screen.gap();
-        screen.say(&format!(
-            "Freed by the drain of {} ({} of {} gone):",
-            record.drain, record.gone, record.found
-        ));
+        screen.say(&format!("The drain of {}: {} of {} gone.", record.drain, record.gone, record.found));
         for freed in &record.freed {
             screen.words(Tone::Plain, "  ", "    ", &format!("{}: {}", freed.object, freed.external_id));
         }

@@ -39,7 +39,10 @@ impl Teardown<'_> {
                  spec.deletionPolicy to Detach to leave their releases behind"
             )
         } else {
-            return (Verdict::Running, format!("The teardown ({mode}) is under way"));
+            let mut open = status.drains.iter().filter(|record| record.finished.is_none());
+            let failure = open.find_map(|record| record.message.as_ref());
+            let failure = failure.map(|cause| format!(". Its drain is failing: {cause}")).unwrap_or_default();
+            return (Verdict::Running, format!("The teardown ({mode}) is under way{failure}"));
         };
         (Verdict::Blocked, text::tidy(&message, text::MESSAGE_LIMIT))
     }
