@@ -76,7 +76,9 @@ impl Deed<'_> {
         let Some(kept) = self.request.sets("/metadata/finalizers").as_array() else { return Vec::new() };
         items(&self.before["metadata"]["finalizers"])
             .iter()
-            .filter(|held| !kept.contains(held))
+            // The deletion of a collection takes `orphan` away without showing it in its answer, so
+            // the log cannot tell who removed that finalizer.
+            .filter(|held| !kept.contains(held) && *held != "orphan")
             .map(text)
             .collect()
     }
