@@ -201,6 +201,7 @@ async fn tell_of_a_receipt(fleet: &Fleet) -> Result<()> {
     let metadata = json!({ "annotations": { "unmoor.dev/drain": "LoadBalancers" }, "finalizers": ["cluster.cluster.x-k8s.io/demo"] });
     let cluster = fleet.discovered(CLUSTER_API, "edge-5", json!({ "metadata": metadata })).await?;
     fleet.keep(&cluster).await;
+    cluster.plane.objects(api::NAMESPACE, "").create(NAMESPACE, json!({})).await?;
     cluster.add_load_balancer("shop").await?;
     let machines = fleet.objects(api::MACHINE);
     cloud::add_machine(&machines, "edge-5-worker", "edge-5").await?;
