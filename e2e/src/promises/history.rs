@@ -129,7 +129,15 @@ impl History {
             "deletecollection" => {
                 for object in items(&answer["items"]) {
                     let deleted = json!({ "metadata": { "deletionTimestamp": to } });
-                    self.note(&target.resource, true, api::merged(deleted, object.clone()), written, 1);
+                    let mut object = api::merged(deleted, object.clone());
+                    // A deletion in the background, as of a namespace's contents, takes `orphan` away.
+                    if request.sent["propagationPolicy"] == "Background"
+                        && let Some(finalizers) =
+                            object.pointer_mut("/metadata/finalizers").and_then(Value::as_array_mut)
+                    {
+                        finalizers.retain(|finalizer| finalizer != "orphan");
+                    }
+                    self.note(&target.resource, true, object, written, 1);
                 }
             }
             "delete" if answer["kind"] == "Status" => {

@@ -76,9 +76,7 @@ impl Deed<'_> {
         let Some(kept) = self.request.sets("/metadata/finalizers").as_array() else { return Vec::new() };
         items(&self.before["metadata"]["finalizers"])
             .iter()
-            // The deletion of a collection takes `orphan` away without showing it in its answer, so
-            // the log cannot tell who removed that finalizer.
-            .filter(|held| !kept.contains(held) && *held != "orphan")
+            .filter(|held| !kept.contains(held))
             .map(text)
             .collect()
     }
