@@ -3,11 +3,13 @@
 //! - [`release`]: the objects and the record of a Helm release.
 //! - [`uninstall`]: objects that are stuck terminating, and post-delete hooks.
 //! - [`dangling`]: webhooks and APIServices whose Service is gone.
+//! - [`pods`]: Pods whose workload is gone.
 //! - [`management`]: a cluster's own Plugins and HelmReleases.
 //! - [`remedy`]: the command that clears an entry.
 
 pub(crate) mod dangling;
 pub(crate) mod management;
+pub(crate) mod pods;
 pub mod release;
 pub mod remedy;
 pub(crate) mod uninstall;

@@ -4,13 +4,14 @@ use unmoor_api::flux::InventoryEntry;
 use unmoor_api::{Location, ObjectRef, ReleaseObject, Residue, ResidueState, Role};
 use unmoor_engine::text::quoted;
 
-use super::remedy::clear;
+use super::remedy::{clear, clear_terminating_pod};
 use super::{REASON_LIMIT, WILDCARD, can_be_read, dangling, finalizer_names, unknown, unlisted_in};
 use crate::contents::{self, HelmHistory};
 use crate::fleet::View;
 use crate::flux::placement::ReleaseId;
 use crate::prelude::*;
 use crate::workload::LiveObject;
+use crate::workload::live::kinds;
 
 /// The group and kind of the entry for Helm's record. No API serves them.
 const HELM_RECORD: (&str, &str) = ("helm.sh", "Release");
@@ -121,7 +122,10 @@ fn mark_present(item: &mut Residue, object: &LiveObject) {
         let stuck = if object.is_terminating() { object.finalizers() } else { &[] };
         // The item may have a namespace from the manifest that a cluster-scoped object lacks.
         let as_served = ObjectRef::new((&item.api_group, &item.kind), object.namespace(), object.name());
-        item.remedy = remedy(item.location, &as_served, stuck);
+        item.remedy = match object.is(kinds::POD) && object.is_terminating() && stuck.is_empty() {
+            true => format!("On the {} cluster, {}", item.location, clear_terminating_pod(&as_served)),
+            false => remedy(item.location, &as_served, stuck),
+        };
     }
 }
 

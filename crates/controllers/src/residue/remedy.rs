@@ -47,3 +47,8 @@ pub fn clear(object: &ObjectRef, finalizers: &[String], suspend_first: bool) -> 
         quoted(&operations.to_string())
     )
 }
+
+/// The same for a Pod that only its kubelet holds. A forced deletion stops no container, so it comes second.
+pub(crate) fn clear_terminating_pod(pod: &ObjectRef) -> String {
+    format!("bring its node back, or if that is shut down for good, run: {} --force", kubectl("delete", pod))
+}

@@ -20,8 +20,10 @@ pub mod kinds {
     pub const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
     pub const CLUSTER_ROLE: (&str, &str) = ("rbac.authorization.k8s.io", "ClusterRole");
     pub const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+    pub const JOB: (&str, &str) = ("batch", "Job");
     pub const MUTATING: (&str, &str) = ("admissionregistration.k8s.io", "MutatingWebhookConfiguration");
     pub const NAMESPACE: (&str, &str) = ("", "Namespace");
+    pub const POD: (&str, &str) = ("", "Pod");
     pub const SECRET: (&str, &str) = ("", "Secret");
     pub const SERVICE: (&str, &str) = ("", "Service");
     pub const SERVICE_ACCOUNT: (&str, &str) = ("", "ServiceAccount");
@@ -70,6 +72,8 @@ pub enum Detail {
     MadeAgain,
     /// A claim that Kubernetes made, as it does for a StatefulSet. Anyone can give a claim such a name and labels.
     MadeByKubernetes,
+    /// A Job with a Pod that has not ended.
+    Running,
 }
 
 /// Something that the API server calls.
@@ -90,7 +94,7 @@ impl Meta for LiveObject {
 impl LiveObject {
     /// Whether more than the metadata is needed of this kind.
     pub fn needs_spec(resource: &Resource) -> bool {
-        [kinds::CRD, kinds::API_SERVICE, kinds::MUTATING, kinds::VALIDATING, kinds::STATEFUL_SET]
+        [kinds::CRD, kinds::API_SERVICE, kinds::MUTATING, kinds::VALIDATING, kinds::STATEFUL_SET, kinds::JOB]
             .contains(&(&resource.group, &resource.kind))
     }
 
@@ -130,6 +134,7 @@ impl LiveObject {
             kinds::CLAIM if items(&fields["managedFields"]).iter().any(is_creation_by_kubernetes) => {
                 Detail::MadeByKubernetes
             }
+            kinds::JOB if json["status"]["active"].as_u64() > Some(0) => Detail::Running,
             _ => Detail::None,
         };
         Some(Self {

@@ -5,6 +5,7 @@ mod helm_records;
 mod install;
 mod manifests;
 mod ownership;
+mod pods;
 mod retain;
 pub mod takeovers;
 mod uninstall;

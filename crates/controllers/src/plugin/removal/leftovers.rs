@@ -9,11 +9,13 @@ use super::wait::Wait;
 use crate::contents::{Found, HelmHistory, Lookup, Neighbours, ObjectIndex, helm_owner, objects_of};
 use crate::fleet::{ContactableCluster, View, require_certainty};
 use crate::prelude::*;
-use crate::residue::{dangling, release, uninstall};
+use crate::residue::{dangling, pods, release, uninstall};
+use crate::workload::LiveObject;
 use crate::workload::live::{Detail, kinds};
 
-/// How long a dangling webhook is waited for. An operator that deletes its own webhooks does so as its Pod stops.
-const DANGLING_GRACE: SignedDuration = SignedDuration::from_mins(1);
+/// How long a dangling webhook or a Pod is waited for. An operator that deletes its own webhooks does so as its Pod
+/// stops.
+const GRACE: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Default)]
 pub(super) struct Leftovers {
@@ -30,6 +32,20 @@ pub(super) struct Leftovers {
 pub(super) struct Period {
     pub since: Timestamp,
     pub deadline: Timestamp,
+}
+
+impl Period {
+    /// Until when to wait for what should go by itself soon after the uninstall.
+    fn grace(self) -> Timestamp {
+        later(self.since, GRACE).min(self.deadline)
+    }
+
+    /// A Pod's deletionTimestamp is the end of its own grace period, which may be long. A Pod that is still there well
+    /// after that is on a node that does not answer.
+    fn grace_of(self, pod: &LiveObject) -> Timestamp {
+        let own = pod.meta().deletion_timestamp.as_ref().map_or(self.since, |time| time.0.max(self.since));
+        later(own, GRACE).min(self.deadline)
+    }
 }
 
 impl Leftovers {
@@ -101,8 +117,11 @@ impl<'a> Removal<'a, '_> {
         let is_quiet = is_uninstalled
             && lookup.found.iter().all(|it| it.role != Role::Manifest || !it.live.is_terminating());
         let is_due = self.cluster_survives() && (purges || is_quiet || period.deadline <= self.cx.now);
-        let (dangling, unlisted) =
-            if is_due { dangling::find(view, &self.services())? } else { Default::default() };
+        let dangling = is_due.then(|| batch.add(dangling::find(view, &self.services()))).flatten();
+        let pods = is_due.then(|| batch.add(pods::find(view, &self.objects()))).flatten();
+        batch.flush()?;
+        let ((dangling, unlisted), (pods, unchecked_pods)) =
+            (dangling.unwrap_or_default(), pods.unwrap_or_default());
         let needs_neighbours = lookup.found.iter().any(|it| it.role == Role::Dropped) || purges;
         let neighbours = needs_neighbours.then(|| self.neighbours()).transpose()?;
         let mut purge = None;
@@ -113,7 +132,12 @@ impl<'a> Removal<'a, '_> {
             };
         }
 
-        let grace = later(period.since, DANGLING_GRACE).min(period.deadline);
+        let grace = period.grace();
+        pods.iter().for_each(|it| leftovers.add_pending([it.residue(&id)], period.grace_of(it.pod)));
+        leftovers.add_pending(
+            unchecked_pods.iter().map(|(place, cause)| pods::unchecked(&id, place, cause)),
+            grace,
+        );
         leftovers.add_pending(dangling.iter().map(|it| it.residue(&id)), grace);
         let unchecked = unlisted.iter().map(|(kind, cause)| dangling::unchecked(&id, kind, &cause.message));
         leftovers.add_pending(unchecked, grace);
@@ -128,7 +152,7 @@ impl<'a> Removal<'a, '_> {
         };
         let (neighbours, purge) = (neighbours.as_ref(), purge.as_ref());
         for found in lookup.found.iter().filter(|found| !is_only_residue(found)) {
-            batch.add(self.classify(view, found, neighbours, purge, period.deadline, &mut leftovers));
+            batch.add(self.classify(view, found, neighbours, purge, period, &mut leftovers));
         }
         batch.flush()?;
         for (ReleaseObject { object, role }, cause) in &lookup.unknown {
@@ -168,10 +192,10 @@ impl<'a> Removal<'a, '_> {
         found: &Found<'a>,
         neighbours: Option<&Neighbours>,
         purge: Option<&RequestError>,
-        deadline: Timestamp,
+        period: Period,
         leftovers: &mut Leftovers,
     ) -> Decision<()> {
-        let (Found { role, live }, id) = (*found, self.release_id());
+        let (Found { role, live }, id, deadline) = (*found, self.release_id(), period.deadline);
         let is_taken_over = live.release.as_ref().is_some_and(|it| *it != helm_owner(self.plugin))
             || (role == Role::Dropped
                 && neighbours.is_some_and(|it| !it.listing(&live.reference()).is_empty()));
@@ -197,6 +221,12 @@ impl<'a> Removal<'a, '_> {
             (_, Some(cause)) if exemption.is_none() => {
                 let reason = format!("Purge could not delete it: {cause}");
                 leftovers.add_pending([release::present(&id, live, &reason)], deadline);
+            }
+            // A hook that Helm gave up on may yet do its work, perhaps to the next install.
+            (Role::Hook, _) if matches!(live.detail, Detail::Running) && self.cluster_survives() => {
+                let reason =
+                    format!("It is a hook of release {id}, and was still running after the uninstall");
+                leftovers.add_pending([release::present(&id, live, &reason)], period.grace());
             }
             (Role::Dropped, _) if live.kept_by.is_none() => {
                 let reason = format!(
