@@ -2,6 +2,6 @@ apiVersion: v2
 name: unmoor
 description: Installs addons on a fleet of Kubernetes clusters through Flux, and takes both away again
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.32.0-0"

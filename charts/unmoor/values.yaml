@@ -1,5 +1,5 @@
 image:
-  # Where you have pushed the image, or a mirror of that. No image is published, so it is required.
+  # Where the image is, or a mirror of that. A release's chart has it filled in, and the checkout's requires it.
   repository: ""
   # It defaults to the chart's appVersion.
   tag: ""
@@ -59,6 +59,9 @@ resources:
     memory: 128Mi
   limits:
     memory: 1Gi
+# The ids that the Pods run as. Set both to null where the platform assigns them, as OpenShift does.
+runAsUser: 65532
+runAsGroup: 65532
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -76,7 +76,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: controller
-          image: "unmoor:0.1.0"
+          image: "unmoor:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - controller

@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# Assembles the image of the Dockerfile as an OCI archive, with no Docker engine: assemble.sh BINARY ARCHIVE
+# Assembles the image of the Dockerfile with no Docker engine: assemble.sh BINARY ARCHITECTURE VERSION FOLDER
+# The folder becomes an OCI layout.
 set -euo pipefail
-binary=$1 archive=$2
+binary=$1 architecture=$2 version=$3 folder=$4
 tools=$(realpath "$(dirname "$0")/../../.tools")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 install -D -m 755 "$binary" "$work/root/unmoor"
 install -D -m 644 "$tools/ssl/cacert.pem" "$work/root/etc/ssl/certs/ca-certificates.crt"
-pack() { tar --create --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner --directory "$@"; }
-pack "$work/root" etc unmoor >"$work/layer"
+tar --create --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner --mode=go=rX --directory "$work/root" etc unmoor >"$work/layer"
 
 blobs=$work/image/blobs/sha256
 mkdir -p "$blobs"
@@ -22,8 +22,6 @@ store() {
   mv "$work/blob" "$blobs/$(digest "$work/blob")"
 }
 
-architecture=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
-version=$("$binary" --version | cut -d ' ' -f 2)
 layer=$(gzip --no-name <"$work/layer" | store layer.v1.tar+gzip)
 config=$(store config.v1+json <<END
 {"architecture":"$architecture","os":"linux","config":{"User":"65532:65532","Entrypoint":["/unmoor"]},
@@ -38,5 +36,5 @@ echo '{"imageLayoutVersion":"1.0.0"}' >"$work/image/oci-layout"
 cat >"$work/image/index.json" <<END
 {"schemaVersion":2,"manifests":[{$manifest,"annotations":{"org.opencontainers.image.ref.name":"$version"}}]}
 END
-pack "$work/image" blobs index.json oci-layout >"$archive"
-echo "Wrote $archive"
+rm -rf "$folder"
+mv "$work/image" "$folder"

@@ -29,8 +29,11 @@ spec:
       terminationGracePeriodSeconds: 10
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
+        {{- range $field := list "runAsUser" "runAsGroup" }}
+        {{- if kindIs "invalid" (index $.Values $field) | not }}
+        {{ $field }}: {{ index $.Values $field | int64 }}
+        {{- end }}
+        {{- end }}
         seccompProfile:
           type: RuntimeDefault
       containers:

@@ -16,6 +16,10 @@ use clap::{CommandFactory, FromArgMatches};
 use self::cli::Cli;
 use self::error::{Error, fail};
 
+/// The released Linux binary links musl, whose own allocator makes every thread wait for one lock.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&Cli::command().bin_name(flags::program()).get_matches());
