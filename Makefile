@@ -1,5 +1,7 @@
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 TOOLS := .tools/.installed
+NODE_TOOLS := .tools/node/.installed
+RELEASE_TOOLS := .tools/release/.installed
 BUILD := cargo build --locked --workspace --all-targets
 TEST := cargo test --locked --workspace
 MODEL_TESTS := cargo test --locked --profile soak -p unmoor-tests --lib --
@@ -7,10 +9,9 @@ OPTIMISED := --config profile.dev.opt-level=1
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 # The commit whose stored objects today's controller must take over.
 RELEASED := ea58a1b
-HOST = $(shell rustc --print host-tuple)
 export RUST_LIB_BACKTRACE := 0
 
-.PHONY: demo sandbox bench real-charts test released soak soak-faults soak-manifests soak-simulation soak-fuzz soak-mutants lint generate tools static image test-packages
+.PHONY: demo sandbox bench real-charts test released soak soak-faults soak-manifests soak-simulation soak-fuzz soak-mutants lint generate tools test-node test-packages
 
 # Runs the demo on real control planes, and checks each step.
 demo: $(TOOLS)
@@ -74,8 +75,8 @@ lint: $(TOOLS)
 	cargo fmt --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo run --locked --quiet -p unmoor-lint -- crates e2e
-	.tools/bin/shellcheck .ci/run config/image/assemble.sh e2e/packages.sh e2e/src/bin/bench/hook.sh
-	.tools/bin/actionlint .github/workflows/ci.yml
+	.tools/bin/shellcheck .ci/run $$(find config e2e -name "*.sh")
+	.tools/bin/actionlint .github/workflows/*.yml
 	.tools/bin/cargo-deny --log-level error check licenses bans
 	.tools/bin/helm lint --quiet --strict --set image.repository=unmoor charts/unmoor
 
@@ -83,22 +84,48 @@ lint: $(TOOLS)
 generate: $(TOOLS)
 	UNMOOR_GENERATE=1 cargo test --locked --workspace --all-targets -- the_generated
 
-# A release binary that needs no shared library.
-static:
-	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(HOST) -p unmoor
-	install -D $(TARGET)/$(HOST)/release/unmoor $(TARGET)/static/unmoor
+# Runs unmoor and addons in Pods, on real nodes in namespaces of their own. ONLY picks tests by name.
+test-node:
+	@tar --create --files-from /dev/null | e2e/node/confine.sh true
+	$(MAKE) $(NODE_TOOLS) image $(TARGET)/released-image/$(RELEASED)
+	$(BUILD)
+	@$(TARGET)/debug/node-tests $(ONLY)
 
-image: static $(TOOLS)
-	config/image/assemble.sh $(TARGET)/static/unmoor $(TARGET)/unmoor-image.tar
+# The last release's chart, and the image that its own `make image` writes. The tests do not need it optimised.
+$(TARGET)/released-image/$(RELEASED): | $(TOOLS)
+	rm -rf $(@D) && mkdir -p $(@D)/source $(@D)/image
+	git archive --output $(@D)/source.tar $(RELEASED) && tar -xf $(@D)/source.tar -C $(@D)/source
+	ln -s $(CURDIR)/.tools $(@D)/source/.tools
+	CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_LTO=off \
+	  $(MAKE) -C $(@D)/source --assume-old=$(TOOLS) image CARGO_TARGET_DIR=target
+	tar -xf $(@D)/source/target/unmoor-image.tar -C $(@D)/image
+	mv $(@D)/source/charts/unmoor $(@D)/chart && rm -rf $(@D)/source $(@D)/source.tar
+	touch $@
 
-# Tries each way in which unmoor is installed. It builds everything twice more, so CI leaves it out.
-test-packages: image
-	e2e/packages.sh $(TARGET)/unmoor-image.tar
+# Tries each way in which unmoor is installed. It builds everything several times, so CI leaves it out.
+test-packages: $(TOOLS)
+	e2e/packages.sh
+
+include config/release/targets.mk
 
 tools: $(TOOLS)
 
+# Installs the conda environment that is a rule's first prerequisite.
+define install-environment
+@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first, for example with: brew install micromamba (see mamba.readthedocs.io)" >&2; exit 1; }
+rm -rf $(@D)
+"$(CONDA)" env create --quiet --yes --prefix "$(CURDIR)/$(@D)" --file $<
+endef
+
 $(TOOLS): e2e/environment.yml
-	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first, for example with: brew install micromamba (see mamba.readthedocs.io)" >&2; exit 1; }
-	rm -rf .tools
-	"$(CONDA)" env create --quiet --yes --prefix "$(CURDIR)/.tools" --file $<
+	$(install-environment)
+	touch $@
+
+$(NODE_TOOLS): e2e/node/environment.yml e2e/node/unpack.sh $(TOOLS)
+	$(install-environment)
+	e2e/node/unpack.sh $(@D)/debian
+	touch $@
+
+$(RELEASE_TOOLS): config/release/environment.yml $(TOOLS)
+	$(install-environment)
 	touch $@

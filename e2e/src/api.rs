@@ -35,13 +35,22 @@ pub const CLUSTER_ROLE: Kind = Kind("rbac.authorization.k8s.io/v1", "ClusterRole
 pub const CLAIM: Kind = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const CONFIG_MAP: Kind = Kind("v1", "ConfigMap", "configmaps");
 pub const DEPLOYMENT: Kind = Kind("apps/v1", "Deployment", "deployments");
+pub const GADGET: Kind = Kind("example.org/v1", "Gadget", "gadgets");
+pub const JOB: Kind = Kind("batch/v1", "Job", "jobs");
 pub const LEASE: Kind = Kind("coordination.k8s.io/v1", "Lease", "leases");
 pub const EVENT: Kind = Kind("v1", "Event", "events");
 pub const MACHINE: Kind = Kind("cluster.x-k8s.io/v1beta2", "Machine", "machines");
 pub const NAMESPACE: Kind = Kind("v1", "Namespace", "namespaces");
+pub const NODE: Kind = Kind("v1", "Node", "nodes");
+pub const POD: Kind = Kind("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind("v1", "Secret", "secrets");
 pub const SERVICE: Kind = Kind("v1", "Service", "services");
 pub const SERVICE_ACCOUNT: Kind = Kind("v1", "ServiceAccount", "serviceaccounts");
+pub const WEBHOOKS: Kind = Kind(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+);
 
 /// A client's configuration from the text of a kubeconfig.
 pub async fn config(kubeconfig: &str) -> Result<Config> {
@@ -260,8 +269,17 @@ fn named(name: &str) -> watcher::Config {
 }
 
 /// Polls for something that has no watch.
-pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
-    let deadline = tokio::time::Instant::now() + TIMEOUT;
+pub async fn eventually(what: &str, holds: impl AsyncFnMut() -> Result<bool>) -> Result<()> {
+    within(TIMEOUT, what, holds).await
+}
+
+/// Like [`eventually`], for something that takes longer by design.
+pub async fn within(
+    timeout: Duration,
+    what: &str,
+    mut holds: impl AsyncFnMut() -> Result<bool>,
+) -> Result<()> {
+    let deadline = tokio::time::Instant::now() + timeout;
     while !holds().await? {
         anyhow::ensure!(tokio::time::Instant::now() < deadline, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(50)).await;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,8 +14,11 @@ use tokio::process::{Child, Command};
 
 use crate::api::eventually;
 
+/// The checkout, or the copy of it that `UNMOOR_E2E_REPOSITORY` names.
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap_or(Path::new("."))
+    static COPY: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| std::env::var_os("UNMOOR_E2E_REPOSITORY").map(PathBuf::from));
+    COPY.as_deref().or(Path::new(env!("CARGO_MANIFEST_DIR")).parent()).unwrap_or(Path::new("."))
 }
 
 /// A pinned program from `e2e/environment.yml`.
@@ -35,7 +39,10 @@ pub fn built(name: &str) -> Result<Command> {
     let this = std::env::current_exe()?;
     let path =
         this.ancestors().skip(1).take(2).map(|directory| directory.join(name)).find(|path| path.exists());
-    Ok(isolated(path.with_context(|| format!("{name} is not built; run `cargo build --workspace`"))?))
+    let mut command =
+        isolated(path.with_context(|| format!("{name} is not built; run `cargo build --workspace`"))?);
+    command.env("UNMOOR_E2E_REPOSITORY", repository());
+    Ok(command)
 }
 
 /// The binary of the last release, which `make test` builds.

@@ -24,7 +24,10 @@ impl Fleet {
         }
         let clusters = self.clusters.list("").await?;
         // A later controller would discover an origin that is left, or the origin would block its CRD's deletion.
-        for origins in providers::ALL.map(|api| self.objects(api.kind)) {
+        // A sandbox with nodes has no provider's CRD.
+        for origins in
+            providers::ALL.iter().filter(|_| !self.sandbox.has_nodes()).map(|api| self.objects(api.kind))
+        {
             for object in origins.list(providers::MANAGED).await? {
                 origins
                     .patch(name_of(&object), json!({ "metadata": { "labels": null, "finalizers": null } }))

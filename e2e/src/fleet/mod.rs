@@ -26,6 +26,8 @@ pub use self::commands::Output;
 pub use self::report::{follow, outcomes, residue};
 use self::state_recorder::StateRecorder;
 use crate::api::{self, Kind, Objects, condition, items, merged, name_of, text};
+use crate::sandbox::node::Addresses;
+use crate::sandbox::node::site::CLUSTERS;
 use crate::sandbox::{ControlPlane, Network, Sandbox};
 
 pub struct Fleet {
@@ -91,7 +93,10 @@ impl Fleet {
     /// A running workload cluster that unmoor does not know of yet.
     pub async fn workload(&self, name: &str) -> Result<Arc<Cluster>> {
         let plane = self.sandbox.borrow_workload().await?;
-        let network = Network::to(plane.port).await?;
+        let network = match self.sandbox.has_nodes() {
+            true => Network::at(Addresses::SANDBOX, plane.port).await?,
+            false => Network::to(plane.port).await?,
+        };
         let baseline = Baseline::of(&plane).await?;
         let mut planes = self.planes.lock().await;
         planes.push(Arc::clone(&plane));
@@ -104,7 +109,12 @@ impl Fleet {
     }
 
     pub fn kubeconfig(&self, cluster: &Cluster, user: &str) -> Value {
-        self.sandbox.pki().kubeconfig(cluster.network.port, user)
+        let mut kubeconfig = self.sandbox.pki().kubeconfig(cluster.network.port, user);
+        if self.sandbox.has_nodes() {
+            let server = format!("https://{}.{CLUSTERS}:{}", cluster.name, cluster.network.port);
+            kubeconfig["clusters"][0]["cluster"]["server"] = server.into();
+        }
+        kubeconfig
     }
 
     /// Creates or replaces the Secret that the WorkloadCluster of this name refers to.

@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use kube::Client;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::audit::{self, AuditLog};
+use super::node::site::{self, Site};
+use super::node::{Addresses, Node};
 use super::pki::Pki;
 use crate::api::{self, Kind, Objects};
 use crate::process::{self, Group, Process, free_port, http_get, tool};
@@ -21,13 +23,15 @@ pub struct Setup {
     pub audit_policy: &'static str,
     /// How often etcd sends progress notifications. Without them, a new watch may time out.
     pub etcd_progress: Duration,
+    /// Whether each cluster has a real node. unmoor is then not installed, since it is to run in Pods.
+    pub nodes: bool,
 }
 
 impl Default for Setup {
     /// The audit policy is the one that the checker needs. This etcd cannot report progress on request,
     /// so it reports as often as the API server would ask a newer etcd.
     fn default() -> Self {
-        Self { audit_policy: audit::POLICY, etcd_progress: Duration::from_millis(100) }
+        Self { audit_policy: audit::POLICY, etcd_progress: Duration::from_millis(100), nodes: false }
     }
 }
 
@@ -38,18 +42,23 @@ pub struct Infrastructure {
     peer_port: u16,
     etcd_progress: Duration,
     etcd: Mutex<Option<Process>>,
+    /// It exists if the clusters have nodes.
+    pub site: Option<Site>,
     pub group: Group,
 }
 
 impl Infrastructure {
     pub async fn start(
         directory: PathBuf,
-        Setup { audit_policy, etcd_progress }: Setup,
+        Setup { audit_policy, etcd_progress, nodes }: Setup,
     ) -> Result<Arc<Self>> {
-        let pki = Pki::write(&directory)?;
+        let names = if nodes { site::certified_names() } else { Vec::new() };
+        let pki = Pki::new([vec!["127.0.0.1".to_owned()], names].concat())?;
+        pki.write(&directory)?;
         fs::write(directory.join("audit-policy.yaml"), audit_policy)?;
         let (group, etcd_port, peer_port) = (Group::new(directory)?, free_port()?, free_port()?);
-        let infra = Self { pki, etcd_port, peer_port, etcd_progress, etcd: Mutex::default(), group };
+        let site = if nodes { Some(Site::start(&group, pki.acceptor()?).await?) } else { None };
+        let infra = Self { pki, etcd_port, peer_port, etcd_progress, etcd: Mutex::default(), site, group };
         infra.start_etcd().await?;
         Ok(Arc::new(infra))
     }
@@ -91,23 +100,45 @@ pub struct ControlPlane {
     pub client: Client,
     pub log: AuditLog,
     running: Mutex<Option<[Process; 2]>>,
+    /// They exist if the cluster has a node.
+    addresses: Option<Addresses>,
+    node: Option<Node>,
     infra: Arc<Infrastructure>,
 }
 
 impl ControlPlane {
-    pub async fn new(infra: &Arc<Infrastructure>, name: &str) -> Result<Self> {
+    /// Starts the sandbox's cluster of this number. The management cluster is 1.
+    pub async fn new(infra: &Arc<Infrastructure>, name: &str, number: usize) -> Result<Self> {
         let port = free_port()?;
         let client = api::connect(&write_kubeconfig(infra, name, port, "admin")?).await?;
-        let plane = Self {
+        let mut plane = Self {
             name: name.to_owned(),
             port,
             client,
             log: AuditLog::at(infra.group.directory.join(format!("{name}-audit.log"))),
             running: Mutex::default(),
+            addresses: infra.site.as_ref().map(|_| number.try_into().map(Addresses)).transpose()?,
+            node: None,
             infra: Arc::clone(infra),
         };
         plane.start().await?;
+        if let Some(addresses) = plane.addresses {
+            let kubeconfig = infra.pki.kubeconfig(port, "node").to_string();
+            let kubeconfig = kubeconfig.replace("127.0.0.1", &Addresses::SANDBOX.to_string());
+            let (name, nodes) = (format!("{name}-node"), plane.objects(api::NODE, ""));
+            plane.node = Some(Node::start(&infra.group, name, addresses, &kubeconfig, &nodes).await?);
+        }
         Ok(plane)
+    }
+
+    pub fn node(&self) -> Result<&Node> {
+        self.node.as_ref().context("the cluster has no node")
+    }
+
+    /// A new kubelet asks for new ServiceAccount tokens, and puts them in its running Pods.
+    pub async fn restart_kubelet(&self) -> Result<()> {
+        self.node()?.stop_kubelet().await?;
+        self.node()?.start_kubelet(&self.infra.group).await
     }
 
     /// Starts the control plane unless it is running. Its objects survive a stop.
@@ -119,31 +150,29 @@ impl ControlPlane {
         let Self { name, port, infra, .. } = self;
         let mut server = infra.group.spawn(
             &format!("{name}-apiserver"),
-            tool("kube-apiserver")?.args([
-                &format!("--etcd-servers=http://127.0.0.1:{}", infra.etcd_port),
-                &format!("--etcd-prefix=/{name}"),
-                &format!("--secure-port={port}"),
-                &format!("--audit-log-path={name}-audit.log"),
-                "--audit-policy-file=audit-policy.yaml",
-                "--audit-log-maxsize=100000",
-                "--bind-address=127.0.0.1",
-                "--advertise-address=127.0.0.1",
-                "--endpoint-reconciler-type=none",
-                "--tls-cert-file=server.crt",
-                "--tls-private-key-file=server.key",
-                "--client-ca-file=ca.crt",
-                "--token-auth-file=tokens.csv",
-                "--authorization-mode=RBAC",
-                "--enable-priority-and-fairness=false",
-                "--max-requests-inflight=2000",
-                "--max-mutating-requests-inflight=2000",
-                "--service-account-issuer=https://sandbox.invalid",
-                "--service-account-key-file=accounts.pub",
-                "--service-account-signing-key-file=accounts.key",
-                "--service-cluster-ip-range=10.96.0.0/24",
-                // A workload cluster is hardly watched, and its caches would cost more than its requests.
-                &format!("--watch-cache={}", name == "management"),
-            ]),
+            tool("kube-apiserver")?
+                .args([
+                    &format!("--etcd-servers=http://127.0.0.1:{}", infra.etcd_port),
+                    &format!("--etcd-prefix=/{name}"),
+                    &format!("--secure-port={port}"),
+                    &format!("--audit-log-path={name}-audit.log"),
+                    "--audit-policy-file=audit-policy.yaml",
+                    "--audit-log-maxsize=100000",
+                    "--tls-cert-file=server.crt",
+                    "--tls-private-key-file=server.key",
+                    "--client-ca-file=ca.crt",
+                    "--token-auth-file=tokens.csv",
+                    "--authorization-mode=RBAC",
+                    "--enable-priority-and-fairness=false",
+                    "--max-requests-inflight=2000",
+                    "--max-mutating-requests-inflight=2000",
+                    "--service-account-issuer=https://sandbox.invalid",
+                    "--service-account-key-file=accounts.pub",
+                    "--service-account-signing-key-file=accounts.key",
+                    // A workload cluster is hardly watched, and its caches would cost more than its requests.
+                    &format!("--watch-cache={}", name == "management"),
+                ])
+                .args(server_network(self.addresses)),
         )?;
         let is_ready = async || {
             let request = http::Request::get("/readyz").body(Vec::new()).unwrap_or_default();
@@ -159,10 +188,10 @@ impl ControlPlane {
                 .args([
                     "--secure-port=0",
                     "--leader-elect=false",
-                    "--controllers=clusterrole-aggregation,garbagecollector,namespace,pvc-protection,serviceaccount,serviceaccount-token",
                     "--service-account-private-key-file=accounts.key",
                     "--kube-api-qps=200",
-                ]),
+                ])
+                .args(if self.addresses.is_some() { ALL_CONTROLLERS } else { FEW_CONTROLLERS }),
         )?;
         *running = Some([server, manager]);
         Ok(())
@@ -196,6 +225,31 @@ impl ControlPlane {
     /// Every request that unmoor, a ServiceAccount or, on a workload cluster, Flux has made, oldest first.
     pub fn audit(&self) -> Result<Vec<Value>> {
         self.log.since(0)
+    }
+}
+
+/// The controllers that have work in a cluster without Pods.
+const FEW_CONTROLLERS: &[&str] = &[
+    "--controllers=clusterrole-aggregation,garbagecollector,namespace,pvc-protection,serviceaccount,serviceaccount-token",
+];
+const ALL_CONTROLLERS: &[&str] =
+    &["--root-ca-file=ca.crt", "--node-monitor-grace-period=15s", "--flex-volume-plugin-dir=volume-plugins"];
+
+/// The flags that say where an API server listens, and which addresses its Services get.
+fn server_network(addresses: Option<Addresses>) -> Vec<String> {
+    match addresses {
+        None => vec![
+            "--bind-address=127.0.0.1".into(),
+            "--advertise-address=127.0.0.1".into(),
+            "--endpoint-reconciler-type=none".into(),
+            "--service-cluster-ip-range=10.96.0.0/24".into(),
+        ],
+        // A sandbox with nodes has a network namespace of its own, so it may listen on every interface.
+        Some(addresses) => vec![
+            format!("--advertise-address={}", Addresses::SANDBOX),
+            format!("--service-cluster-ip-range={}", addresses.services()),
+            "--kubelet-preferred-address-types=InternalIP".into(),
+        ],
     }
 }
 

@@ -8,6 +8,7 @@ mod controller;
 pub mod crds;
 pub mod flux;
 mod network;
+pub mod node;
 mod pki;
 pub mod providers;
 pub mod proxy;
@@ -65,7 +66,7 @@ impl Sandbox {
         let directory = tempfile::Builder::new().prefix("unmoor-sandbox-").tempdir()?.keep();
         let infra = Infrastructure::start(directory, setup).await?;
         let (management, charts) =
-            tokio::try_join!(ControlPlane::new(&infra, "management"), Charts::serve(&infra.group))?;
+            tokio::try_join!(ControlPlane::new(&infra, "management", 1), Charts::serve(&infra.group))?;
         let sandbox = Self {
             management,
             charts,
@@ -84,8 +85,13 @@ impl Sandbox {
         let restricted =
             json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } });
         sandbox.management.objects(api::NAMESPACE, "").create(HOME, restricted).await?;
-        sandbox.install().await?;
-        tokio::try_join!(sandbox.start_flux(Installer::Helm), sandbox.start_controller(&[]))?;
+        if setup.nodes {
+            sandbox.apply_crds(flux::crds().await?).await?;
+            sandbox.start_flux(Installer::Helm).await?;
+        } else {
+            sandbox.install().await?;
+            tokio::try_join!(sandbox.start_flux(Installer::Helm), sandbox.start_controller(&[]))?;
+        }
         Ok(Arc::new(sandbox))
     }
 
@@ -195,7 +201,14 @@ impl Sandbox {
     }
 
     pub fn controller_log(&self) -> Result<String> {
-        Ok(std::fs::read_to_string(self.directory().join("unmoor.log"))?)
+        match self.management.node() {
+            Ok(node) => node.logs(HOME),
+            Err(_) => Ok(std::fs::read_to_string(self.directory().join("unmoor.log"))?),
+        }
+    }
+
+    pub fn has_nodes(&self) -> bool {
+        self.infra.site.is_some()
     }
 
     /// Starts another server, which logs to `<name>.log`.
@@ -233,8 +246,8 @@ impl Sandbox {
         if let Some(plane) = idle {
             return plane.start().await.map(|()| plane);
         }
-        let name = format!("workload-{}", self.workload_count.fetch_add(1, Ordering::SeqCst) + 1);
-        Ok(Arc::new(ControlPlane::new(&self.infra, &name).await?))
+        let count = self.workload_count.fetch_add(1, Ordering::SeqCst) + 1;
+        Ok(Arc::new(ControlPlane::new(&self.infra, &format!("workload-{count}"), count + 1).await?))
     }
 
     pub async fn give_back(&self, plane: Arc<ControlPlane>) {

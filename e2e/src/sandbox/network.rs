@@ -1,5 +1,6 @@
 //! The network between the management cluster and one workload cluster.
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -29,8 +30,12 @@ pub struct Network {
 
 impl Network {
     pub async fn to(server_port: u16) -> Result<Self> {
+        Self::at(Ipv4Addr::LOCALHOST, server_port).await
+    }
+
+    pub async fn at(address: Ipv4Addr, server_port: u16) -> Result<Self> {
         let port = crate::process::free_port()?;
-        let listener = TcpListener::bind(("127.0.0.1", port)).await?;
+        let listener = TcpListener::bind((address, port)).await?;
         let ((traffic, changes), connections) =
             (watch::channel(Traffic::Forward), Arc::new(AtomicUsize::new(0)));
         let counter = Arc::clone(&connections);

@@ -18,43 +18,60 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 /// Each actor is its own user, so that the audit log tells them apart. unmoor and Flux both reach a workload
 /// cluster as `fleet`, or as `fleet-renewed` after a rotation. `reader` runs the commands that must write nothing.
 /// All but `owner` are administrators.
-const USERS: [&str; 8] =
-    ["admin", "kube-controller-manager", "flux", "fleet", "fleet-renewed", "operator", "reader", "owner"];
+const USERS: [&str; 9] = [
+    "admin",
+    "kube-controller-manager",
+    "node",
+    "flux",
+    "fleet",
+    "fleet-renewed",
+    "operator",
+    "reader",
+    "owner",
+];
+
 pub struct Pki {
     authority: CertifiedIssuer<'static, KeyPair>,
-    seed: String,
+    accounts: KeyPair,
+    /// The names and addresses in every server's certificate.
+    names: Vec<String>,
 }
 
 impl Pki {
-    pub fn write(directory: &Path) -> Result<Self> {
+    pub fn new(names: Vec<String>) -> Result<Self> {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "sandbox");
-        let accounts = KeyPair::generate()?;
-        let pki = Self {
-            authority: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?,
-            seed: accounts.serialize_pem(),
-        };
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+        Ok(Self { authority, accounts: KeyPair::generate()?, names })
+    }
 
-        let (certificate, key) = pki.issue(CertificateParams::new(["127.0.0.1".to_owned()])?)?;
+    /// Writes the files that the control planes read.
+    pub fn write(&self, directory: &Path) -> Result<()> {
+        let (certificate, key) = self.issue(CertificateParams::new(self.names.clone())?)?;
         let token = |user| {
             format!(
                 "{},{user},{user},{}\n",
-                pki.token(user),
+                self.token(user),
                 if user == "owner" { user } else { "system:masters" }
             )
         };
         for (name, contents) in [
-            ("ca.crt", pki.authority.pem()),
+            ("ca.crt", self.authority()),
             ("server.crt", certificate),
             ("server.key", key),
-            ("accounts.key", accounts.serialize_pem()),
-            ("accounts.pub", accounts.public_key_pem()),
+            ("accounts.key", self.accounts.serialize_pem()),
+            ("accounts.pub", self.accounts.public_key_pem()),
             ("tokens.csv", USERS.map(token).concat()),
         ] {
             fs::write(directory.join(name), contents)?;
         }
-        Ok(pki)
+        Ok(())
+    }
+
+    /// The authority's certificate, as PEM.
+    pub fn authority(&self) -> String {
+        self.authority.pem()
     }
 
     fn issue(&self, params: CertificateParams) -> Result<(String, String)> {
@@ -64,7 +81,7 @@ impl Pki {
 
     /// A TLS acceptor for the sandbox's own servers.
     pub fn acceptor(&self) -> Result<TlsAcceptor> {
-        let (certificate, key) = self.issue(CertificateParams::new(["127.0.0.1".to_owned()])?)?;
+        let (certificate, key) = self.issue(CertificateParams::new(self.names.clone())?)?;
         let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes())?];
         #[expect(deprecated, reason = "it is the provider that kube brings, and this is loopback")]
         let provider = Arc::new(tokio_rustls::rustls::crypto::ring::default_provider());
@@ -76,7 +93,7 @@ impl Pki {
     }
 
     pub fn token(&self, user: &str) -> String {
-        hex::encode(&Sha256::digest(format!("{}{user}", self.seed))[..16])
+        hex::encode(&Sha256::digest(format!("{}{user}", self.accounts.serialize_pem()))[..16])
     }
 
     /// The `user` of a kubeconfig as kubeadm, Kamaji and k3s write it.

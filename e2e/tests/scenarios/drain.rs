@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, CLAIM, Kind, SERVICE, is_terminating, items};
+use unmoor_e2e::api::{self, CLAIM, Kind, POD, SERVICE, is_terminating, items};
 use unmoor_e2e::fleet::cloud::free;
 use unmoor_e2e::fleet::tenant::{CAPI_CLUSTER, policy, shipped};
 use unmoor_e2e::fleet::{Cluster, Fleet, outcomes, residue};
@@ -26,7 +26,6 @@ crate::harness::scenarios! {
 }
 
 const VOLUME: Kind = Kind("v1", "PersistentVolume", "persistentvolumes");
-const POD: Kind = Kind("v1", "Pod", "pods");
 const INGRESS: Kind = Kind("networking.k8s.io/v1", "Ingress", "ingresses");
 const STATEFUL_SET: Kind = Kind("apps/v1", "StatefulSet", "statefulsets");
 const GATEWAY: Kind = Kind("gateway.networking.k8s.io/v1", "Gateway", "gateways");

@@ -6,18 +6,13 @@ use std::fs;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, is_terminating, items, merged, text};
+use unmoor_e2e::api::{self, Kind, WEBHOOKS, is_terminating, items, merged, text};
 use unmoor_e2e::fleet::{Cluster, Fleet};
 use unmoor_e2e::process;
 use unmoor_e2e::sandbox::crds;
 
 pub const API_SERVICE: Kind = Kind("apiregistration.k8s.io/v1", "APIService", "apiservices");
 pub const BINDING: Kind = Kind("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings");
-pub const WEBHOOKS: Kind = Kind(
-    "admissionregistration.k8s.io/v1",
-    "ValidatingWebhookConfiguration",
-    "validatingwebhookconfigurations",
-);
 
 /// A Plugin's spec for a Helm release of these objects.
 pub fn kit(objects: &[Value]) -> Value {

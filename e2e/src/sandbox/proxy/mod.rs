@@ -159,7 +159,8 @@ impl Upstream {
     }
 }
 
-pub(super) struct Tls(pub TcpListener, pub TlsAcceptor);
+/// A listener that serves TLS.
+pub struct Tls(pub TcpListener, pub TlsAcceptor);
 
 impl axum::serve::Listener for Tls {
     type Io = TlsStream<TcpStream>;

@@ -7,8 +7,8 @@ use unmoor_e2e::fleet::Fleet;
 
 use crate::harness::mentions;
 use crate::kit::{
-    WEBHOOKS, approve, at_stake, entry, held, impatient, keep, kept, kit, map, register_webhook,
-    second_namespace, service, stands, widget, widget_crd,
+    approve, at_stake, entry, held, impatient, keep, kept, kit, map, register_webhook, second_namespace,
+    service, stands, widget, widget_crd,
 };
 use crate::purge::{run, untidy};
 
@@ -43,7 +43,7 @@ async fn a_plan_names_what_goes_and_stays_without_contact(fleet: &Fleet) -> Resu
     assert!(stands(&fleet.plugins, "db").await?);
 
     run(fleet, &cluster).await?;
-    cluster.plane.objects(WEBHOOKS, "").delete(&fleet.namespace).await?;
+    cluster.plane.objects(api::WEBHOOKS, "").delete(&fleet.namespace).await?;
     fleet.edit("db", json!({ "deletionPolicy": null })).await?;
     fleet.plugins.delete("db").await?;
     fleet.removed("db", "Uninstalled").await?;
@@ -71,9 +71,9 @@ async fn a_live_plan_shows_what_then_happens(fleet: &Fleet) -> Result<()> {
         &[&format!("CustomResourceDefinition {}", widget(fleet).crd_name())],
     );
     assert_eq!(at_stake(&planned["collateral"]), ["Crd:Widget/precious"]);
-    assert_eq!(entry(&deletion["residue"], WEBHOOKS.1)["name"], fleet.namespace);
+    assert_eq!(entry(&deletion["residue"], api::WEBHOOKS.1)["name"], fleet.namespace);
     let said = fleet.unmoor("plan plugin operator --live").await?.exits(0)?;
-    mentions(&said.stdout, &["precious", "settings", WEBHOOKS.1]);
+    mentions(&said.stdout, &["precious", "settings", api::WEBHOOKS.1]);
     for request in cluster.plane.log.since(mark)? {
         assert!(matches!(api::text(&request["verb"]), "get" | "list"), "a plan wrote something: {request}");
     }
@@ -84,8 +84,8 @@ async fn a_live_plan_shows_what_then_happens(fleet: &Fleet) -> Result<()> {
     fleet.removed("operator", "Incomplete").await?;
     let report = fleet.report("operator", "Residue").await?;
     assert_eq!(kept(&report), kept(&json!({ "status": planned })));
-    assert_eq!(entry(&report["status"]["residue"], WEBHOOKS.1)["name"], fleet.namespace);
-    cluster.plane.objects(WEBHOOKS, "").delete(&fleet.namespace).await
+    assert_eq!(entry(&report["status"]["residue"], api::WEBHOOKS.1)["name"], fleet.namespace);
+    cluster.plane.objects(api::WEBHOOKS, "").delete(&fleet.namespace).await
 }
 
 async fn a_report_is_fit_for_an_auditor(fleet: &Fleet) -> Result<()> {
