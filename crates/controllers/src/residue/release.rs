@@ -5,7 +5,7 @@ use unmoor_api::{Location, ObjectRef, ReleaseObject, Residue, ResidueState, Role
 use unmoor_engine::text::quoted;
 
 use super::remedy::{clear, clear_terminating_pod};
-use super::{REASON_LIMIT, WILDCARD, can_be_read, dangling, finalizer_names, unknown, unlisted_in};
+use super::{REASON_LIMIT, WILDCARD, can_be_read, dangling, finalizer_names, pods, unknown, unlisted_in};
 use crate::contents::{self, HelmHistory};
 use crate::fleet::View;
 use crate::flux::placement::ReleaseId;
@@ -112,20 +112,24 @@ fn remedy(location: Location, object: &ObjectRef, finalizers: &[String]) -> Stri
     format!("On the {location} cluster, {words}")
 }
 
-fn let_unmoor_read(cause: &str) -> String {
+pub(super) fn let_unmoor_read(cause: &str) -> String {
     text::tidy(&format!("Let unmoor read it ({cause}), or look for it by hand"), REASON_LIMIT)
 }
 
 fn mark_present(item: &mut Residue, object: &LiveObject) {
     (item.state, item.held_by) = (ResidueState::Present, finalizer_names(object.finalizers()));
     if item.external_id.is_none() && item.service.is_none() {
-        let stuck = if object.is_terminating() { object.finalizers() } else { &[] };
-        // The item may have a namespace from the manifest that a cluster-scoped object lacks.
-        let as_served = ObjectRef::new((&item.api_group, &item.kind), object.namespace(), object.name());
-        item.remedy = match object.is(kinds::POD) && object.is_terminating() && stuck.is_empty() {
-            true => format!("On the {} cluster, {}", item.location, clear_terminating_pod(&as_served)),
-            false => remedy(item.location, &as_served, stuck),
-        };
+        item.remedy = remedy_for(item.location, object);
+    }
+}
+
+pub(super) fn remedy_for(location: Location, object: &LiveObject) -> String {
+    match &object.meta().deletion_timestamp {
+        Some(end) if object.is(kinds::POD) && object.finalizers().is_empty() => {
+            format!("On the {location} cluster, {}", clear_terminating_pod(&object.reference(), end.0))
+        }
+        Some(_) => remedy(location, &object.reference(), object.finalizers()),
+        None => remedy(location, &object.reference(), &[]),
     }
 }
 
@@ -143,7 +147,7 @@ pub(crate) fn reread(view: &View, mut item: Residue) -> Decision<Option<Residue>
         catch(view.get(&reference(&item)))?
     };
     match read {
-        Ok(None) => return Ok(None),
+        Ok(None) => return pods::reread(view, item),
         Ok(Some(_)) if is_record(&item) => {
             (item.remedy, item.state) =
                 (remedy(item.location, &reference(&item), &[]), ResidueState::Present);
@@ -157,10 +161,13 @@ pub(crate) fn reread(view: &View, mut item: Residue) -> Decision<Option<Residue>
 }
 
 fn is_still_residue(view: &View, item: &Residue, object: &LiveObject) -> Decision<bool> {
-    match &item.service {
-        Some(service) => dangling::still_dangles(view, object, service),
+    match (&item.service, &item.uid) {
+        (Some(service), _) => dangling::still_dangles(view, object, service),
+        (None, Some(uid)) if object.is(kinds::POD) || pods::is_workload(&object.reference()) => {
+            Ok(object.uid() == uid)
+        }
         // An object that is read for the first time, and is annotated to be kept, was meant to stay.
-        None => {
+        (None, _) => {
             Ok(item.state == ResidueState::Present || object.is_terminating() || !object.is_meant_to_stay())
         }
     }

@@ -1,5 +1,6 @@
 //! The commands that clear residue.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use unmoor_api::ObjectRef;
 use unmoor_engine::text::{self, quoted};
@@ -49,6 +50,9 @@ pub fn clear(object: &ObjectRef, finalizers: &[String], suspend_first: bool) -> 
 }
 
 /// The same for a Pod that only its kubelet holds. A forced deletion stops no container, so it comes second.
-pub(crate) fn clear_terminating_pod(pod: &ObjectRef) -> String {
-    format!("bring its node back, or if that is shut down for good, run: {} --force", kubectl("delete", pod))
+pub(crate) fn clear_terminating_pod(pod: &ObjectRef, grace_ends: Timestamp) -> String {
+    let delete = kubectl("delete", pod);
+    format!(
+        "it has until {grace_ends} to stop. After that, bring its node back, or if that is off for good, run: {delete} --force"
+    )
 }

@@ -72,7 +72,7 @@ pub enum Detail {
     MadeAgain,
     /// A claim that Kubernetes made, as it does for a StatefulSet. Anyone can give a claim such a name and labels.
     MadeByKubernetes,
-    /// A Job with a Pod that has not ended.
+    /// A Job or a Pod that has not ended.
     Running,
 }
 
@@ -94,8 +94,13 @@ impl Meta for LiveObject {
 impl LiveObject {
     /// Whether more than the metadata is needed of this kind.
     pub fn needs_spec(resource: &Resource) -> bool {
-        [kinds::CRD, kinds::API_SERVICE, kinds::MUTATING, kinds::VALIDATING, kinds::STATEFUL_SET, kinds::JOB]
+        [kinds::CRD, kinds::API_SERVICE, kinds::MUTATING, kinds::VALIDATING, kinds::STATEFUL_SET]
             .contains(&(&resource.group, &resource.kind))
+    }
+
+    /// Whether a read by name needs the status of this kind, which a hook may have. A list does without.
+    pub fn needs_status(resource: &Resource) -> bool {
+        [kinds::JOB, kinds::POD].contains(&(&resource.group, &resource.kind))
     }
 
     /// `None` means that the JSON is no object.
@@ -134,7 +139,10 @@ impl LiveObject {
             kinds::CLAIM if items(&fields["managedFields"]).iter().any(is_creation_by_kubernetes) => {
                 Detail::MadeByKubernetes
             }
-            kinds::JOB if json["status"]["active"].as_u64() > Some(0) => Detail::Running,
+            kinds::JOB if is_unfinished(&json["status"]) => Detail::Running,
+            kinds::POD if matches!(text(&json["status"]["phase"]), "Pending" | "Running" | "Unknown") => {
+                Detail::Running
+            }
             _ => Detail::None,
         };
         Some(Self {
@@ -196,6 +204,12 @@ fn is_made_by_aggregation(metadata: &Value) -> bool {
 fn is_creation_by_kubernetes(entry: &Value) -> bool {
     matches!(text(&entry["manager"]), "kube-controller-manager" | "k3s")
         && entry["fieldsV1"]["f:spec"]["f:accessModes"].is_object()
+}
+
+/// A Job that fails has no Pod while it waits to try again, so only its conditions tell that it has ended.
+fn is_unfinished(job_status: &Value) -> bool {
+    let is_end = |it: &Value| it["status"] == "True" && matches!(text(&it["type"]), "Complete" | "Failed");
+    job_status["startTime"].is_string() && !items(&job_status["conditions"]).iter().any(is_end)
 }
 
 fn kept_by(metadata: &Value) -> Option<KeptBy> {

@@ -102,13 +102,17 @@ fn jobs_for(resource: &Arc<Resource>, objects: Vec<ObjectRef>) -> Vec<Job> {
     let mut jobs = Vec::new();
     for (namespace, objects) in by_namespace {
         let has_namespace = !(resource.namespaced && namespace.is_empty());
-        if objects.len() >= WORTH_A_LIST && has_namespace && !LiveObject::needs_spec(resource) {
+        if objects.len() >= WORTH_A_LIST && has_namespace && !is_read_whole(resource) {
             jobs.push(Job::Pick(Arc::clone(resource), namespace, objects));
         } else {
             jobs.extend(objects.into_iter().map(|object| Job::Get(Arc::clone(resource), object)));
         }
     }
     jobs
+}
+
+fn is_read_whole(resource: &Resource) -> bool {
+    LiveObject::needs_spec(resource) || LiveObject::needs_status(resource)
 }
 
 struct Inspector<'s> {
@@ -175,7 +179,7 @@ impl Inspector<'_> {
             );
         }
         let key = Key::new(&object.namespace, &object.name);
-        let detail = Detail::whole_if(LiveObject::needs_spec(resource));
+        let detail = Detail::whole_if(is_read_whole(resource));
         let read = self.unless_dead(self.server.get(resource, &key, detail)).await;
         let answer =
             match read.and_then(|json| LiveObject::decode(resource, &json).ok_or(ApiError::Undecodable)) {

@@ -5,7 +5,7 @@ use unmoor_api::ObjectRef;
 use unmoor_controllers::Kind;
 
 use crate::model::{CLUSTER, World, items, object};
-use crate::plugin::collateral::with_chart;
+use crate::plugin::collateral::{keep, with_chart};
 
 fn api_version(kind: &str) -> &'static str {
     match kind {
@@ -24,7 +24,8 @@ fn plain(kind: &str, name: &str) -> Value {
 fn put_owned(world: &mut World, kind: &str, name: &str, (owner_kind, owner): (&str, &str)) {
     let reference = json!({ "apiVersion": api_version(owner_kind), "kind": owner_kind, "name": owner, "uid": format!("{owner_kind} {owner}") });
     let metadata = json!({ "uid": format!("{kind} {name}"), "ownerReferences": [reference] });
-    world.put(object(api_version(kind), kind, &format!("addons/{name}"), json!({ "metadata": metadata })));
+    let body = json!({ "metadata": metadata, "status": { "phase": "Running" } });
+    world.put(object(api_version(kind), kind, &format!("addons/{name}"), body));
 }
 
 fn pod() -> ObjectRef {
@@ -46,25 +47,26 @@ fn residue_after_removal(world: &mut World) -> Vec<Value> {
 
 #[test]
 fn a_pod_is_residue_only_if_it_descends_from_a_workload_of_the_release() {
-    // The release's workload, the Pod's owner, that owner's own owner if it still exists, and whether the Pod is left.
-    for (workload, owner, above, is_left) in [
-        ("Deployment", ("ReplicaSet", "web-5d9f"), None, true),
-        ("Deployment", ("ReplicaSet", "web-5d9f"), Some(("Deployment", "web")), true),
-        ("CronJob", ("Job", "web-29000000"), None, true),
-        ("StatefulSet", ("StatefulSet", "web"), None, true),
-        ("DaemonSet", ("DaemonSet", "web"), None, true),
-        ("Job", ("Job", "web"), None, true),
-        ("Deployment", ("ReplicaSet", "web-admin-5d9f"), None, false),
-        ("Deployment", ("ReplicaSet", "web-5d9f"), Some(("Rollout", "web")), false),
-        ("Deployment", ("StatefulSet", "web"), None, false),
-        ("Deployment", ("Job", "web-1"), None, false),
+    // The release's workload, the Pod's owner, that owner's own owner if it still exists, and the residue.
+    for (workload, owner, above, expected) in [
+        ("Deployment", ("ReplicaSet", "web-5d9f"), None, &["Pod"][..]),
+        ("Deployment", ("ReplicaSet", "web-5d9f"), Some(("Deployment", "web")), &["ReplicaSet", "Pod"]),
+        ("CronJob", ("Job", "web-29000000"), None, &["Pod"]),
+        ("StatefulSet", ("StatefulSet", "web"), None, &["Pod"]),
+        ("DaemonSet", ("DaemonSet", "web"), None, &["Pod"]),
+        ("Job", ("Job", "web"), None, &["Pod"]),
+        ("Deployment", ("ReplicaSet", "web-admin-5d9f"), None, &[]),
+        ("Deployment", ("ReplicaSet", "web-5d9f"), Some(("Rollout", "web")), &[]),
+        ("Deployment", ("StatefulSet", "web"), None, &[]),
+        ("Deployment", ("Job", "web-1"), None, &[]),
+        ("CronJob", ("Job", "web-manual"), None, &[]),
     ] {
         let mut world = with_chart(json!([plain(workload, "web")]), json!({}));
         put_owned(&mut world, "Pod", "pod", owner);
         above.into_iter().for_each(|above| put_owned(&mut world, owner.0, owner.1, above));
         let left = residue_after_removal(&mut world);
         let left: Vec<_> = left.iter().map(|it| &it["kind"]).collect();
-        assert_eq!(left, if is_left { vec!["Pod"] } else { vec![] }, "{workload} {owner:?} {above:?}");
+        assert_eq!(left, expected, "{workload} {owner:?} {above:?}");
     }
 }
 
@@ -103,7 +105,46 @@ fn pods_that_cannot_be_listed_are_unknown() {
     let mut world = with_a_pod(json!({}));
     world.forbidden.insert("Pod");
     let left = residue_after_removal(&mut world);
-    assert_eq!([&left[0]["kind"], &left[0]["name"], &left[0]["state"]], ["Pod", "*", "Unknown"]);
+    assert_eq!([&left[0]["kind"], &left[0]["name"], &left[0]["state"]], ["Deployment", "web", "Unknown"]);
+
+    world.forbidden.clear();
+    world.wait(3600);
+    let entry = world.all(Kind::Report)[0]["status"]["residue"][0].clone();
+    assert!(entry["state"] == "Present" && entry["remedy"].to_string().contains("delete pod/pod"), "{entry}");
+    world.remove(&pod());
+    world.wait(3600);
+    world.report("app").is_clean();
+}
+
+#[test]
+fn a_cluster_that_dies_while_a_pod_is_left_gives_no_clean_verdict_later() {
+    let mut world = with_a_pod(json!({}));
+    world.delete(Kind::Plugin, "app");
+    world.wait(10);
+    let identity = world.identity.take();
+    [60, 301].into_iter().for_each(|seconds| world.wait(seconds));
+    world.identity = identity;
+    [3600, 3600].into_iter().for_each(|seconds| world.wait(seconds));
+    assert_eq!(world.all(Kind::Report)[0]["status"]["verdict"], "Residue");
+}
+
+#[test]
+fn a_new_pod_of_the_same_name_is_not_the_residue() {
+    let mut world = with_a_pod(json!({}));
+    assert_eq!(residue_after_removal(&mut world).len(), 1);
+    world.remote.get_mut(&pod()).unwrap()["metadata"]["uid"] = json!("of the next install");
+    world.wait(3600);
+    world.report("app").is_clean();
+}
+
+#[test]
+fn the_pods_of_a_workload_that_is_kept_are_no_residue() {
+    let mut world = with_chart(
+        json!([object("apps/v1", "Deployment", "addons/web", json!({ "metadata": keep() }))]),
+        json!({}),
+    );
+    put_owned(&mut world, "Pod", "pod", ("ReplicaSet", "web-5d9f"));
+    assert_eq!(residue_after_removal(&mut world), [] as [Value; 0]);
 }
 
 #[test]
@@ -116,8 +157,15 @@ fn a_destroy_waits_for_no_pod() {
 
 #[test]
 fn a_hook_that_still_runs_is_residue() {
-    for (active, left) in [(0, 0), (1, 1)] {
-        let job = object("batch/v1", "Job", "addons/backup", json!({ "status": { "active": active } }));
+    let start = "2030-01-01T00:00:00Z";
+    for (kind, status, left) in [
+        ("Job", json!({ "startTime": start, "active": 1 }), 1),
+        ("Job", json!({ "startTime": start, "failed": 2 }), 1),
+        ("Job", json!({ "startTime": start, "conditions": [{ "type": "Failed", "status": "True" }] }), 0),
+        ("Pod", json!({ "phase": "Running" }), 1),
+        ("Pod", json!({ "phase": "Succeeded" }), 0),
+    ] {
+        let job = object(api_version(kind), kind, "addons/backup", json!({ "status": status }));
         let mut world = World::with(json!({}), &[("app", json!({ "values": { "hooks": [job] } }))]);
         assert_eq!(residue_after_removal(&mut world).len(), left);
     }

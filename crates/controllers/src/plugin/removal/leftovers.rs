@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use unmoor_api::{Kept, ObjectRef, ReleaseObject, Residue, Role};
+use unmoor_engine::ErrorKind;
 
 use super::Removal;
 use super::wait::Wait;
@@ -60,13 +61,16 @@ impl Leftovers {
 
 impl<'a> Removal<'a, '_> {
     /// The objects that are still to be read. An object of the manifest that was seen gone is not read again, except a
-    /// ClusterRole, which Kubernetes may recreate.
+    /// ClusterRole, which Kubernetes may recreate, and a workload, which stands for its Pods if they cannot be checked.
     fn unconfirmed_objects(&self) -> Vec<ReleaseObject> {
         let mut objects = self.objects();
         if let Some(unconfirmed) = &self.recorded().unconfirmed {
             let unconfirmed: ObjectIndex<()> = unconfirmed.iter().cloned().collect();
             objects.retain(|it| {
-                it.role != Role::Manifest || it.object.is(kinds::CLUSTER_ROLE) || unconfirmed.has(&it.object)
+                it.role != Role::Manifest
+                    || it.object.is(kinds::CLUSTER_ROLE)
+                    || pods::is_workload(&it.object)
+                    || unconfirmed.has(&it.object)
             });
         }
         objects
@@ -118,7 +122,8 @@ impl<'a> Removal<'a, '_> {
             && lookup.found.iter().all(|it| it.role != Role::Manifest || !it.live.is_terminating());
         let is_due = self.cluster_survives() && (purges || is_quiet || period.deadline <= self.cx.now);
         let dangling = is_due.then(|| batch.add(dangling::find(view, &self.services()))).flatten();
-        let pods = is_due.then(|| batch.add(pods::find(view, &self.objects()))).flatten();
+        let all: Vec<ObjectRef> = objects.iter().map(|it| it.object.clone()).collect();
+        let pods = is_due.then(|| batch.add(pods::find(view, &all))).flatten();
         batch.flush()?;
         let ((dangling, unlisted), (pods, unchecked_pods)) =
             (dangling.unwrap_or_default(), pods.unwrap_or_default());
@@ -133,11 +138,14 @@ impl<'a> Removal<'a, '_> {
         }
 
         let grace = period.grace();
-        pods.iter().for_each(|it| leftovers.add_pending([it.residue(&id)], period.grace_of(it.pod)));
-        leftovers.add_pending(
-            unchecked_pods.iter().map(|(place, cause)| pods::unchecked(&id, place, cause)),
-            grace,
-        );
+        pods.iter().for_each(|it| leftovers.add_pending([it.residue(&id)], period.grace_of(it.object)));
+        // A workload that is still there, or unread, has an entry already.
+        let has_entry = |workload: &ObjectRef| leftovers.unconfirmed.contains(workload);
+        let unchecked_pods: Vec<_> = unchecked_pods.into_iter().filter(|(it, _)| !has_entry(it)).collect();
+        for (workload, cause) in &unchecked_pods {
+            let until = if cause.kind == ErrorKind::Forbidden { grace } else { period.deadline };
+            leftovers.add_pending([pods::unchecked(&id, workload, cause)], until);
+        }
         leftovers.add_pending(dangling.iter().map(|it| it.residue(&id)), grace);
         let unchecked = unlisted.iter().map(|(kind, cause)| dangling::unchecked(&id, kind, &cause.message));
         leftovers.add_pending(unchecked, grace);
@@ -226,7 +234,7 @@ impl<'a> Removal<'a, '_> {
             (Role::Hook, _) if matches!(live.detail, Detail::Running) && self.cluster_survives() => {
                 let reason =
                     format!("It is a hook of release {id}, and was still running after the uninstall");
-                leftovers.add_pending([release::present(&id, live, &reason)], period.grace());
+                leftovers.add_pending([pods::running(&id, live, &reason)], period.grace());
             }
             (Role::Dropped, _) if live.kept_by.is_none() => {
                 let reason = format!(
