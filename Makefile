@@ -87,7 +87,9 @@ generate: $(TOOLS)
 # Runs unmoor and addons in Pods, on real nodes in namespaces of their own. ONLY picks tests by name.
 test-node:
 	@tar --create --files-from /dev/null | e2e/node/confine.sh true
-	$(MAKE) $(NODE_TOOLS) image $(TARGET)/released-image/$(RELEASED)
+	$(MAKE) $(NODE_TOOLS)
+	@tar --create --directory .tools/node debian | e2e/node/confine.sh sh -c "$$(cat e2e/node/probe-nftables.sh)"
+	$(MAKE) image $(TARGET)/released-image/$(RELEASED)
 	$(BUILD)
 	@$(TARGET)/debug/node-tests $(ONLY)
 

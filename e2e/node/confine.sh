@@ -7,7 +7,7 @@
 set -euo pipefail
 
 if [[ ${1:-} == --inside ]]; then
-  for folder in /run /tmp /var/lib /var/log /etc/ssl/certs; do mount -t tmpfs -o mode=755 tmpfs "$folder"; done
+  for folder in /run /tmp /var/tmp /dev/shm /var/lib /var/log /etc/ssl/certs; do mount -t tmpfs -o mode=755 tmpfs "$folder"; done
   # The machine's resolv.conf may be a link into /run, which is now empty.
   resolver=$(realpath --canonicalize-missing /etc/resolv.conf)
   if [[ $resolver == /run/* ]]; then install -D /dev/null "$resolver"; else touch /run/resolv.conf && mount --bind /run/resolv.conf "$resolver"; fi

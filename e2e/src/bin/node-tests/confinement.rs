@@ -1,10 +1,11 @@
 //! Runs one test under `e2e/node/confine.sh`, with copies of the files that it needs.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use unmoor_e2e::process::repository;
 
 /// The variable that tells this program that it is confined, and which test to run.
@@ -56,4 +57,24 @@ pub fn run(test: &str) -> Result<()> {
         bail!("{}The logs are in {}", String::from_utf8_lossy(&ended.stderr), logs.display());
     }
     Ok(fs::remove_file(logs)?)
+}
+
+/// Checks that the confinement has no route out, that its root is nobody outside, and that SIGKILL ends all of it.
+pub fn holds() -> Result<()> {
+    let mut empty = Command::new("tar").args(["-cT", "/dev/null"]).stdout(Stdio::piped()).spawn()?;
+    let inside = r#"setsid sleep 600 & [ -z "$(ip route)" ] && [ "$(ip -o link | wc -l)" = 1 ] && [ ! -w /etc ] && echo confined || echo open; wait"#;
+    let mut script = Command::new(repository().join("e2e/node/confine.sh"));
+    script.args(["sh", "-c", inside]).stdin(empty.stdout.take().context("tar has no output")?);
+    let mut script = script.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let (mut output, mut said) =
+        (BufReader::new(script.stdout.take().context("it has no output")?), String::new());
+    output.read_line(&mut said)?;
+    script.kill()?;
+    script.wait()?;
+    empty.wait()?;
+    ensure!(said == "confined\n", "it has a network, or may write the machine's files: {said}");
+    // The output ends only once every process that shares it has ended, the detached one too.
+    let (sender, ended) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(output.read_to_end(&mut Vec::new()).is_ok()));
+    ended.recv_timeout(unmoor_e2e::api::TIMEOUT).map(drop).context("a process outlived the script")
 }

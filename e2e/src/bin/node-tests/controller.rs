@@ -55,6 +55,8 @@ pub async fn the_standby_finishes_what_a_deleted_leader_began(sandbox: &Arc<Sand
     with_unmoor(sandbox, async |fleet| {
         let cluster = begin_offboard(fleet).await?;
         let (first, pods) = (leader(sandbox).await?, sandbox.management.objects(api::POD, HOME));
+        let before = healthy_pods(sandbox).await?;
+        let standby = before.iter().map(name_of).find(|pod| *pod != first);
         // The finalizer keeps the Pod's last status for the test to read.
         pods.set_finalizers(&first, &["example.org/test"]).await?;
         pods.delete(&first).await?;
@@ -62,7 +64,7 @@ pub async fn the_standby_finishes_what_a_deleted_leader_began(sandbox: &Arc<Sand
             |pod: &Value| pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"].as_i64();
         assert_eq!(end(&pods.until(&first, "end", |pod| end(pod).is_some()).await?), Some(0));
         pods.set_finalizers(&first, &[]).await?;
-        assert_ne!(leader(sandbox).await?, first);
+        assert_eq!(Some(&*leader(sandbox).await?), standby);
         finish_offboard(fleet, &cluster).await
     })
     .await

@@ -13,7 +13,6 @@ use unmoor_e2e::sandbox::{HOME, Sandbox};
 use crate::helm::{TODAY, healthy_pods};
 use crate::mentions;
 
-/// The sandbox's namespace for unmoor enforces the restricted profile, so its Pods start only if they meet that.
 pub async fn the_readme_runs_as_written(sandbox: &Arc<Sandbox>) -> Result<()> {
     let readme = std::fs::read_to_string(repository().join("README.md"))?;
     let section =
@@ -22,6 +21,10 @@ pub async fn the_readme_runs_as_written(sandbox: &Arc<Sandbox>) -> Result<()> {
         section.split("```sh\n").skip(1).filter_map(|it| it.split("```").next()).collect();
     let [install, add, remove] = blocks[..] else { anyhow::bail!("expected three blocks in: {section}") };
 
+    // The other tests keep this namespace, which enforces the restricted profile.
+    let namespaces = sandbox.management.objects(api::NAMESPACE, "");
+    namespaces.delete(HOME).await?;
+    namespaces.until_gone(HOME).await?;
     // The reader has a workload cluster with its kubeconfig, and a chart in their registry.
     let edge = sandbox.borrow_workload().await?;
     let kubeconfig = sandbox.pki().kubeconfig(edge.port, "fleet").to_string();

@@ -47,7 +47,8 @@ fn main() -> Result<ExitCode> {
     let trial = |&(name, _): &(&'static str, Body)| {
         Trial::test(name, move || confinement::run(name).map_err(|error| format!("{error:#}").into()))
     };
-    Ok(libtest_mimic::run(&arguments, TESTS.iter().map(trial).collect()).exit_code())
+    let holds = Trial::test("confinement::holds", || Ok(confinement::holds()?));
+    Ok(libtest_mimic::run(&arguments, TESTS.iter().map(trial).chain([holds]).collect()).exit_code())
 }
 
 async fn run_confined(body: Body) -> Result<ExitCode> {
