@@ -135,7 +135,8 @@ pub async fn a_delete_hook_succeeds_fails_and_hangs(sandbox: &Arc<Sandbox>) -> R
 /// The checker of the promises fails this test if the teardown outlasts its deadline.
 pub async fn a_tenant_whose_node_is_not_ready_is_destroyed(sandbox: &Arc<Sandbox>) -> Result<()> {
     with_unmoor(sandbox, async |fleet| {
-        let cluster = fleet.cluster("edge", json!({ "teardownTimeout": "40s" })).await?;
+        let cluster =
+            fleet.cluster("edge", json!({ "deletionPolicy": "Destroy", "teardownTimeout": "40s" })).await?;
         let hook = json!({ "hook": { "event": "pre-delete", "args": ["exit", "0"] } });
         tokio::try_join!(
             fleet.install("removed", "edge", hello(json!({ "uninstall": { "timeout": "10s" } }))),

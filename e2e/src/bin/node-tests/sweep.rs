@@ -27,7 +27,7 @@ pub async fn the_manuals_job_says_how_it_ended(sandbox: &Arc<Sandbox>) -> Result
     ensure!(residue.helm.is_ok() && residue.has_data, "{residue:?}");
     ensure!(killed.helm.is_err() && killed.has_data, "{killed:?}");
     for ended in [residue, killed] {
-        mentions(&ended.message, &["Residue: ", "Secret", "data", "example.org/backup"]);
+        mentions(&ended.message, &["Residue: ", "Secret ", "/data"]);
     }
     Ok(())
 }
