@@ -9,6 +9,7 @@ mod sweep;
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::LocalBoxFuture;
@@ -52,7 +53,9 @@ fn main() -> Result<ExitCode> {
 }
 
 async fn run_confined(body: Body) -> Result<ExitCode> {
-    body(&Sandbox::start_with(Setup { nodes: true, ..Setup::default() }).await?).await?;
+    // With all of Kubernetes' controllers watching, more frequent progress notifications would keep a core busy.
+    let setup = Setup { nodes: true, etcd_progress: Duration::from_millis(500), ..Setup::default() };
+    body(&Sandbox::start_with(setup).await?).await?;
     Ok(ExitCode::SUCCESS)
 }
 
