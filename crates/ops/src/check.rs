@@ -200,7 +200,11 @@ fn controller(cx: &Context) -> Decision<Found> {
             Ok(format!("Version {version} runs in the namespace {}", settings.namespace))
         }
         ControllerState::Stopped if version.is_empty() => {
-            problem("It has never run here; install the chart, or run: unmoor controller")
+            let look = words("kubectl get pods -A -l app.kubernetes.io/name=unmoor");
+            Err((
+                "It has never run here. Install the chart, or see why its Pods do not start".to_owned(),
+                vec![look],
+            ))
         }
         ControllerState::Stopped => {
             let look = words(&format!("kubectl -n {} get pods", settings.namespace));

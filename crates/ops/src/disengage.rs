@@ -83,7 +83,7 @@ fn engaged<'a>(cx: &Context<'a>) -> Decision<Vec<Vec<&'a Object>>> {
         }
         Controller { settings, .. } => {
             return fail(format!(
-                "the controller runs in the namespace {}, and would undo this; stop it first",
+                "the controller runs in the namespace {}, and would undo this; stop it first, and wait for its Lease to end, which takes 15 s by default",
                 settings.namespace
             ));
         }

@@ -37,6 +37,12 @@ pub(crate) fn is_ready(release: &HelmRelease) -> bool {
     condition::is_true(&release.status.conditions, READY)
 }
 
+/// Flux's words for the install or upgrade that it is in the middle of. It finishes that before it uninstalls.
+pub fn running_action(release: &HelmRelease) -> Option<&str> {
+    let ready = condition::find(&release.status.conditions, READY)?;
+    (ready.status == "Unknown" && ready.message.starts_with("Running '")).then_some(&*ready.message)
+}
+
 /// Whether Flux had a chance to uninstall before unmoor suspended the HelmRelease.
 pub(crate) fn was_interrupted(release: &HelmRelease) -> bool {
     release.annotation(INTERRUPTED_AT).is_some()

@@ -104,6 +104,16 @@ pub(crate) fn abandoned(mut items: Vec<Residue>) -> Vec<Residue> {
     items
 }
 
+/// Makes the remedy for Helm's record skip the hooks, since the uninstall that was given up had failed on one.
+pub(crate) fn skip_hooks(items: &mut [Residue]) {
+    for record in items.iter_mut().filter(|item| is_record(item)) {
+        record.remedy = format!(
+            "{} --no-hooks",
+            record.remedy.replace(", run: ", ", do the work of its failed hook by hand, and run: ")
+        );
+    }
+}
+
 fn remedy(location: Location, object: &ObjectRef, finalizers: &[String]) -> String {
     let words = match object.is(HELM_RECORD) {
         true => format!("run: helm uninstall -n {} {}", quoted(&object.namespace), quoted(&object.name)),
@@ -148,6 +158,7 @@ pub(crate) fn reread(view: &View, mut item: Residue) -> Decision<Option<Residue>
     };
     match read {
         Ok(None) => return pods::reread(view, item),
+        Ok(Some(_)) if is_record(&item) && item.state == ResidueState::Present => {}
         Ok(Some(_)) if is_record(&item) => {
             (item.remedy, item.state) =
                 (remedy(item.location, &reference(&item), &[]), ResidueState::Present);

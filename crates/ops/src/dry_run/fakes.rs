@@ -107,6 +107,7 @@ impl Overlay<'_> {
             .filter(|object| object.is_terminating() && object.typed().is_ok_and(is_finalized));
         for release in deleted.cloned().collect::<Vec<_>>() {
             let is_uninstalled = !release.typed().is_ok_and(helm_release::is_suspended);
+            let is_installing = release.typed().is_ok_and(|it| helm_release::running_action(it).is_some());
             if let Some(plugin) = self.peek(Kind::Plugin, &release.key()).filter(|_| is_uninstalled).cloned()
             {
                 plugin.as_plugin().into_iter().for_each(|plugin| self.workloads.uninstall(plugin));
@@ -116,6 +117,11 @@ impl Overlay<'_> {
                         .pointer_mut("/status/uninstall/postDeleteHooks")
                         .into_iter()
                         .for_each(|hooks| *hooks = json!([]));
+                    // Flux finishes a running install first, so there will be something to uninstall.
+                    let record = plugin.pointer_mut("/status/uninstall").filter(|_| is_installing);
+                    if let Some(record) = record.filter(|record| record["neverAttempted"] == true) {
+                        (record["neverAttempted"], record["inventory"]) = (json!(false), json!([]));
+                    }
                 });
             }
             self.edit(&release, |release| release["metadata"]["finalizers"] = json!([]));

@@ -83,6 +83,9 @@ impl<'a> Tracer<'_, 'a> {
         if let Some(failure) = record.failure.as_ref().filter(|_| is_helm_waiting && !is_shown) {
             let message = format!("The last try failed: {failure}");
             finding.because.push(Finding::new(HELM_RELEASE, object.key(), UNINSTALL_FAILED, message));
+            if helm_release::may_blame_a_hook(plugin, failure) {
+                finding.remedy = Some(remedy::skip_hooks(object));
+            }
         }
         Ok(())
     }

@@ -38,7 +38,9 @@ fn disengaging_needs_a_stopped_controller_and_removes_only_unmoors_marks() {
     w.create(HelmChart, "theirs", json!({}));
     assert_has(
         w.ask(disengage::apply).err(),
-        json!("the controller runs in the namespace unmoor...stop it first"),
+        json!(
+            "the controller runs in the namespace unmoor...stop it first, and wait for its Lease to end..."
+        ),
     );
 
     w.when(|w| w.add_lease("unmoor/unmoor", ""));

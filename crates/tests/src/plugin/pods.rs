@@ -1,10 +1,11 @@
-//! An addon is gone only once its Pods are.
+//! Addons whose Pods run. Such an addon is gone only once its Pods are, and they can keep Flux waiting.
 
 use serde_json::{Value, json};
 use unmoor_api::ObjectRef;
 use unmoor_controllers::Kind;
+use unmoor_ops::{plan, why};
 
-use crate::model::{CLUSTER, World, items, object};
+use crate::model::{CLUSTER, World, items, named, object};
 use crate::plugin::collateral::{keep, with_chart};
 
 fn api_version(kind: &str) -> &'static str {
@@ -169,4 +170,62 @@ fn a_hook_that_still_runs_is_residue() {
         let mut world = World::with(json!({}), &[("app", json!({ "values": { "hooks": [job] } }))]);
         assert_eq!(residue_after_removal(&mut world).len(), left);
     }
+}
+
+/// Flux is in the middle of an install, as it is for minutes when a Pod cannot pull its image.
+fn installing(released: Option<Value>) -> World {
+    let mut world = World::empty();
+    world.flux_runs = false;
+    world.add_plugin("app", json!({}));
+    world.settle();
+    let ready = condition("Ready", "Unknown", "Running 'install' action with timeout of 5m0s");
+    let status = json!({ "storageNamespace": "addons", "conditions": ([vec![ready], Vec::from_iter(released)].concat()) });
+    world.edit(
+        Kind::HelmRelease,
+        "app",
+        json!({ "metadata": { "finalizers": ["finalizers.fluxcd.io"] }, "status": status }),
+    );
+    world.settle();
+    world
+}
+
+fn condition(type_: &str, status: &str, message: &str) -> Value {
+    json!({ "type": type_, "status": status, "reason": "Progressing", "message": message, "lastTransitionTime": "2030-01-01T00:00:00Z" })
+}
+
+#[test]
+fn a_running_install_is_named_with_its_last_failure() {
+    let mut world = installing(Some(condition("Released", "False", "timeout waiting for Deployment")));
+    let said = |world: &World, type_| world.condition(Kind::Plugin, "app", type_)["message"].to_string();
+    assert!(said(&world, "Ready").contains("The last try failed: timeout waiting for Deployment"));
+    world.delete(Kind::Plugin, "app");
+    world.wait(5);
+    assert!(said(&world, "UninstallPending").contains("finish what it had begun (Running 'install'"));
+}
+
+#[test]
+fn a_plan_expects_a_running_install_to_be_uninstalled() {
+    let mut world = installing(None);
+    let plan = world.ask(|cx| plan::of_deletion(cx, &[named(Kind::Plugin, "app")], None, false)).unwrap();
+    assert_eq!(json!(plan.deletions[0].plugins[0].outcome), "Uninstalled");
+}
+
+#[test]
+fn the_remedies_for_a_hook_skip_it_also_while_flux_tries_again() {
+    let mut world = World::with(json!({}), &[("app", json!({ "values": { "failingHook": true } }))]);
+    world.delete(Kind::Plugin, "app");
+    world.wait(10);
+    // A new request makes the failure an old one, and Flux then hangs in the hook.
+    world.flux_runs = false;
+    world.annotate(Kind::Plugin, "app", "reconcile.fluxcd.io/requestedAt", "again");
+    world.wait(301);
+    assert_eq!(world.reason(Kind::Plugin, "app", "UninstallFailed"), "Timeout");
+    let explained = world.ask(|cx| why::explain(cx, &named(Kind::Plugin, "app"))).unwrap();
+    assert!(explained.finding.remedy.unwrap().command.concat().contains("disableHooks"));
+
+    world.flux_runs = true;
+    world.set(Kind::Plugin, "app", json!({ "deletionPolicy": "Retain" }));
+    [10, 3600].into_iter().for_each(|seconds| world.wait(seconds));
+    let remedy = world.all(Kind::Report)[0]["status"]["residue"][0]["remedy"].to_string();
+    assert!(remedy.contains("run: helm uninstall -n addons app --no-hooks"), "{remedy}");
 }

@@ -57,8 +57,17 @@ pub(super) fn as_flux_reports(release: &HelmRelease, source_error: Option<String
                 reason => waiting(Reason::ReleaseFailed, format!("{reason}: {}", ready.message)),
             }
         }
-        _ => waiting(Reason::Progressing, "Flux is working on the HelmRelease"),
+        _ => waiting(Reason::Progressing, progress(release)),
     }
+}
+
+/// An addon whose Pods never start keeps Flux busy for minutes at a time, so the last failure stays in the message.
+fn progress(release: &HelmRelease) -> String {
+    let working = "Flux is working on the HelmRelease";
+    let Some(action) = helm_release::running_action(release) else { return working.to_owned() };
+    let failed = condition::find(&release.status.conditions, "Released").filter(|it| it.status == "False");
+    let failure = failed.map(|it| format!(". The last try failed: {}", it.message)).unwrap_or_default();
+    format!("{working}: {action}, which includes the wait for the addon's Pods{failure}")
 }
 
 pub(super) fn without_cluster(plugin: &Plugin, phase: ClusterPhase) -> Readiness {

@@ -78,6 +78,13 @@ impl Removal<'_, '_> {
         let reason = format!("The uninstall of release {id} was given up, because {why}");
         let expected = residue::release::expected_gone(&id, self.known_objects(), inventory, &reason);
         let mut left = residue::release::abandoned(expected);
+        if uninstall
+            .failure
+            .as_ref()
+            .is_some_and(|failure| helm_release::may_blame_a_hook(self.plugin, failure))
+        {
+            residue::release::skip_hooks(&mut left);
+        }
         left.extend(uninstall.hook_failure.iter().map(|it| residue::uninstall::failed_hook(&id, it)));
         decided(Outcome::Abandoned, &with_failure(reason, uninstall.failure.as_deref()), left)
     }

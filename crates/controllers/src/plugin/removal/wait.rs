@@ -68,7 +68,17 @@ impl Removal<'_, '_> {
     /// Waits for a terminating HelmRelease to go. `task` is what Flux has to do to it.
     pub(super) fn wait_for(&self, release: &HelmRelease, task: &str) -> Wait {
         let key = release.key();
-        let (reason, subject, remedy) = if release.has_finalizer(flux::FINALIZER) {
+        let has_finalizer = release.has_finalizer(flux::FINALIZER);
+        let (reason, subject, remedy) = if let Some(action) =
+            helm_release::running_action(release).filter(|_| has_finalizer)
+        {
+            let subject = format!(
+                "Flux to finish what it had begun ({}), and then to {task} HelmRelease {key}",
+                text::tidy(action, 200)
+            );
+            let remedy = "Look at the addon's Pods, which Flux waits for. Past Flux's timeout, check that helm-controller runs";
+            (PendingReason::WaitingForFlux, subject, remedy)
+        } else if has_finalizer {
             let remedy =
                 "Check that helm-controller runs and read its log, or set spec.deletionPolicy to Retain";
             (PendingReason::WaitingForFlux, format!("Flux to {task} HelmRelease {key}"), remedy)
