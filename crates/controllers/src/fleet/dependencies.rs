@@ -36,6 +36,16 @@ impl<'a> DependencyGraph<'a> {
         self.0.iter().copied().filter(is_dependent).collect()
     }
 
+    /// Those of `dependents` that name the Plugin themselves, or all if none does. A message that listed the indirect
+    /// ones too would be rewritten on every Plugin of a chain each time that one of them went.
+    pub fn nearest(plugin: &Plugin, dependents: &[&'a Object]) -> Vec<&'a Object> {
+        let is_direct = |it: &&Object| {
+            it.as_plugin().is_none_or(|it| it.spec.depends_on.iter().any(|on| names(on, plugin)))
+        };
+        let direct: Vec<&Object> = dependents.iter().copied().filter(is_direct).collect();
+        if direct.is_empty() { dependents.to_vec() } else { direct }
+    }
+
     /// Whether one deleted Plugin can wait for another to go without a deadlock. Of Plugins that have begun to
     /// wait for each other at once, the first by name goes on waiting.
     pub fn may_wait_for(&self, plugin: &Plugin, other: &Plugin) -> bool {

@@ -6,9 +6,7 @@ use unmoor_controllers::Kind::{Cluster, HelmRelease, Other, Plugin, ServiceAccou
 
 use crate::model::expect::State::{Ready, Reconciling, UninstallFailed, Uninstalling};
 use crate::model::expect::{ON_CHANGE, RETRY, second, until};
-use crate::model::messages::{
-    ANOTHER_CLUSTER, DEAD, DELETE_CONFIG_MAP, HELM_UNINSTALL, HOOK_FAILED, SUSPENDED,
-};
+use crate::model::messages::{ANOTHER_CLUSTER, DEAD, DELETE_CONFIG_MAP, HOOK_FAILED, SUSPENDED};
 use crate::model::{CLUSTER, World};
 
 const UNINSTALLED: &str = "dns Uninstalled: ...addons/dns and its objects are gone";
@@ -149,7 +147,11 @@ fn an_abandoned_uninstall_is_residue_until_a_person_finishes_it() {
     w.report("dns")
         .outcomes(&[&format!("dns Abandoned: {reason}. The last failure: a hook failed.")])
         .residue(&[
-            ["Workload Release dns is Present", reason, HELM_UNINSTALL],
+            [
+                "Workload Release dns is Present",
+                reason,
+                "...its failed hook by hand, and run: helm uninstall -n addons dns --no-hooks",
+            ],
             ["Workload ConfigMap dns is Present", reason, DELETE_CONFIG_MAP],
         ]);
     w.when(|w| w.installed.clear()).report("dns").is_clean().events(&["Normal Clean"]);
@@ -297,4 +299,25 @@ fn a_plugin_that_flux_never_saw_goes_at_once() {
     w.add_plugin("dns", json!({}));
     w.when_deleted(Plugin, "dns").plugin("dns").is_gone().events(&["Normal NeverInstalled"]);
     w.report("dns").is_clean().outcomes(&["dns NeverInstalled: Flux never got to install ...addons/dns"]);
+}
+
+#[test]
+fn the_writes_of_an_offboard_grow_no_faster_than_its_chain_of_dependencies() {
+    let writes = |length: usize| {
+        let names: Vec<String> = (0..length).map(|number| format!("link-{number}")).collect();
+        let mut w = World::with(json!({ "deletionPolicy": "Offboard" }), &[]);
+        for (number, name) in names.iter().enumerate() {
+            w.add_plugin(
+                name,
+                json!({ "dependsOn": Vec::from_iter(names[..number].last().map(|it| json!({ "plugin": it }))) }),
+            );
+            w.settle();
+        }
+        assert_eq!(w.installed.len(), length);
+        w.writes = 0;
+        w.when_deleted(Cluster, CLUSTER).later(60).cluster().is_gone();
+        w.writes
+    };
+    let (short, long) = (writes(4), writes(16));
+    assert!(long <= 4 * short, "{short} writes for 4 Plugins, and {long} for 16");
 }

@@ -141,7 +141,8 @@ impl<'a, 'r> Removal<'a, 'r> {
     fn dependents(&self, counts: impl Fn(Option<&Plugin>) -> bool) -> Decision<Option<Wait>> {
         let mut dependents = DependencyGraph::of(self.cx, self.plugin)?.dependents(self.plugin);
         dependents.retain(|dependent| counts(dependent.as_plugin()));
-        let names = text::some_of(dependents.iter().map(|dependent| dependent.name()));
+        let names =
+            text::some_of(DependencyGraph::nearest(self.plugin, &dependents).into_iter().map(Meta::name));
         let message = format!("Waiting until the Plugins that depend on this one are gone: {names}");
         Ok((!dependents.is_empty()).then(|| Wait::pending(PendingReason::WaitingForDependents, message)))
     }
