@@ -23,10 +23,10 @@ sandbox: $(TOOLS)
 	$(BUILD)
 	@$(TARGET)/debug/sandbox up
 
-# Times the release binary beside a bare client and a shell hook. CLUSTERS=1000 is the full size.
-bench: $(TOOLS)
-	cargo build --locked --release --bin unmoor --bin bench --bin flux-stand-in
-	@$(TARGET)/release/bench --output $(TARGET)/bench
+# Times the image's binary beside a bare client and a shell hook. CLUSTERS=1000 is the full size.
+bench: $(TOOLS) static
+	$(BUILD)
+	@UNMOOR_E2E_BINARY=$(abspath $(TARGET))/static/unmoor $(TARGET)/debug/bench --output $(TARGET)/bench
 
 # Removes each chart in the folder CHARTS on the real HELM_CONTROLLER, and prints a table. ONLY picks charts by name.
 real-charts: $(TOOLS)

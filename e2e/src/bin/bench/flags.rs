@@ -10,9 +10,9 @@ pub struct Flags {
     /// The size of the fleet. Each cluster has ten Plugins
     #[arg(long, env = "CLUSTERS", default_value = "100")]
     pub clusters: NonZeroUsize,
-    /// Three by default, and one from 1,000 clusters on
-    #[arg(long, env = "ROUNDS")]
-    pub rounds: Option<NonZeroUsize>,
+    /// How often each figure is measured
+    #[arg(long, env = "ROUNDS", default_value = "1")]
+    pub rounds: NonZeroUsize,
     /// Measure only these
     #[arg(long, env = "ONLY", value_delimiter = ',')]
     only: Vec<Part>,
@@ -24,6 +24,9 @@ pub struct Flags {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Part {
     DeadCluster,
+    Growth,
+    Values,
+    Uninstall,
     Restart,
     Latency,
     Teardown,
@@ -37,6 +40,7 @@ impl Flags {
     }
 
     pub fn wants(&self, part: Part) -> bool {
-        self.only.is_empty() || self.only.contains(&part)
+        // Installing 500 Plugins on one cluster takes minutes, so that part runs only when it is named.
+        self.only.contains(&part) || (self.only.is_empty() && part != Part::Growth)
     }
 }

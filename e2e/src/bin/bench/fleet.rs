@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, Objects, condition, items};
+use unmoor_e2e::api::{self, Kind, Objects, condition, items, merged};
 use unmoor_e2e::sandbox::proxy::with_identity;
 
 use crate::testbed::Testbed;
@@ -66,14 +66,13 @@ impl<'a> Fleet<'a> {
         self.testbed.sandbox.management.objects(kind, &self.namespace)
     }
 
-    /// Each Plugin's cluster and addon.
-    fn members(&self) -> impl Iterator<Item = (&str, String)> {
-        let of = |number| self.clusters.iter().map(move |cluster| (&**cluster, format!("addon-{number}")));
-        (0..self.addons).flat_map(of)
+    fn presets(&self) -> impl Iterator<Item = String> {
+        (0..self.addons).map(|number| format!("{}-addon-{number}", self.group))
     }
 
     pub fn plugins(&self) -> Vec<String> {
-        self.members().map(|(cluster, addon)| format!("{addon}-{cluster}")).collect()
+        let of = |preset: String| self.clusters.iter().map(move |cluster| format!("{preset}-{cluster}"));
+        self.presets().flat_map(of).collect()
     }
 
     /// Registers the clusters, each with its own Secret that leads to this port, and waits until they are Ready.
@@ -91,25 +90,44 @@ impl<'a> Fleet<'a> {
         self.until_clusters("be Ready", |cluster| condition(cluster, "Ready")["status"] == "True").await
     }
 
-    /// Creates one Plugin, with values of an ordinary size, and returns its name.
-    pub async fn add(&self, cluster: &str, addon: &str) -> Result<String> {
+    /// What an addon's Plugins have in common, with values of an ordinary size.
+    fn template(&self, addon: &str) -> Value {
         let values = json!({
-            "clusterName": cluster,
             "replicaCount": 2,
             "image": { "repository": format!("registry.example.org/platform/{addon}"), "tag": "1.0.0" },
             "resources": { "requests": { "cpu": "100m", "memory": "128Mi" }, "limits": { "memory": "256Mi" } },
             "tolerations": [{ "key": "CriticalAddonsOnly", "operator": "Exists" }],
         });
         let chart = json!({ "repository": self.testbed.sandbox.charts.public(), "name": "addon", "version": "1.0.0" });
-        // Flux's periodic reconciles of a large fleet would fill the stand-in's workers, so none falls due.
-        let spec = json!({ "clusterName": cluster, "chart": chart, "releaseName": addon, "targetNamespace": addon, "values": values, "interval": "24h" });
-        let name = format!("{addon}-{cluster}");
-        self.objects(api::PLUGIN).create(&name, json!({ "spec": spec })).await?;
-        Ok(name)
+        json!({ "chart": chart, "releaseName": addon, "targetNamespace": addon, "values": values })
     }
 
-    pub async fn add_plugins(&self) -> Result<()> {
-        for_each(self.members(), async |(cluster, addon)| self.add(cluster, &addon).await.map(drop)).await
+    /// Creates one Plugin that belongs to no preset, and returns its name.
+    pub async fn add(&self, cluster: &str, addon: &str) -> Result<String> {
+        let (name, spec) =
+            (format!("{addon}-{cluster}"), merged(self.template(addon), json!({ "clusterName": cluster })));
+        self.objects(api::PLUGIN).create(&name, json!({ "spec": spec })).await.map(|_| name)
+    }
+
+    /// Creates a preset for each addon, and waits until their Plugins exist.
+    pub async fn add_presets(&self) -> Result<()> {
+        self.add_presets_with(|_| json!({})).await
+    }
+
+    /// The same, with more in each template. `more` is given the name of the preset before.
+    pub async fn add_presets_with(&self, more: impl Fn(Option<&String>) -> Value) -> Result<()> {
+        let names: Vec<String> = self.presets().collect();
+        for (number, name) in names.iter().enumerate() {
+            let spec = json!({
+                "clusterSelector": { "matchLabels": { GROUP: self.group } },
+                "template": { "spec": merged(self.template(name), more(names[..number].last())) },
+                "templatedValues": { "clusterName": "{{ cluster.name }}" },
+            });
+            self.objects(api::PRESET).create(name, json!({ "spec": spec })).await?;
+        }
+        let has_all =
+            |cluster: &Value| cluster["status"]["plugins"]["total"].as_u64() >= Some(self.addons as u64);
+        self.until_clusters("have their Plugins", has_all).await
     }
 
     /// Waits until each of these Plugins has a condition with this reason.
@@ -126,12 +144,12 @@ impl<'a> Fleet<'a> {
 
     pub async fn until_installed(&self) -> Result<()> {
         let is_done = |counts: &Value| counts["ready"] == counts["total"] && counts["ready"] == self.addons;
-        self.until_clusters("have their Plugins", |cluster| is_done(&cluster["status"]["plugins"])).await
+        self.until_clusters("have their addons", |cluster| is_done(&cluster["status"]["plugins"])).await
     }
 
     pub async fn install(&self, port: u16) -> Result<()> {
         self.register(port).await?;
-        self.add_plugins().await?;
+        self.add_presets().await?;
         self.until_installed().await
     }
 

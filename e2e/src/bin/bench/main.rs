@@ -6,13 +6,13 @@ mod deletion_times;
 mod figures;
 mod flags;
 mod fleet;
+mod growth;
 mod meters;
+mod one_uninstall;
 mod plot;
 mod round;
 mod steady_state;
 mod testbed;
-
-use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use clap::Parser;
@@ -24,7 +24,7 @@ use self::testbed::Testbed;
 #[tokio::main]
 async fn main() -> Result<()> {
     let flags = Flags::parse();
-    let rounds = flags.rounds.map_or(if flags.is_full_size() { 1 } else { 3 }, NonZeroUsize::get);
+    let rounds = flags.rounds.get();
     println!("{CAVEAT}");
     let (testbed, figures) = (Testbed::start().await?, Figures::default());
     println!("The logs are in {} until the run has ended.", testbed.sandbox.directory().display());

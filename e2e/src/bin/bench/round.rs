@@ -13,7 +13,7 @@ use crate::flags::{Flags, Part};
 use crate::fleet::Fleet;
 use crate::meters::{Requests, cpu_seconds, peak_mib};
 use crate::testbed::{BASELINE_USER, Testbed};
-use crate::{baselines, steady_state};
+use crate::{baselines, growth, one_uninstall, steady_state};
 
 const PLUGINS: usize = 10;
 /// How many Plugins are deleted, one after another, while a fleet is being installed.
@@ -23,6 +23,16 @@ pub async fn run(testbed: &Testbed, flags: &Flags, number: usize, figures: &Figu
     testbed.restart_controller().await?;
     if flags.wants(Part::DeadCluster) {
         dead_cluster::compare(testbed, figures).await?;
+    }
+    if flags.wants(Part::Growth) {
+        growth::with_dependencies(testbed, figures).await?;
+        growth::with_neighbours(testbed, figures).await?;
+    }
+    if flags.wants(Part::Values) {
+        growth::with_values(testbed, flags.clusters.get(), figures).await?;
+    }
+    if flags.wants(Part::Uninstall) {
+        one_uninstall::compare(testbed, figures).await?;
     }
     let has_own_fleet =
         [Part::Restart, Part::Latency, Part::Teardown].into_iter().any(|part| flags.wants(part));
@@ -59,7 +69,7 @@ async fn install(fleet: &Fleet<'_>, figures: &Figures) -> Result<()> {
     }
     fleet.until_plugins(&early, "Ready", "Installed").await?;
     let (mark, started) = (fleet.testbed.mark()?, Instant::now());
-    fleet.add_plugins().await?;
+    fleet.add_presets().await?;
     // The backlog is at its longest now. An uninstall has begun once its HelmRelease is deleted.
     let mut slowest = Duration::ZERO;
     for name in &early {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use kube::Client;
@@ -9,7 +10,7 @@ use unmoor_e2e::api;
 use unmoor_e2e::sandbox::proxy::Proxy;
 use unmoor_e2e::sandbox::{ControlPlane, Installer, Launch, Sandbox, Setup};
 
-use crate::meters::Mark;
+use crate::meters::{Mark, cpu_seconds};
 
 /// The user that the floor and the hook have in the audit log.
 pub const BASELINE_USER: &str = "operator";
@@ -45,8 +46,20 @@ impl Testbed {
 
     /// Returns once a new controller is ready.
     pub async fn restart_controller(&self) -> Result<()> {
-        self.controller.set(self.sandbox.replace_controller(Launch::default()).await?);
+        // The sandbox's chart values ask for debug logs, and users get info.
+        let launch = Launch { flags: &["--log-level=info"], ..Launch::default() };
+        self.controller.set(self.sandbox.replace_controller(launch).await?);
         Ok(())
+    }
+
+    /// Waits until the controller has used next to no CPU for a second.
+    pub async fn until_idle(&self) -> Result<()> {
+        api::within(Duration::from_mins(10), "the controller to be idle", async || {
+            let before = cpu_seconds(self.controller.get())?;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            Ok(cpu_seconds(self.controller.get())? - before < 0.025)
+        })
+        .await
     }
 
     pub fn mark(&self) -> Result<Mark> {
