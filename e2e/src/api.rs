@@ -333,3 +333,11 @@ pub fn merged(base: Value, patch: Value) -> Value {
         (_, patch) => patch,
     }
 }
+
+/// Fails unless `text` has each of these in it.
+#[track_caller]
+pub fn mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "expected {part:?} in: {text}");
+    }
+}

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, is_terminating, name_of};
+use unmoor_e2e::api::{self, is_terminating, mentions, name_of};
 use unmoor_e2e::fleet::{Cluster, Fleet, outcomes};
 use unmoor_e2e::sandbox::providers::{CLUSTER_API, KAMAJI};
 
-use crate::harness::mentions;
 use crate::presets::prod;
 
 crate::harness::scenarios! {

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, CLAIM, Kind, name_of};
+use unmoor_e2e::api::{self, CLAIM, Kind, mentions, name_of};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::fleet::tenant::{policy, shipped};
 use unmoor_e2e::sandbox::crds::{CERTIFICATE, CHALLENGE};
 
-use crate::harness::mentions;
 use crate::hook::{Hook, Ran};
 
 crate::harness::scenarios! {

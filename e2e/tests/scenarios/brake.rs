@@ -3,11 +3,10 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, eventually, is_terminating, items};
+use unmoor_e2e::api::{self, eventually, is_terminating, items, mentions};
 use unmoor_e2e::fleet::{Fleet, follow};
 use unmoor_e2e::sandbox::providers::SVELTOS;
 
-use crate::harness::mentions;
 use crate::presets::{prod, waiting};
 
 crate::harness::scenarios! {

@@ -3,11 +3,9 @@
 use anyhow::Result;
 use futures::future::try_join_all;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, merged};
+use unmoor_e2e::api::{self, Kind, mentions, merged};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::{Installer, Network, Traffic};
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

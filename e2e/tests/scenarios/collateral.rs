@@ -6,11 +6,10 @@ use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Objects, is_terminating, merged};
+use unmoor_e2e::api::{self, Objects, is_terminating, mentions, merged};
 use unmoor_e2e::fleet::{Cluster, Fleet, outcomes};
 use unmoor_e2e::sandbox::charts::PASSWORD;
 
-use crate::harness::mentions;
 use crate::kit::{
     API_SERVICE, BINDING, approve, at_stake, held, impatient, kept, kit, map, object, register_api,
     second_namespace, stands, widget, widget_crd, with_finalizer,

@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, eventually};
+use unmoor_e2e::api::{self, eventually, mentions};
 use unmoor_e2e::fleet::{Fleet, follow, outcomes, residue};
 use unmoor_e2e::process::http_get;
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     alone: [

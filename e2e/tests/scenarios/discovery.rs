@@ -2,13 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, eventually};
+use unmoor_e2e::api::{self, eventually, mentions};
 use unmoor_e2e::fleet::{Fleet, outcomes};
 use unmoor_e2e::sandbox::providers::{
     CLUSTER_API, CLUSTER_API_V1BETA1, GREENHOUSE, KAMAJI, MANAGED, Provider, SVELTOS,
 };
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

@@ -2,14 +2,12 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, CLAIM, Kind, POD, SERVICE, is_terminating, items};
+use unmoor_e2e::api::{self, CLAIM, Kind, POD, SERVICE, is_terminating, items, mentions};
 use unmoor_e2e::fleet::cloud::free;
 use unmoor_e2e::fleet::tenant::{CAPI_CLUSTER, policy, shipped};
 use unmoor_e2e::fleet::{Cluster, Fleet, outcomes, residue};
 use unmoor_e2e::sandbox::providers::CLUSTER_API;
 use unmoor_e2e::sandbox::{Traffic, crds};
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

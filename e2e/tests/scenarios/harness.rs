@@ -31,11 +31,3 @@ macro_rules! scenarios {
     };
 }
 pub(crate) use scenarios;
-
-/// Fails unless `text` has each of these in it.
-#[track_caller]
-pub fn mentions(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "expected {part:?} in: {text}");
-    }
-}

@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, condition};
+use unmoor_e2e::api::{self, condition, mentions};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::charts::{PASSWORD, USERNAME};
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

@@ -2,10 +2,8 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api;
+use unmoor_e2e::api::{self, mentions};
 use unmoor_e2e::fleet::{Fleet, follow, outcomes, residue};
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

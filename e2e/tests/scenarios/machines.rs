@@ -2,13 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, MACHINE, SERVICE, condition, is_hooked, is_terminating, name_of};
+use unmoor_e2e::api::{self, MACHINE, SERVICE, condition, is_hooked, is_terminating, mentions, name_of};
 use unmoor_e2e::fleet::cloud::{add_machine, free};
 use unmoor_e2e::fleet::{Fleet, outcomes};
 use unmoor_e2e::sandbox::Installer;
 use unmoor_e2e::sandbox::providers::{CLUSTER_API, KAMAJI};
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [case_62_a_worker_stays_until_its_load_balancer_is_freed, the_hook_comes_and_goes_with_the_opt_in, a_foreground_deletion_is_refused_while_it_would_leak, a_kamaji_cluster_says_that_it_cannot_be_held],

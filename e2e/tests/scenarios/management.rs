@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, CONFIG_MAP, SERVICE_ACCOUNT, text};
+use unmoor_e2e::api::{self, CONFIG_MAP, SERVICE_ACCOUNT, mentions, text};
 use unmoor_e2e::fleet::{Fleet, outcomes, residue};
 
-use crate::harness::mentions;
 use crate::policies::register;
 
 crate::harness::scenarios! {

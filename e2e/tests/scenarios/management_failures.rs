@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, is_terminating};
+use unmoor_e2e::api::{self, is_terminating, mentions};
 use unmoor_e2e::fleet::{Fleet, outcomes, residue};
 use unmoor_e2e::process::{built, output};
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     alone: [

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, merged};
+use unmoor_e2e::api::{self, mentions, merged};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::charts::PASSWORD;
 
-use crate::harness::{Scenario, mentions};
+use crate::harness::Scenario;
 use crate::kit::{map, object};
 use crate::{collateral, removal};
 

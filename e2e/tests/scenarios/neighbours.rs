@@ -8,11 +8,10 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_e2e::api::{self, Kind, merged};
+use unmoor_e2e::api::{self, Kind, mentions, merged};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::{ACCOUNT, Launch};
 
-use crate::harness::mentions;
 use crate::kit::{self, BINDING};
 use crate::presets::prod;
 

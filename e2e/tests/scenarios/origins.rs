@@ -2,12 +2,10 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, CONFIG_MAP};
+use unmoor_e2e::api::{self, CONFIG_MAP, mentions};
 use unmoor_e2e::fleet::tenant::policy;
 use unmoor_e2e::fleet::{Fleet, outcomes, residue};
 use unmoor_e2e::sandbox::providers::{CLUSTER_API, GREENHOUSE, KAMAJI, MANAGED, SVELTOS};
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

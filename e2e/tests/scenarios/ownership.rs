@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use unmoor_e2e::api::mentions;
 use unmoor_e2e::fleet::Fleet;
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, CONFIG_MAP, is_terminating, items, text};
+use unmoor_e2e::api::{self, CONFIG_MAP, is_terminating, items, mentions, text};
 use unmoor_e2e::fleet::tenant::{
     CONTROL_PLANE, DATASTORE_FINALIZER, KAMAJI_FINALIZER, policy, shipped, with_timeouts,
 };
@@ -10,7 +10,6 @@ use unmoor_e2e::fleet::{Fleet, follow, residue};
 use unmoor_e2e::process::http_get;
 use unmoor_e2e::sandbox::ACCOUNT;
 
-use crate::harness::mentions;
 use crate::hook::{Hook, Ran};
 
 crate::harness::scenarios! {

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, is_terminating, name_of};
+use unmoor_e2e::api::{self, is_terminating, mentions, name_of};
 use unmoor_e2e::fleet::{Cluster, Fleet};
 use unmoor_e2e::sandbox::HOME;
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

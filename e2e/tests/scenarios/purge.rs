@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, WEBHOOKS, merged};
+use unmoor_e2e::api::{self, Kind, WEBHOOKS, mentions, merged};
 use unmoor_e2e::fleet::{Cluster, Fleet};
 
-use crate::harness::mentions;
 use crate::kit::{
     approve, at_stake, failing_hook, held, hook, keep, kept, kit, kit_with_crds, map, object,
     register_webhook, service, stands, widget, widget_crd,

@@ -4,11 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, is_terminating};
+use unmoor_e2e::api::{self, Kind, is_terminating, mentions};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::Traffic;
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [

@@ -6,11 +6,10 @@ use std::time::Instant;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, condition, text};
+use unmoor_e2e::api::{self, condition, mentions, text};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::proxy::{Proxy, with_identity};
 
-use crate::harness::mentions;
 use crate::presets::prod;
 
 crate::harness::scenarios! {

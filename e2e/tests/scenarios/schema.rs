@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use unmoor_e2e::api::mentions;
 use unmoor_e2e::api::merged;
 use unmoor_e2e::fleet::Fleet;
-
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [each_limit_of_a_spec_is_enforced, the_samples_apply, a_bad_spec_is_refused_naming_the_field, what_would_make_flux_uninstall_is_immutable]

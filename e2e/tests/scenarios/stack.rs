@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, merged};
+use unmoor_e2e::api::{self, Kind, mentions, merged};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::process::repository;
 use unmoor_e2e::sandbox::crds;
 use unmoor_e2e::sandbox::providers::CLUSTER_API;
 
-use crate::harness::mentions;
 use crate::kit::{approve, kit};
 use crate::presets::waiting;
 

@@ -4,14 +4,13 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, CONFIG_MAP, is_terminating, items, text};
+use unmoor_e2e::api::{self, CONFIG_MAP, is_terminating, items, mentions, text};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::fleet::tenant::{self, policy, shipped, with_timeouts};
 use unmoor_e2e::process::repository;
 use unmoor_e2e::sandbox::crds::{DATA_VOLUME, KAMAJI_CONTROL_PLANE};
 use unmoor_e2e::sandbox::{Network, Traffic};
 
-use crate::harness::mentions;
 use crate::hook::{Hook, Ran};
 
 crate::harness::scenarios! {

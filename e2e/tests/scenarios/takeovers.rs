@@ -2,11 +2,10 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, merged};
+use unmoor_e2e::api::{self, mentions, merged};
 use unmoor_e2e::fleet::{Cluster, Fleet, follow, outcomes};
 
 use crate::accidents::uid;
-use crate::harness::mentions;
 use crate::presets::prod;
 
 crate::harness::scenarios! {

@@ -2,14 +2,13 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, is_terminating, text};
+use unmoor_e2e::api::{self, is_terminating, mentions, text};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::fleet::tenant::{
     CONTROL_PLANE, DATASTORE_FINALIZER, KAMAJI_FINALIZER, shipped, with_timeouts,
 };
 use unmoor_e2e::sandbox::crds::{DATA_VOLUME, KAMAJI_CONTROL_PLANE};
 
-use crate::harness::mentions;
 use crate::hook::Hook;
 
 crate::harness::scenarios! {

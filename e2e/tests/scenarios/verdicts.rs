@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, condition, items, merged, name_of, text};
+use unmoor_e2e::api::{self, condition, items, mentions, merged, name_of, text};
 use unmoor_e2e::fleet::{Fleet, follow, outcomes, residue};
 use unmoor_e2e::sandbox::proxy::{Faults, Plan, Proxy};
 
-use crate::harness::mentions;
 use crate::kit::{
     API_SERVICE, BINDING, entry, failing_hook, guarded, hook, impatient, keep, kept, kit, kit_with_crds, map,
     object, register_api, register_webhook, service, stands, widget, widget_crd, with_finalizer,

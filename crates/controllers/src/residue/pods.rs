@@ -13,14 +13,16 @@ use crate::prelude::*;
 use crate::workload::LiveObject;
 use crate::workload::live::kinds;
 
-const REPLICA_SET: (&str, &str) = ("apps", "ReplicaSet");
+type GroupAndKind = (&'static str, &'static str);
+
+const REPLICA_SET: GroupAndKind = ("apps", "ReplicaSet");
 
 /// The kinds that own Pods directly.
-const POD_OWNERS: [(&str, &str); 5] =
+const POD_OWNERS: [GroupAndKind; 5] =
     [REPLICA_SET, kinds::STATEFUL_SET, ("apps", "DaemonSet"), kinds::JOB, ("", "ReplicationController")];
 
 /// The kinds that own Pods through another kind, whose objects they name `OWNER-SUFFIX`.
-const INDIRECT_OWNERS: [((&str, &str), (&str, &str)); 2] =
+const INDIRECT_OWNERS: [(GroupAndKind, GroupAndKind); 2] =
     [(("apps", "Deployment"), REPLICA_SET), (("batch", "CronJob"), kinds::JOB)];
 
 /// A Pod whose workload has been deleted, or the ReplicaSet or Job in between, which would replace that Pod.

@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, condition, is_terminating, items, merged, text};
+use unmoor_e2e::api::{self, condition, is_terminating, items, mentions, merged, text};
 use unmoor_e2e::fleet::{Cluster, Fleet, follow, outcomes, residue};
 use unmoor_e2e::sandbox::Sandbox;
 
 use crate::helm::with_unmoor;
-use crate::mentions;
 
 fn hello(rest: Value) -> Value {
     merged(json!({ "chart": { "name": "hello" } }), rest)

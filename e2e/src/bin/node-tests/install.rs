@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use unmoor_e2e::api;
+use unmoor_e2e::api::{self, mentions};
 use unmoor_e2e::fleet::{Fleet, Output};
 use unmoor_e2e::process::{isolated, repository, search_path};
 use unmoor_e2e::sandbox::node::site::{CLUSTERS, REGISTRY};
 use unmoor_e2e::sandbox::{HOME, Sandbox};
 
 use crate::helm::{TODAY, healthy_pods};
-use crate::mentions;
 
 pub async fn the_readme_runs_as_written(sandbox: &Arc<Sandbox>) -> Result<()> {
     let readme = std::fs::read_to_string(repository().join("README.md"))?;

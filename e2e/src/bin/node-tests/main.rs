@@ -58,11 +58,3 @@ async fn run_confined(body: Body) -> Result<ExitCode> {
     body(&Sandbox::start_with(setup).await?).await?;
     Ok(ExitCode::SUCCESS)
 }
-
-/// Fails unless `text` has each of these in it.
-#[track_caller]
-fn mentions(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "expected {part:?} in: {text}");
-    }
-}

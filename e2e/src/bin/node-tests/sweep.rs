@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, items, text};
+use unmoor_e2e::api::{self, items, mentions, text};
 use unmoor_e2e::fleet::tenant::policy;
 use unmoor_e2e::process::{built, output, repository};
 use unmoor_e2e::sandbox::Sandbox;
 
 use crate::helm::TODAY;
-use crate::mentions;
 
 /// How the release, and its namespace, are named in each case.
 const CASES: [&str; 3] = ["clean", "residue", "killed"];

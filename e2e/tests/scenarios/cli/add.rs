@@ -7,11 +7,10 @@ use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, text};
+use unmoor_e2e::api::{self, mentions, text};
 use unmoor_e2e::fleet::Fleet;
 
 use super::pin;
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [add_inlines_files_and_creates_nothing_on_bad_input, add_trades_exec_for_a_token]

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use serde_json::json;
-use unmoor_e2e::api::{self, items, name_of};
+use unmoor_e2e::api::{self, items, mentions, name_of};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::Traffic;
 
 use super::pin;
-use crate::harness::mentions;
 use crate::presets::{prod, waiting};
 
 crate::harness::scenarios! {

@@ -5,12 +5,11 @@ use std::process::Stdio;
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use unmoor_e2e::api::{self, is_terminating, items};
+use unmoor_e2e::api::{self, is_terminating, items, mentions};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::fleet::tenant::policy;
 
 use super::pin;
-use crate::harness::mentions;
 use crate::presets::prod;
 
 crate::harness::scenarios! {

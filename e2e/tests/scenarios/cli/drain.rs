@@ -3,12 +3,11 @@
 use anyhow::Result;
 use serde_json::json;
 use tokio::process::Command;
-use unmoor_e2e::api::{CLAIM, SERVICE, is_terminating};
+use unmoor_e2e::api::{CLAIM, SERVICE, is_terminating, mentions};
 use unmoor_e2e::fleet::cloud::free;
 use unmoor_e2e::fleet::{Cluster, Fleet, Output};
 
 use crate::drain::claim;
-use crate::harness::mentions;
 
 crate::harness::scenarios! {
     together: [drain_frees_only_what_was_named_on_the_cluster_that_was_named]

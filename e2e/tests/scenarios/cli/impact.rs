@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api;
+use unmoor_e2e::api::{self, mentions};
 use unmoor_e2e::fleet::Fleet;
 
-use crate::harness::mentions;
 use crate::kit::{
     approve, at_stake, entry, held, impatient, keep, kept, kit, map, register_webhook, second_namespace,
     service, stands, widget, widget_crd,

@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, items, text};
+use unmoor_e2e::api::{self, items, mentions, text};
 use unmoor_e2e::fleet::tenant::policy;
 use unmoor_e2e::fleet::{Fleet, Output, outcomes};
 use unmoor_e2e::sandbox::providers::CLUSTER_API;
 
 use super::pin;
-use crate::harness::mentions;
 use crate::presets::{prod, waiting};
 
 crate::harness::scenarios! {

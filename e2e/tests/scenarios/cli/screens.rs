@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use serde_json::json;
-use unmoor_e2e::api;
+use unmoor_e2e::api::{self, mentions};
 use unmoor_e2e::fleet::Fleet;
 use unmoor_e2e::sandbox::providers::CLUSTER_API;
 
 use super::pin;
-use crate::harness::mentions;
 use crate::presets::{prod, waiting};
 
 crate::harness::scenarios! {

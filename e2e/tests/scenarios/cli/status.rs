@@ -7,13 +7,12 @@ use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
-use unmoor_e2e::api::{self, TIMEOUT, items};
+use unmoor_e2e::api::{self, TIMEOUT, items, mentions};
 use unmoor_e2e::fleet::tenant::policy;
 use unmoor_e2e::fleet::{Fleet, Output};
 use unmoor_e2e::sandbox::{Network, Traffic};
 
 use super::pin;
-use crate::harness::mentions;
 use crate::presets::waiting;
 
 crate::harness::scenarios! {

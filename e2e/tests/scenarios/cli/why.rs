@@ -2,13 +2,12 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api;
+use unmoor_e2e::api::{self, mentions};
 use unmoor_e2e::fleet::tenant::policy;
 use unmoor_e2e::fleet::{Fleet, Output};
 use unmoor_e2e::sandbox::Traffic;
 
 use super::pin;
-use crate::harness::mentions;
 use crate::management;
 
 crate::harness::scenarios! {

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::{self, Kind, is_terminating, items};
+use unmoor_e2e::api::{self, Kind, is_terminating, items, mentions};
 use unmoor_e2e::fleet::{Fleet, Output, follow, residue};
 use unmoor_e2e::sandbox::{ACCOUNT, HOME};
 
 use super::is_write;
-use crate::harness::mentions;
 use crate::presets::{prod, waiting};
 
 crate::harness::scenarios! {

@@ -63,7 +63,7 @@ async fn a_standby_finishes_a_killed_leaders_teardown(fleet: &Fleet) -> Result<(
     let by_hand = fleet.sandbox.launch(Launch { without: &["--leader-elect"], ..Launch::default() }).await?;
     crate::policies::register(fleet, "later", json!({})).await?;
     assert!(by_hand.process.terminate().await?.success());
-    crate::harness::mentions(&fleet.unmoor("status").await?.stderr, &["not running"]);
+    unmoor_e2e::api::mentions(&fleet.unmoor("status").await?.stderr, &["not running"]);
     fleet.sandbox.start_controller(&[]).await
 }
 

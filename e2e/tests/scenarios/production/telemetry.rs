@@ -79,7 +79,7 @@ async fn a_failed_uninstall_fires_its_alert_and_the_dashboard_has_data(fleet: &F
     namespaces.label(&fleet.namespace, json!({ "sharding.fluxcd.io/key": "typo" })).await?;
     let unserved = r#"ALERTS{alertname="UnmoorNoLeader",shard="typo"}"#;
     eventually("the shard to be missed", async || Ok(!query(port, unserved).await?.is_empty())).await?;
-    crate::harness::mentions(
+    unmoor_e2e::api::mentions(
         &fleet.unmoor("why cluster edge").await?.stderr,
         &["The controller is not running"],
     );
