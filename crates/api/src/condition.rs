@@ -71,7 +71,7 @@ pub enum ClusterReason {
 }
 
 /// Reasons of `Ready` on a Plugin that is not being deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, VariantNames)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[non_exhaustive]
 pub enum PluginReason {
     /// Flux has installed the current spec.

@@ -2,10 +2,14 @@
 //!
 //! Specs stay as JSON and every status field has a default, so that a newer Flux still decodes.
 
+use std::ops::Index;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
+
+use crate::values::RawValues;
 
 /// The finalizer that Flux's controllers put on their objects.
 pub const FINALIZER: &str = "finalizers.fluxcd.io";
@@ -29,9 +33,54 @@ pub struct HelmRelease {
     /// The usual metadata.
     pub metadata: ObjectMeta,
     /// The whole spec.
-    pub spec: Value,
+    pub spec: HelmReleaseSpec,
     /// What Flux reports.
     pub status: HelmReleaseStatus,
+}
+
+/// A HelmRelease's spec. Its index gives any field but `values`, which may be large, and stay undecoded.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Value")]
+pub struct HelmReleaseSpec {
+    /// The values for the chart.
+    pub values: RawValues,
+    other_fields: Value,
+}
+
+impl HelmReleaseSpec {
+    /// All of it, with the values.
+    pub fn to_json(&self) -> Value {
+        let mut spec = self.other_fields.clone();
+        if let Some(fields) = spec.as_object_mut().filter(|_| !self.values.is_empty()) {
+            fields.insert("values".to_owned(), self.values.decode().into());
+        }
+        spec
+    }
+}
+
+impl From<Value> for HelmReleaseSpec {
+    fn from(mut spec: Value) -> Self {
+        let values = spec.get_mut("values").and_then(Value::as_object_mut).map(std::mem::take);
+        Self { values: values.unwrap_or_default().into(), other_fields: spec }
+    }
+}
+
+impl Index<&str> for HelmReleaseSpec {
+    type Output = Value;
+
+    fn index(&self, field: &str) -> &Value {
+        &self.other_fields[field]
+    }
+}
+
+impl Serialize for HelmReleaseSpec {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.values.is_empty() {
+            self.other_fields.serialize(serializer)
+        } else {
+            self.to_json().serialize(serializer)
+        }
+    }
 }
 
 /// What Flux reports of a Helm release.

@@ -21,6 +21,7 @@ mod residue;
 mod rollout;
 mod schema;
 mod selector;
+mod values;
 
 pub use cluster::*;
 pub use cluster_ref::*;
@@ -36,3 +37,4 @@ pub use report::*;
 pub use residue::*;
 pub use rollout::*;
 pub use selector::*;
+pub use values::RawValues;

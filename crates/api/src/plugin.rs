@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time}
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::contents::{Collateral, Kept, ObjectRef, ReleaseObject, RemovalDetails};
@@ -18,6 +18,7 @@ use crate::manifest::{self, MANIFESTS_CHART, MANIFESTS_CHART_VERSION, Manifest, 
 use crate::report::Outcome;
 use crate::residue::Residue;
 use crate::schema::{self, DNS_LABEL, DNS_NAME, is_default};
+use crate::values::RawValues;
 
 /// What is installed, where it goes, and what deleting this object means.
 #[skip_serializing_none]
@@ -77,9 +78,9 @@ pub struct PluginSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub take_over: bool,
     /// Values for the chart. They take precedence over valuesFrom.
-    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[serde(default, skip_serializing_if = "RawValues::is_empty")]
     #[schemars(schema_with = "schema::free_form")]
-    pub values: Map<String, Value>,
+    pub values: RawValues,
     /// ConfigMaps and Secrets in this namespace that hold values, as in a HelmRelease.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]

@@ -45,6 +45,7 @@ mod settings;
 pub mod shard;
 pub mod template;
 pub mod triggers;
+mod unchanged;
 mod undecodable;
 mod watch;
 pub mod workload;
@@ -59,6 +60,7 @@ pub use self::recorder::HistoryRecorder;
 pub use self::scheme::{Answer, Batch, Decision, Driver, Observed, Query, Write, Yield};
 pub use self::selector::parse_selector;
 pub use self::settings::{Settings, ShardScope};
+pub use self::unchanged::is_unchanged;
 pub use self::watch::{CacheView, EventType, WatchEvent};
 pub use self::workload::{
     Credentials, DrainKind, DrainLists, DrainObject, Listing, LiveObject, Permit, Probe, ProbeFailure,

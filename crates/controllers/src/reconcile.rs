@@ -21,6 +21,10 @@ pub const RECONCILED: [Kind; 9] = [
 
 /// Reconciles one object. A shard does nothing about an object in a namespace that it does not own.
 pub fn decide(cx: &Context, kind: Kind, key: &Key) -> Decision<Requeue> {
+    // If the object is still there after all, or there again, the watch will say so.
+    if cx.observed.has_removed(kind, key) {
+        return Ok(Requeue::ON_CHANGE);
+    }
     let prepare = || undecodable::flag(cx, kind, key).and_then(|()| cascade::record(cx, kind, key));
     let decision = match kind {
         Kind::Cluster => prepare().and_then(|()| cluster::reconcile(cx, key)),

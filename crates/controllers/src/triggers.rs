@@ -8,8 +8,11 @@
 //!
 //! A reconcile that finds nothing to do in the cache makes no request, so enqueuing too many costs little.
 
-use unmoor_api::condition::{self, READY};
+use unmoor_api::condition::{self, PluginReason, READY};
 
+use crate::fleet::DependencyGraph;
+use crate::fleet::plugin_status::current_status;
+use crate::flux::placement::ReleaseId;
 use crate::prelude::*;
 use crate::reconcile::RECONCILED;
 use crate::settings::Settings;
@@ -23,8 +26,8 @@ pub enum Trigger<'a> {
     Event(WatchEvent<'a>),
     /// An event about another shard's object, which is not cached.
     OtherShard(&'a Object),
-    /// A kind that is not cached was listed again, so any of its objects may have changed unseen.
-    Relisted(Kind),
+    /// The Secrets were listed again. They are not cached, so any may have changed unseen.
+    SecretsListed,
     /// The Machines were listed for the first time. Until then a cluster could not tell whether it has any.
     MachinesListed,
     /// The cache now has every object of a namespace that has joined this shard.
@@ -38,8 +41,7 @@ pub fn to_enqueue(trigger: Trigger, cache: &impl CacheView, settings: &Settings)
         Trigger::Start => table.all(&reconciled_kinds(settings), &Scope::Everywhere),
         Trigger::Event(event) => table.event(&event),
         Trigger::OtherShard(object) => table.other_shard(object),
-        Trigger::Relisted(Kind::Crd) => table.required_crd(),
-        Trigger::Relisted(_) => {
+        Trigger::SecretsListed => {
             cache.keys(Kind::Cluster, &Scope::Everywhere).iter().for_each(|key| table.kubeconfig(key));
         }
         Trigger::MachinesListed => table.all(&[Kind::Cluster], &Scope::Everywhere),
@@ -77,6 +79,7 @@ impl<C: CacheView> Table<'_, C> {
             Kind::Machine => self.machine(event),
             Kind::Namespace => self.namespace(event),
             Kind::Secret => event.outdated_clusters(self.cache).iter().for_each(|key| self.kubeconfig(key)),
+            Kind::Crd if !event.is_gone() && !event.changed(Object::revision) => {}
             Kind::Crd if RECONCILED.iter().any(|kind| kind.crd().as_ref() == Some(&key)) => {
                 self.required_crd()
             }
@@ -149,7 +152,7 @@ impl<C: CacheView> Table<'_, C> {
             cluster.iter().for_each(|cluster| self.aliases_of(cluster));
             // A teardown drives its Plugins itself.
             if !cluster.as_ref().is_some_and(Meta::is_terminating) {
-                self.in_cluster(&[Kind::Plugin], object);
+                self.neighbours_of(event);
             }
             if object.targets_management() {
                 self.all(&[Kind::Plugin], &Scope::Management);
@@ -162,6 +165,29 @@ impl<C: CacheView> Table<'_, C> {
         if event.generation_changed() || object.is_terminating() {
             cluster.iter().filter(|_| is_plugin).for_each(|cluster| self.machines_of(cluster));
         }
+    }
+
+    /// The Plugins of the same cluster that wait for something which a change to this Plugin or HelmRelease may bring.
+    fn neighbours_of(&mut self, event: &WatchEvent) {
+        let Some(scope) = event.object.cluster().map(Scope::Cluster) else { return };
+        let keys = self.cache.keys(Kind::Plugin, &scope);
+        let plugins: Vec<Object> = keys.iter().filter_map(|key| self.cache.get(Kind::Plugin, key)).collect();
+        let graph = DependencyGraph(plugins.iter().collect());
+        let states = || event.old.into_iter().chain([event.object]);
+        let releases: Vec<Option<ReleaseId>> = states().map(helm_release_named_by).collect();
+        let is_in_cycle = event.object.as_plugin().is_some_and(|plugin| graph.is_in_cycle(plugin));
+        let is_concerned = |plugin: &Plugin| match ready_reason(plugin) {
+            Some(PluginReason::Installed | PluginReason::Progressing) => false,
+            Some(PluginReason::DependencyNotReady) => {
+                let own = Some(ReleaseId::of(plugin));
+                is_in_cycle
+                    || states().any(|state| DependencyGraph::is_direct_dependent(plugin, state))
+                    || releases.iter().any(|release| release.is_none() || *release == own)
+            }
+            _ => true,
+        };
+        let concerned = plugins.iter().filter(|it| it.as_plugin().is_none_or(is_concerned));
+        concerned.for_each(|plugin| self.one(Kind::Plugin, &plugin.key()));
     }
 
     /// A preset may be waiting for another to take a Helm release over.
@@ -292,6 +318,18 @@ impl<C: CacheView> Table<'_, C> {
     fn cluster_of(&self, object: &Object) -> Option<Object> {
         self.cache.get(Kind::Cluster, &object.cluster()?)
     }
+}
+
+/// The reason of a Plugin's Ready condition, if that is all there is to know: it is current, the Plugin is not deleted,
+/// and it shares no object.
+fn ready_reason(plugin: &Plugin) -> Option<PluginReason> {
+    let status = current_status(plugin).filter(|it| it.shared_with.is_empty() && !plugin.is_terminating())?;
+    condition::find(&status.conditions, READY)?.reason.parse().ok()
+}
+
+/// `None` means that the object does not decode.
+fn helm_release_named_by(object: &Object) -> Option<ReleaseId> {
+    object.as_plugin().map(ReleaseId::of).or_else(|| object.typed().ok().map(ReleaseId::of_helm_release))
 }
 
 /// What a cluster's Plugins, presets and reports depend on, besides its spec.

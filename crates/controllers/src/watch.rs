@@ -11,6 +11,8 @@ pub trait CacheView {
     /// Unlike `get`, this decodes nothing.
     fn has(&self, kind: Kind, key: &Key) -> bool;
     /// Unlike `get`, this decodes nothing.
+    fn revision(&self, kind: Kind, key: &Key) -> Option<u64>;
+    /// Unlike `get`, this decodes nothing.
     fn keys(&self, kind: Kind, scope: &Scope) -> Vec<Arc<Key>>;
 }
 
@@ -22,6 +24,10 @@ impl CacheView for BTreeMap<(Kind, Key), Object> {
 
     fn has(&self, kind: Kind, key: &Key) -> bool {
         self.contains_key(&(kind, key.clone()))
+    }
+
+    fn revision(&self, kind: Kind, key: &Key) -> Option<u64> {
+        Self::get(self, &(kind, key.clone()))?.revision()
     }
 
     fn keys(&self, kind: Kind, scope: &Scope) -> Vec<Arc<Key>> {
@@ -44,7 +50,7 @@ pub enum EventType {
 pub struct WatchEvent<'a> {
     pub type_: EventType,
     pub object: &'a Object,
-    /// What the cache had before. Secrets and CRDs are not cached, so their events have none.
+    /// What the cache had before. Secrets are not cached, so their events have none.
     pub old: Option<&'a Object>,
 }
 

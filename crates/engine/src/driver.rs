@@ -97,6 +97,13 @@ impl<K: Scheme> Driver<K> {
         ControlFlow::Break(Err(RequestError::new(ErrorKind::StepLimit, message)))
     }
 
+    /// Goes on with the reads from before a workload request, which are otherwise forgotten. The caller has found that
+    /// they are recent, and that no event has changed them.
+    pub fn keep_reads(&mut self) {
+        self.after_workload = None;
+        self.observed.forget_cached();
+    }
+
     /// Takes the result of one write of an [`Effect::Write`].
     pub fn wrote(&mut self, write: &Write<K>, result: WriteResult<K>) {
         match result {

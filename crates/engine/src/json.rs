@@ -1,6 +1,32 @@
 //! Editing JSON of any shape. Indexing would panic on a value that is not a map.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
+
+/// A value as JSON text, which takes a twentieth of the room. A preset may have a write waiting for every cluster.
+#[derive(Clone, Debug)]
+pub struct Encoded(Box<str>);
+
+impl Encoded {
+    /// The text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The value itself.
+    pub fn decode(&self) -> Value {
+        let mut text = serde_json::Deserializer::from_str(&self.0);
+        // The text was written from a value, so only the limit on depth could keep it from decoding.
+        text.disable_recursion_limit();
+        Value::deserialize(&mut text).unwrap_or_default()
+    }
+}
+
+impl From<Value> for Encoded {
+    fn from(value: Value) -> Self {
+        Self(value.to_string().into())
+    }
+}
 
 /// Sets the value at a pointer whose segments need no escaping, and makes the maps on the way to it.
 pub fn set(object: &mut Value, pointer: &str, value: &Value) {

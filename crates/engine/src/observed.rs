@@ -1,6 +1,6 @@
 //! What one reconcile has read so far.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -20,6 +20,7 @@ pub struct Observed<K: Scheme> {
     freshness: Freshness,
     objects: BTreeMap<(K, Key), Read<K::Object>>,
     lists: BTreeMap<(K, K::Scope), Result<(), RequestError>>,
+    cached_objects: BTreeMap<(K, Key), Read<K::Object>>,
     cached_lists: BTreeMap<(K, K::Scope), Listed<K>>,
     resources: HashMap<GroupKind, Read<Resource>>,
     selections: HashMap<Selection, Listed<K>>,
@@ -33,6 +34,8 @@ pub struct Observed<K: Scheme> {
     pub workload: K::Answers,
     began: Option<Timestamp>,
     restarts: usize,
+    has_conflicted: bool,
+    removed: BTreeSet<(K, Key)>,
 }
 
 /// What the driver and its caller record.
@@ -44,6 +47,7 @@ impl<K: Scheme> Observed<K> {
             freshness,
             objects,
             lists,
+            cached_objects: BTreeMap::new(),
             cached_lists,
             resources,
             selections,
@@ -56,12 +60,34 @@ impl<K: Scheme> Observed<K> {
             workload,
             began,
             restarts,
+            has_conflicted: false,
+            removed: BTreeSet::new(),
         }
     }
 
     /// How often the reads of the management cluster have been forgotten.
     pub fn restarts(&self) -> usize {
         self.restarts
+    }
+
+    /// Whether a write has found an object changed since its read.
+    pub fn has_conflicted(&self) -> bool {
+        self.has_conflicted
+    }
+
+    /// The objects that have been read, listed or written, apart from those that may lag.
+    pub fn objects(&self) -> impl Iterator<Item = (K, &Key, &Read<K::Object>)> {
+        self.objects.iter().map(|((kind, key), read)| (*kind, key, read))
+    }
+
+    /// The lists that have been made, apart from those that may lag, each with whether it succeeded.
+    pub fn lists(&self) -> impl Iterator<Item = (K, &K::Scope, bool)> {
+        self.lists.iter().map(|((kind, scope), outcome)| (*kind, scope, outcome.is_ok()))
+    }
+
+    /// Whether objects of a discovered kind have been read.
+    pub fn has_selections(&self) -> bool {
+        !self.selections.is_empty()
     }
 
     /// Caches decide when to look, and live reads decide whether to act. Only a status may be written from a cache.
@@ -95,14 +121,21 @@ impl<K: Scheme> Observed<K> {
         self.restarts += 1;
         self.objects.clear();
         self.lists.clear();
-        self.cached_lists.clear();
         self.selections.clear();
+        self.forget_cached();
+    }
+
+    /// Forgets the reads that cost no request.
+    pub(crate) fn forget_cached(&mut self) {
+        self.cached_objects.clear();
+        self.cached_lists.clear();
     }
 
     /// Records the answer to a [`Query`].
     pub fn learn(&mut self, answer: Answer<K>) {
         match answer {
             Answer::Get(kind, key, read) => self.got(kind, key, read),
+            Answer::CachedGet(kind, key, read) => _ = self.cached_objects.insert((kind, key), read),
             Answer::List(kind, scope, items) => self.listed(kind, scope, items),
             Answer::CachedList(kind, scope, items) => _ = self.cached_lists.insert((kind, scope), items),
             Answer::Admission(since) => self.admission = Some(since),
@@ -164,6 +197,7 @@ impl<K: Scheme> Observed<K> {
             // The object appears to be gone, but only a read may confirm that.
             None => {
                 self.objects.remove(&(write.kind, write.key.clone()));
+                self.removed.insert((write.kind, write.key.clone()));
                 self.lists.retain(|(kind, _), _| *kind != write.kind);
             }
         }
@@ -172,6 +206,7 @@ impl<K: Scheme> Observed<K> {
     /// Records a write whose object was no longer as it had been read.
     pub(crate) fn conflicted(&mut self, write: &Write<K>) {
         self.count_try(write, &"the object keeps changing".into());
+        self.has_conflicted = true;
         if write.account().is_some() {
             K::invalidate(&mut self.workload);
         }
@@ -205,14 +240,20 @@ impl<K: Scheme> Observed<K> {
 
     /// One object. `None` means that it is confirmed absent.
     pub fn object(&self, kind: K, key: &Key) -> Decision<K, Option<&K::Object>> {
-        match self.objects.get(&(kind, key.clone())) {
-            None => Err(Yield::read(Query::Get(kind, key.clone()))),
-            Some(Read::Present(object)) => Ok(Some(object)),
-            Some(Read::Absent) => Ok(None),
-            Some(Read::Unknown(cause)) => {
-                Err(Yield::Failed(cause.context(format!("cannot get {} {key}", kind.resource().kind))))
-            }
+        let read = self.objects.get(&(kind, key.clone()));
+        found(kind, key, read.ok_or_else(|| Yield::read(Query::Get(kind, key.clone())))?)
+    }
+
+    /// The same from the cache, unless this reconcile knows better: it has read the object, or failed to write it. The
+    /// cache may lag, so it justifies no removal.
+    pub fn cached_object(&self, kind: K, key: &Key) -> Decision<K, Option<&K::Object>> {
+        let (id, resource) = ((kind, key.clone()), kind.resource());
+        let mut tried = self.tries.keys().chain(self.refusals.keys());
+        if self.objects.contains_key(&id) || tried.any(|(of, written, _)| (of, written) == (&resource, key)) {
+            return self.object(kind, key);
         }
+        let read = self.cached_objects.get(&id);
+        found(kind, key, read.ok_or_else(|| Yield::read(Query::CachedGet(kind, key.clone())))?)
     }
 
     /// The same for a kind that has a type. An object that does not decode is a failure.
@@ -315,6 +356,11 @@ impl<K: Scheme> Observed<K> {
         self.began.is_none_or(|began| time < began)
     }
 
+    /// Whether a write of this reconcile appears to have removed the object. That is no read, and confirms nothing.
+    pub fn has_removed(&self, kind: K, key: &Key) -> bool {
+        self.removed.contains(&(kind, key.clone()))
+    }
+
     /// Whether this write has failed in this reconcile.
     pub fn has_refused(&self, kind: K, key: Key, operation: Operation<K::Edit>) -> bool {
         self.refusals.contains_key(&(kind.resource(), key, operation))
@@ -328,6 +374,16 @@ impl<K: Scheme> Observed<K> {
                 Yield::Failed(RequestError::protected(format!("cannot {write}: it")))
             }
             None => Yield::Effect(Effect::Write(vec![write])),
+        }
+    }
+}
+
+fn found<'a, K: Scheme>(kind: K, key: &Key, read: &'a Read<K::Object>) -> Decision<K, Option<&'a K::Object>> {
+    match read {
+        Read::Present(object) => Ok(Some(object)),
+        Read::Absent => Ok(None),
+        Read::Unknown(cause) => {
+            Err(Yield::Failed(cause.context(format!("cannot get {} {key}", kind.resource().kind))))
         }
     }
 }

@@ -22,7 +22,7 @@ pub enum Freshness {
     /// Watch caches, which may lag.
     #[default]
     Cached,
-    /// The API server.
+    /// The API server, or a cache that has caught up with a revision that the server gave after the read was asked for.
     Live,
 }
 
@@ -31,6 +31,8 @@ pub enum Freshness {
 pub enum Query<K: Scheme> {
     /// One object.
     Get(K, Key),
+    /// The same from the cache, even when other reads are live. It costs no request.
+    CachedGet(K, Key),
     /// Every object of a kind in a scope.
     List(K, K::Scope),
     /// The same from the cache, even when other reads are live. It costs no request.
@@ -55,8 +57,16 @@ pub enum Query<K: Scheme> {
 
 impl<K: Scheme> Query<K> {
     pub(crate) fn is_cached(&self) -> bool {
-        matches!(self, Self::Get(kind, _) | Self::List(kind, _) | Self::CachedList(kind, _) if kind.is_cached())
-            || matches!(self, Self::Input(..))
+        match self {
+            Self::Get(kind, _) | Self::CachedGet(kind, _) => kind.is_cached(),
+            Self::List(kind, _) | Self::CachedList(kind, _) => kind.is_cached(),
+            other => matches!(other, Self::Input(..)),
+        }
+    }
+
+    /// Whether the cache answers it even when other reads are live.
+    pub fn may_lag(&self) -> bool {
+        matches!(self, Self::CachedGet(..) | Self::CachedList(..))
     }
 }
 
@@ -64,6 +74,7 @@ impl<K: Scheme> Query<K> {
 #[expect(missing_docs, reason = "each is named after its query")]
 pub enum Answer<K: Scheme> {
     Get(K, Key, Read<K::Object>),
+    CachedGet(K, Key, Read<K::Object>),
     List(K, K::Scope, Result<Vec<K::Object>, RequestError>),
     CachedList(K, K::Scope, Result<Vec<K::Object>, RequestError>),
     Discover(GroupKind, Read<Resource>),

@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::json::Encoded;
 use crate::key::Key;
 use crate::resource::Resource;
 use crate::scheme::{OfKind, Operation, Scheme};
@@ -34,9 +35,9 @@ pub(crate) type WriteId<K> = (Resource, Key, Operation<<K as Scheme>::Edit>);
 #[derive(Clone, Debug)]
 pub enum Change {
     /// Creates this object.
-    Create(Value),
+    Create(Encoded),
     /// Sets whole values, each at a JSON pointer.
-    Set(Preconditions, BTreeMap<&'static str, Value>),
+    Set(Preconditions, BTreeMap<&'static str, Encoded>),
     /// Replaces the status, through its subresource.
     Status(Preconditions, Value),
     /// Deletes the object.
@@ -145,7 +146,7 @@ impl<K: Scheme> Write<K> {
         if !key.namespace.is_empty() {
             object["metadata"]["namespace"] = json!(key.namespace);
         }
-        Self::new(kind, key, Operation::Create, Change::Create(object))
+        Self::new(kind, key, Operation::Create, Change::Create(object.into()))
     }
 
     /// Deletes the object, unless it is protected.
@@ -197,7 +198,10 @@ impl<K: Scheme> Write<K> {
             kind,
             Key::of(object),
             Operation::Edit(edit),
-            Change::Set(Preconditions::of(object), values.into_iter().collect()),
+            Change::Set(
+                Preconditions::of(object),
+                values.into_iter().map(|(at, value)| (at, value.into())).collect(),
+            ),
         )
     }
 

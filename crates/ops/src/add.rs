@@ -133,7 +133,7 @@ impl NewCluster {
     /// The Secret and the WorkloadCluster.
     pub fn objects(&self, login: &Login, identity: &str) -> Vec<Value> {
         let object = |write: Write| {
-            if let Change::Create(object) = write.change() { Some(object.clone()) } else { None }
+            if let Change::Create(object) = write.change() { Some(object.decode()) } else { None }
         };
         let secret = create_secret(self.secret_key(), "value", &login.kubeconfig());
         [secret, self.create_cluster(identity)].into_iter().filter_map(object).collect()

@@ -1,7 +1,9 @@
 //! What a cache relies on, and which live reads a reconcile avoids.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
-use unmoor_controllers::{Compact, Driver, Kind, Object, Query, Scope, WorkloadRequest};
+use unmoor_controllers::{Compact, Driver, Kind, Object, Query, Scope, WorkloadRequest, is_unchanged};
 use unmoor_engine::{Effect, Freshness, Key, Requeue};
 
 use crate::model::{CLUSTER, NAMESPACE, World, key};
@@ -152,9 +154,7 @@ fn only_the_first_check_after_an_uninstall_does_without_the_crds() {
         error(&mut world);
         world.delete(Kind::Crd, "plugins.unmoor.dev");
 
-        // The reports' own CRD is read either way, before one is written.
-        let crds = live_gets(&mut world).concat().into_iter().filter(|kind| *kind == Kind::Crd);
-        assert_eq!(crds.count() > 1, number > 0);
+        assert_eq!(live_gets(&mut world).concat().contains(&Kind::Crd), number > 0);
         assert!(world.get(Kind::Plugin, "dns").is_none());
         assert_eq!(world.outcome("dns"), if number > 0 { "Unverified" } else { "Uninstalled" });
     }
@@ -215,4 +215,74 @@ fn a_failed_uninstall_leaves_the_retries_to_its_clusters_probes() {
     world.delete(Kind::Cluster, CLUSTER);
     world.settle();
     assert!(world.reconcile(Kind::Cluster, &key(Kind::Cluster, CLUSTER)).retry);
+}
+
+/// Deletes the Plugin, and returns whether its reads hold at its first request to the cluster, after this change.
+fn reads_hold_after(change: fn(&mut World)) -> bool {
+    let mut world = World::dns(json!({}));
+    world.delete(Kind::Plugin, "dns");
+    let (mut seen, mut holds) = (world.clone(), None);
+    world.reconcile_with(Kind::Plugin, &key(Kind::Plugin, "dns"), |effect, driver| {
+        if holds.is_none() && matches!(effect, Effect::Workload(_)) {
+            change(&mut seen);
+            let cache: BTreeMap<_, _> =
+                seen.objects.iter().map(|(id, it)| (id.clone(), it.object.clone())).collect();
+            holds = Some(is_unchanged(&driver.observed, &key(Kind::Cluster, CLUSTER), &cache));
+        }
+        false
+    });
+    holds.unwrap()
+}
+
+/// The reconcile writes the Plugin's status before its first request, so a newer revision is at least the second.
+fn twice(world: &mut World, kind: Kind, name: &str) {
+    ["a", "b"].iter().for_each(|value| world.annotate(kind, name, "example.org/note", value));
+}
+
+#[test]
+fn reads_are_kept_after_a_contact_unless_an_event_has_changed_one() {
+    let unrelated: [fn(&mut World); 2] = [|_| {}, |w| w.register("other", json!({}))];
+    let related: [fn(&mut World); 7] = [
+        |w| twice(w, Kind::Plugin, "dns"),
+        |w| w.delete(Kind::Cluster, CLUSTER),
+        |w| w.delete(Kind::Namespace, NAMESPACE),
+        |w| w.delete(Kind::Crd, "plugins.unmoor.dev"),
+        |w| w.set(Kind::HelmRelease, "dns", json!({ "suspend": true })),
+        |w| w.vanish(Kind::HelmRelease),
+        |w| w.add_plugin("shop", json!({ "dependsOn": [{ "plugin": "dns" }] })),
+    ];
+    assert_eq!(unrelated.map(reads_hold_after), [true; 2]);
+    assert_eq!(related.map(reads_hold_after), [false; 7]);
+}
+
+#[test]
+fn a_reconcile_that_only_waits_for_flux_makes_no_request() {
+    for (kind, name) in [(Kind::Plugin, "dns"), (Kind::Cluster, CLUSTER)] {
+        let mut world = World::without_flux();
+        world.when_deleted(kind, name);
+        let requeue = world.reconcile_with(kind, &key(kind, name), |effect, driver| {
+            assert!(
+                matches!(effect, Effect::Read(_)) && driver.observed.freshness() == Freshness::Cached,
+                "{effect:?}"
+            );
+            false
+        });
+        assert!(requeue.until.is_some(), "{kind:?}");
+    }
+}
+
+#[test]
+fn a_cache_that_lacks_a_crd_does_not_keep_an_addon() {
+    let mut world = World::dns(json!({}));
+    world.stale.insert(Kind::Crd, Vec::new());
+    assert_eq!(world.when_deleted(Kind::Plugin, "dns").outcome("dns"), "Uninstalled");
+}
+
+#[test]
+fn a_report_that_the_cache_lacks_is_read_once_its_creation_has_failed() {
+    let mut world = World::dns(json!({}));
+    world.unanswered.insert(Kind::Report);
+    world.stale.insert(Kind::Report, Vec::new());
+    world.when_deleted(Kind::Plugin, "dns").plugin("dns").is_gone();
+    assert_eq!(world.all(Kind::Report).len(), 1);
 }

@@ -110,6 +110,33 @@ fn an_event_enqueues_only_what_depends_on_it() {
 }
 
 #[test]
+fn a_plugin_enqueues_only_the_neighbours_that_may_wait_for_it() {
+    let on = |name: &str| json!({ "dependsOn": [{ "plugin": name }] });
+    let status = |reason: &str, shared_with: &[&str]| {
+        let ready = json!({ "type": "Ready", "status": "False", "reason": reason, "message": "", "lastTransitionTime": "2030-01-01T00:00:00Z" });
+        json!({ "conditions": [ready], "sharedWith": shared_with })
+    };
+    for (spec, status, dns, is_enqueued) in [
+        (on("dns"), status("Installed", &[]), json!({}), false),
+        (json!({}), status("Installed", &["Plugin dns"]), json!({}), true),
+        (json!({}), status("Conflict", &[]), json!({}), true),
+        (on("dns"), status("DependencyNotReady", &[]), json!({}), true),
+        (on("csi"), status("DependencyNotReady", &[]), json!({}), false),
+        (on("csi"), status("DependencyNotReady", &[]), json!({ "releaseName": "cni" }), true),
+        (on("csi"), status("DependencyNotReady", &[]), on("cni"), true),
+    ] {
+        let mut fleet = Fleet::new();
+        let csi =
+            json!({ "clusterName": "edge", "targetNamespace": "addons", "dependsOn": [{ "plugin": "dns" }] });
+        fleet.event(EventType::Applied, Kind::Plugin, "a/csi", json!({ "spec": csi }));
+        fleet.event(EventType::Applied, Kind::Plugin, "a/cni", json!({ "spec": spec, "status": status }));
+        let edit = json!({ "metadata": { "generation": 2 }, "spec": dns });
+        let enqueued = fleet.event(EventType::Applied, Kind::Plugin, "a/dns", edit);
+        assert_eq!(enqueued.contains("Plugin cni"), is_enqueued, "{spec} {status} {dns}");
+    }
+}
+
+#[test]
 fn a_cluster_enqueues_its_alias() {
     let (mut fleet, identity) =
         (Fleet::new(), json!({ "metadata": { "annotations": { keys::IDENTITY: "same" } } }));

@@ -57,32 +57,39 @@ pub(super) fn follows_a_live_read(record: &Record, write: &ControllerWrite) -> R
 fn has_read_its_release(record: &Record, write: &ControllerWrite) -> bool {
     let is_answered = |read: &&Request| {
         read.target.resource == api::RELEASE.2
-            && read.user_agent == write.request.user_agent
+            && read.subject().is_some()
             && (write.span.from..write.request.received).contains(&read.received)
             // A list answers 404 when the kind's CRD has gone.
             && matches!(read.code(), Some(200 | 404) | None)
     };
-    let reads: Vec<&Request> = record.management.requests.iter().filter(is_answered).collect();
+    let reads = record.management.requests.iter().filter(is_answered);
     let is_latest = |read: &Request| !read.uri.contains("resourceVersion=");
-    // A list of one name returns the current revision, and the next list must not be older than that.
-    let is_of_one_name = |read: &Request| read.uri.contains("metadata.name");
-    let follows_one = |read: &Request| {
+    // A list of one name returns the current revision, which reconciles share.
+    let (revisions, reads): (Vec<&Request>, Vec<&Request>) =
+        reads.partition(|read| read.verb == "list" && read.uri.contains("metadata.name"));
+    let revisions: Vec<_> =
+        revisions.into_iter().filter(|it| is_latest(it) && it.code() == Some(200)).collect();
+    let own: Vec<_> = reads.into_iter().filter(|read| read.user_agent == write.request.user_agent).collect();
+    let is_not_older = |read: &Request| {
         let least = read.uri.split_once("resourceVersion=").map(|(_, rest)| rest.split('&'));
         let least = least.filter(|_| read.uri.contains("resourceVersionMatch=NotOlderThan"));
         let Some(Ok(least)) = least.and_then(|mut rest| rest.next().map(str::parse::<u64>)) else {
             return false;
         };
-        reads.iter().filter(|first| is_latest(first) && is_of_one_name(first)).any(|first| {
-            first.code() == Some(200)
-                && first.received < read.received
+        revisions.iter().any(|first| {
+            first.received < read.received
                 && least >= record.management.revision_before(api::RELEASE, first.received)
         })
     };
-    reads.iter().any(|read| match &*read.verb {
-        "get" => read.target.name == write.name() && is_latest(read),
-        "list" => !is_of_one_name(read) && (is_latest(read) || follows_one(read)),
-        _ => false,
-    })
+    // With no list after it, a revision was a barrier for the controller's own cache. No log shows that cache, but one
+    // that has caught up has every HelmRelease that was there by then, so `outlives_its_release` checks the result.
+    let was_a_barrier = |revision: &&Request| own.iter().all(|read| read.received < revision.received);
+    revisions.iter().any(was_a_barrier)
+        || own.iter().any(|read| match &*read.verb {
+            "get" => read.target.name == write.name() && is_latest(read),
+            "list" => is_latest(read) || is_not_older(read),
+            _ => false,
+        })
 }
 
 /// Whether the object was deleted after this read. A reconcile that acts on a deletion must have read it since.

@@ -3,6 +3,7 @@
 //! A seeded share of the cases runs, and with `UNMOOR_SOAK` set all of them. `SEED` picks another share,
 //! and `FLOW` the one flow whose requests fail or are interrupted.
 
+mod barrier;
 mod churn;
 mod flows;
 mod leak_metrics;
@@ -27,7 +28,7 @@ use self::rig::Rig;
 type Test = for<'a> fn(&'a Rig) -> LocalBoxFuture<'a, Result<String>>;
 
 /// The tests that restart the controller come first, while it has few clusters to probe again.
-const TESTS: [(&str, Test); 19] = [
+const TESTS: [(&str, Test); 20] = [
     ("many_clusters_are_destroyed", |rig| Box::pin(mass_teardown::destroy(rig))),
     ("churn", |rig| Box::pin(churn::run(rig))),
     ("a_clock_is_off", |rig| Box::pin(matrix::skew_clock(rig))),
@@ -35,6 +36,7 @@ const TESTS: [(&str, Test); 19] = [
     ("the_api_server_restarts", |rig| Box::pin(matrix::interrupt(rig, Outage::ApiServer))),
     ("etcd_restarts", |rig| Box::pin(matrix::interrupt(rig, Outage::Etcd))),
     ("a_watch_lags", |rig| Box::pin(matrix::disturb_watches(rig, WatchFault::Lag))),
+    ("a_busy_watch_lags", |rig| Box::pin(barrier::lag_behind(rig))),
     ("a_watch_expires", |rig| Box::pin(matrix::disturb_watches(rig, WatchFault::Expiry))),
     ("a_watch_goes_silent", |rig| Box::pin(matrix::disturb_watches(rig, WatchFault::Silence))),
     ("an_object_is_edited", |rig| Box::pin(matrix::fail_requests(rig, Fault::Edited))),

@@ -18,6 +18,7 @@ crate::harness::scenarios! {
         a_chart_that_does_not_exist_is_never_installed,
         a_failed_install_recovers_when_the_spec_is_mended,
         the_longest_names_work,
+        the_largest_values_work_and_far_larger_ones_are_refused,
     ]
 }
 
@@ -199,4 +200,18 @@ async fn the_longest_names_work(fleet: &Fleet) -> Result<()> {
     workload.has(&release).await?;
     fleet.tear_down(&cluster, "Clean").await?;
     workload.lacks(&release).await
+}
+
+async fn the_largest_values_work_and_far_larger_ones_are_refused(fleet: &Fleet) -> Result<()> {
+    // Random text is the worst case, because Helm compresses its record.
+    let values = |size: usize| {
+        let mut random = fastrand::Rng::with_seed(7);
+        json!({ "values": { "noise": (0..size).map(|_| random.alphanumeric()).collect::<String>() } })
+    };
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    fleet.install("dns", "edge", values(512 << 10)).await?;
+    let refusal = fleet.plugins.patch("dns", json!({ "spec": values(2 << 20) })).await.unwrap_err();
+    mentions(&format!("{refusal:#}"), &["larger than max"]);
+    cluster.has("dns").await?;
+    fleet.remove("dns", "Uninstalled").await.map(drop)
 }

@@ -8,6 +8,7 @@ use crate::conditions::{self, Conditions, Health};
 use crate::fleet::access::{self, ClusterError, ContactableCluster};
 use crate::fleet::phase::{pause_message, pause_reason};
 use crate::fleet::plugin_status;
+use crate::flux::helm_release::likely_gone_by;
 use crate::origin::{self, OriginPhase, OriginState};
 use crate::prelude::*;
 use crate::providers::Provider;
@@ -76,7 +77,7 @@ pub(super) fn reconcile(cx: &Context, cluster: &WorkloadCluster, origin: OriginR
     if reachable == Some(true) {
         requeue = requeue.or(last_seen::refresh(cx, cluster, &mut status.last_seen)?);
     }
-    // This comes after the probe, because the driver forgets its reads after each request to a workload cluster.
+    // This comes after the probe, because the driver forgets its cached reads after each request to a workload cluster.
     status.plugins = catch(count_plugins(cx, cluster))?.ok().or(old.plugins);
     let conditions =
         conditions.health(health, &reason, &message).set(REACHABLE, reachable, &reason, &message);
@@ -90,6 +91,13 @@ pub(super) fn reconcile(cx: &Context, cluster: &WorkloadCluster, origin: OriginR
     .done();
     if status == old {
         return Ok(requeue);
+    }
+    let mut without_counts = status.clone();
+    without_counts.plugins = old.plugins;
+    if without_counts == old
+        && let Ok(Some(time)) = catch(counts_settle_by(cx, cluster))?
+    {
+        return Ok(requeue.or(Requeue::until(time)));
     }
     let event = if status.parked && !old.parked {
         Some(Event::new(
@@ -236,6 +244,12 @@ fn park_at(
         condition::find(&status.conditions, REACHABLE).filter(|reachable| reachable.status == "False");
     let since = failing.map_or(cx.now, |reachable| reachable.last_transition_time.0);
     later(since, cluster.spec.probe_interval.get().saturating_mul(PARK_AFTER))
+}
+
+/// A Plugin that has just been deleted is likely to be gone in a moment, which changes the counts again.
+fn counts_settle_by(cx: &Context, cluster: &WorkloadCluster) -> Decision<Option<Timestamp>> {
+    let plugins = cx.observed.cached_list(Kind::Plugin, &Scope::Cluster(cluster.key()))?;
+    Ok(plugins.into_iter().filter_map(likely_gone_by).min().filter(|time| cx.now < *time))
 }
 
 fn count_plugins(cx: &Context, cluster: &WorkloadCluster) -> Decision<PluginCounts> {

@@ -45,7 +45,7 @@ impl<'a> ClusterDeletion<'a> {
         let mut batch = Batch::default();
         let namespace_is_terminating =
             batch.add(namespace_is_terminating(cx, cluster.namespace())) == Some(true);
-        let unmoor_is_leaving = batch.add(unmoor_is_leaving(cx)) == Some(true);
+        let unmoor_is_leaving = batch.add(unmoor_is_leaving(cx, Kind::Cluster)) == Some(true);
         let origin_state = batch.add(OriginState::read(cx, cluster));
         batch.flush()?;
         let origin_state = origin_state.map_or_else(|| OriginState::last_seen(cx, cluster), Ok)?;
@@ -143,7 +143,7 @@ impl<'a> ClusterDeletion<'a> {
 pub(crate) fn require_certainty(cx: &Context, cluster: &WorkloadCluster) -> Decision<()> {
     let reads = [
         namespace_is_terminating(cx, cluster.namespace()).map(drop),
-        unmoor_is_leaving(cx).map(drop),
+        unmoor_is_leaving(cx, if cluster.is_terminating() { Kind::Cluster } else { Kind::Plugin }).map(drop),
         OriginState::read(cx, cluster).map(drop),
     ];
     Batch::all(reads).map(drop)

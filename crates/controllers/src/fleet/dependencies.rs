@@ -36,12 +36,15 @@ impl<'a> DependencyGraph<'a> {
         self.0.iter().copied().filter(is_dependent).collect()
     }
 
+    /// Whether one of the Plugin's own dependencies names `other`.
+    pub fn is_direct_dependent(plugin: &Plugin, other: &impl Meta) -> bool {
+        plugin.spec.depends_on.iter().any(|dependency| names(dependency, other))
+    }
+
     /// Those of `dependents` that name the Plugin themselves, or all if none does. A message that listed the indirect
     /// ones too would be rewritten on every Plugin of a chain each time that one of them went.
     pub fn nearest(plugin: &Plugin, dependents: &[&'a Object]) -> Vec<&'a Object> {
-        let is_direct = |it: &&Object| {
-            it.as_plugin().is_none_or(|it| it.spec.depends_on.iter().any(|on| names(on, plugin)))
-        };
+        let is_direct = |it: &&Object| it.as_plugin().is_none_or(|it| Self::is_direct_dependent(it, plugin));
         let direct: Vec<&Object> = dependents.iter().copied().filter(is_direct).collect();
         if direct.is_empty() { dependents.to_vec() } else { direct }
     }

@@ -91,6 +91,11 @@ pub(crate) fn deleted_by(object: &impl Meta) -> Option<Timestamp> {
     object.deleted_at().map(|time| later(time, SignedDuration::from_secs(1)))
 }
 
+/// When a terminating HelmRelease or Plugin has usually gone, if Flux has little or nothing to uninstall.
+pub(crate) fn likely_gone_by(object: &impl Meta) -> Option<Timestamp> {
+    deleted_by(object).map(|time| later(time, SignedDuration::from_secs(1)))
+}
+
 /// Asks Flux to reconcile, once for each value of `token`. Asking more often would defeat its backoff.
 pub(crate) fn request_reconcile(cx: &Context, release: &HelmRelease, token: &str) -> Decision<()> {
     if release.annotation(RECONCILE_TOKEN) == Some(token) {

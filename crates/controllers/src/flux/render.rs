@@ -149,22 +149,24 @@ pub(crate) fn is_current(release: &HelmRelease, plugin: &Plugin, cluster: &Workl
     // A write that admission undoes leaves the generation one short.
     let written = release.annotation(GENERATION).and_then(|text| text.parse::<i64>().ok());
     let is_as_written = written.is_some_and(|it| matches!(it.saturating_sub(release.generation()), 0 | 1));
+    let has_no_drift = |actual: Value| {
+        contains(&actual, &wanted)
+            && ["values", "kubeConfig"].iter().all(|field| actual[field] == wanted[field])
+    };
     release.annotation(SPEC_HASH) == Some(&text::hash(&wanted))
-        && (is_as_written
-            || (contains(&release.spec, &wanted)
-                && ["values", "kubeConfig"].iter().all(|field| release.spec[field] == wanted[field])))
+        && (is_as_written || has_no_drift(release.spec.to_json()))
 }
 
 /// Brings the spec up to date, which also lifts a suspension.
 pub(crate) fn update(release: &HelmRelease, plugin: &Plugin, cluster: &WorkloadCluster) -> Write {
-    let mut spec = spec(plugin, cluster);
+    let (mut spec, actual) = (spec(plugin, cluster), release.spec.to_json());
     let (hash, fields) = (text::hash(&spec), field_names(&spec));
-    for (field, value) in release.spec.as_object().into_iter().flatten() {
+    for (field, value) in actual.as_object().into_iter().flatten() {
         if spec[field].is_null() && was_added_by_others(release, field) {
             spec[field] = value.clone();
         }
     }
-    let generation = release.generation().saturating_add(i64::from(spec != release.spec)).to_string();
+    let generation = release.generation().saturating_add(i64::from(spec != actual)).to_string();
     let edits = [
         (SPEC_HASH, Some(&*hash)),
         (FIELDS, Some(&*fields)),
@@ -189,7 +191,8 @@ pub(crate) fn prepare_uninstall(
     if release.annotation(UNINSTALL_HASH) == Some(&hash) && !helm_release::is_suspended(release) {
         return None;
     }
-    let mut prepared = release.spec.clone();
+    let actual = release.spec.to_json();
+    let mut prepared = actual.clone();
     let fields = prepared.as_object_mut()?;
     fields.retain(|field, value| field != "suspend" || *value == false);
     for field in UNINSTALL_FIELDS {
@@ -206,7 +209,7 @@ pub(crate) fn prepare_uninstall(
         annotations(release, &[(SUSPENDED_FOR, None), (UNINSTALL_HASH, Some(&hash))]),
         ("/spec", prepared.clone()),
     ];
-    (prepared != release.spec).then(|| Write::set(release, Edit::PrepareUninstall, edits))
+    (prepared != actual).then(|| Write::set(release, Edit::PrepareUninstall, edits))
 }
 
 /// Whether `actual` has every field of `wanted`, at any depth.

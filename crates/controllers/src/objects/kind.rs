@@ -88,7 +88,7 @@ impl Kind {
 
     /// Whether a watch keeps its objects in memory. The others are always read live.
     pub fn is_cached(self) -> bool {
-        self.crd().is_some() || matches!(self, Self::Namespace | Self::Manifests)
+        self.crd().is_some() || matches!(self, Self::Namespace | Self::Manifests | Self::Crd)
     }
 
     /// The CRD that serves it, unless it is built in.

@@ -27,6 +27,11 @@ pub trait Meta {
         self.meta().uid.as_deref().unwrap_or_default()
     }
 
+    /// The resourceVersion as a number, which orders the changes to the objects of one kind.
+    fn revision(&self) -> Option<u64> {
+        self.meta().resource_version.as_ref()?.parse().ok()
+    }
+
     fn generation(&self) -> i64 {
         self.meta().generation.unwrap_or_default()
     }

@@ -62,7 +62,11 @@ impl Object {
             Kind::HelmRelease => typed(&json).map(Body::HelmRelease),
             Kind::HelmChart | Kind::HelmRepository => typed(&json).map(Body::Source),
             Kind::Secret => typed(&json).map(Body::Secret),
-            Kind::ServiceAccount | Kind::Namespace | Kind::Crd | Kind::Machine | Kind::Manifests => {
+            // `kubectl apply` copies the whole of a CRD into an annotation, and no decision reads those.
+            Kind::Crd => {
+                typed(&json["metadata"]).map(|it| Body::Metadata(ObjectMeta { annotations: None, ..it }))
+            }
+            Kind::ServiceAccount | Kind::Namespace | Kind::Machine | Kind::Manifests => {
                 typed(&json["metadata"]).map(Body::Metadata)
             }
             Kind::Other | Kind::Origin(_) => {

@@ -202,6 +202,8 @@ fn cause_of(cx: &Context, provider: Provider, deleted: &Object, is_gone: bool) -
 }
 
 fn crd<'a>(cx: &Context<'a>, kind: Kind) -> Decision<Option<&'a Object>> {
+    // The CRD's watch may lag behind the origin's, and the cause decides between a Destroy and a Detach.
+    cx.observed.require_live()?;
     kind.crd().map_or(Ok(None), |key| cx.observed.object(Kind::Crd, &key))
 }
 

@@ -58,7 +58,7 @@ fn delete_plugins(
         return remove_finalizer();
     }
     let has_undeleted = plugins.iter().any(|plugin| !plugin.is_terminating());
-    if plugins.is_empty() || (has_undeleted && unmoor_is_leaving(cx)?) {
+    if plugins.is_empty() || (has_undeleted && unmoor_is_leaving(cx, Kind::Preset)?) {
         return remove_finalizer();
     }
 

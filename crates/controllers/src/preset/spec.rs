@@ -41,13 +41,16 @@ impl<'e, 'a> Renderer<'e, 'a> {
         let (base, templated) = self.compiled.as_ref().map_err(Yield::invalid)?;
         let (mut spec, config_maps) = (base.clone(), &self.preset.spec.config_maps);
         cluster.name().clone_into(&mut spec.cluster_name);
-        templated
-            .render(cx, cluster, config_maps)?
-            .as_object()
-            .into_iter()
-            .for_each(|it| merge(&mut spec.values, it));
+        let rendered = templated.render(cx, cluster, config_maps)?;
+        let layers = rendered.as_object().into_iter().chain(self.overrides(cluster).map(|it| &it.values));
+        let layers: Vec<_> = layers.filter(|layer| !layer.is_empty()).collect();
+        // Most clusters have the template's values as they are, which then need no decoding.
+        if !layers.is_empty() {
+            let mut values = spec.values.decode();
+            layers.into_iter().for_each(|layer| merge(&mut values, layer));
+            spec.values = values.into();
+        }
         for fields in self.overrides(cluster) {
-            merge(&mut spec.values, &fields.values);
             spec.values_from.extend(fields.values_from.iter().cloned());
             if let Some((chart, version)) = spec.chart.as_mut().zip(fields.version.as_ref()) {
                 chart.version = Some(version.clone());

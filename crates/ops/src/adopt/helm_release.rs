@@ -67,7 +67,7 @@ fn adoption(cx: &Context, query: &HelmReleaseQuery, name: &str) -> Decision<Adop
 
 /// The Plugin's spec, with Flux's defaults written out where a Plugin's differ.
 fn spec(cx: &Context, query: &HelmReleaseQuery, release: &HelmRelease) -> Decision<Value> {
-    let (id, mut spec) = (ReleaseId::of_helm_release(release), release.spec.clone());
+    let (id, mut spec) = (ReleaseId::of_helm_release(release), release.spec.to_json());
     let Some(fields) = spec.as_object_mut() else { return fail("it has no spec") };
     let [chart, depends_on, ..] =
         ["chart", "dependsOn", "kubeConfig", "suspend"].map(|field| fields.remove(field).unwrap_or_default());

@@ -187,6 +187,9 @@ impl<'a> DryRun<'a> {
                 Answer::Get(Kind::Secret, key.clone(), read(overlay.secret(&key)))
             }
             Query::Get(kind, key) => Answer::Get(kind, key.clone(), read(overlay.get(kind, &key)?)),
+            Query::CachedGet(kind, key) => {
+                Answer::CachedGet(kind, key.clone(), read(overlay.get(kind, &key)?))
+            }
             Query::List(kind, scope) => Answer::List(kind, scope.clone(), Ok(overlay.list(kind, &scope)?)),
             Query::CachedList(kind, scope) => {
                 Answer::CachedList(kind, scope.clone(), Ok(overlay.list(kind, &scope)?))

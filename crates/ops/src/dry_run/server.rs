@@ -101,10 +101,12 @@ impl MemoryApiServer {
         let mut object =
             self.stored(write.kind(), write.key()).map(Stored::json).cloned().unwrap_or_default();
         match write.change() {
-            Change::Create(new) => object = new.clone(),
+            Change::Create(new) => object = new.decode(),
             Change::Delete(_) => mark_deleted(&mut object, self.now),
             Change::Status(_, status) => object["status"] = status.clone(),
-            Change::Set(_, values) => values.iter().for_each(|(at, value)| json::set(&mut object, at, value)),
+            Change::Set(_, values) => {
+                values.iter().for_each(|(at, value)| json::set(&mut object, at, &value.decode()))
+            }
         }
         object
     }
@@ -114,7 +116,7 @@ impl MemoryApiServer {
         self.check(write)?;
         let (kind, key) = (write.kind(), write.key());
         Ok(match write.change() {
-            Change::Create(new) => self.create(kind, new.clone()),
+            Change::Create(new) => self.create(kind, new.decode()),
             Change::Delete(_) => self.delete(kind, key),
             Change::Status(..) | Change::Set(..) => {
                 let new = self.after(write);

@@ -1,5 +1,6 @@
 //! The cache of the management cluster, which the watches fill.
 
+mod barrier;
 mod table;
 mod unsynced;
 
@@ -12,6 +13,7 @@ use unmoor_controllers::{
 };
 use unmoor_engine::Read;
 
+use self::barrier::Barriers;
 use self::table::Table;
 use self::unsynced::UnsyncedNamespaces;
 use crate::clock;
@@ -20,6 +22,7 @@ use crate::clock;
 pub(crate) struct Cache {
     tables: DashMap<Kind, Table>,
     recorder: RwLock<HistoryRecorder>,
+    pub barriers: Barriers,
     pub unsynced: UnsyncedNamespaces,
     /// The kinds of origins whose watch has listed them. The others are read live.
     pub listed_origins: DashSet<Kind>,
@@ -39,6 +42,11 @@ impl Cache {
                 Query::Get(kind, key) => {
                     Answer::Get(kind, key.clone(), self.get(kind, &key).map_or(Read::Absent, Read::Present))
                 }
+                Query::CachedGet(kind, key) => Answer::CachedGet(
+                    kind,
+                    key.clone(),
+                    self.get(kind, &key).map_or(Read::Absent, Read::Present),
+                ),
                 Query::List(kind, scope) => Answer::List(kind, scope.clone(), Ok(self.list(kind, &scope))),
                 Query::CachedList(kind, scope) => {
                     Answer::CachedList(kind, scope.clone(), Ok(self.list(kind, &scope)))
@@ -63,10 +71,15 @@ impl Cache {
         self.read(kind, Table::terminating).into_iter().filter_map(move |key| self.get(kind, &key))
     }
 
-    fn list(&self, kind: Kind, scope: &Scope) -> Vec<Object> {
+    pub fn list(&self, kind: Kind, scope: &Scope) -> Vec<Object> {
         self.read(kind, |table| {
             table.keys(scope).take(scope.limit()).filter_map(|key| table.get(key)).collect()
         })
+    }
+
+    /// How many objects of the kind the scope has.
+    pub fn count(&self, kind: Kind, scope: &Scope) -> usize {
+        self.read(kind, |table| table.keys(scope).count())
     }
 
     /// How many objects of the kind the scope's namespace has outside the scope.
@@ -109,6 +122,10 @@ impl CacheView for Cache {
 
     fn has(&self, kind: Kind, key: &Key) -> bool {
         self.read(kind, |table| table.has(key))
+    }
+
+    fn revision(&self, kind: Kind, key: &Key) -> Option<u64> {
+        self.read(kind, |table| table.revision(key))
     }
 
     fn keys(&self, kind: Kind, scope: &Scope) -> Vec<Arc<Key>> {

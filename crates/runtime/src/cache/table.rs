@@ -1,21 +1,53 @@
 //! The cached objects of one kind, with an index for each scope that a decision lists by.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use unmoor_controllers::{Compact, Object, Scope};
+use lru::LruCache;
+use unmoor_controllers::{Compact, Meta, Object, Scope};
 use unmoor_engine::Key;
 
-#[derive(Default)]
+/// Each event is followed by reconciles that read its object and that object's neighbours, several times over. This
+/// many are kept decoded, which covers the busy clusters of a fleet, or one that is crowded.
+const MOST_DECODED: NonZeroUsize = NonZeroUsize::new(512).unwrap();
+
 pub(super) struct Table {
-    objects: BTreeMap<Arc<Key>, Compact>,
+    objects: BTreeMap<Arc<Key>, Entry>,
+    decoded: Mutex<LruCache<Arc<Key>, Object>>,
     index: BTreeMap<Scope, BTreeSet<Arc<Key>>>,
     terminating: BTreeSet<Arc<Key>>,
 }
 
+struct Entry {
+    object: Compact,
+    revision: Option<u64>,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        let (objects, index, terminating) = Default::default();
+        Self { objects, decoded: Mutex::new(LruCache::new(MOST_DECODED)), index, terminating }
+    }
+}
+
 impl Table {
+    fn decoded(&self) -> MutexGuard<'_, LruCache<Arc<Key>, Object>> {
+        self.decoded.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn get(&self, key: &Key) -> Option<Object> {
-        self.objects.get(key).map(Compact::open)
+        let (key, Entry { object, .. }) = self.objects.get_key_value(key)?;
+        if let Some(known) = object.whole().cloned().or_else(|| self.decoded().get(key).cloned()) {
+            return Some(known);
+        }
+        let opened = object.open();
+        self.decoded().put(Arc::clone(key), opened.clone());
+        Some(opened)
+    }
+
+    pub fn revision(&self, key: &Key) -> Option<u64> {
+        self.objects.get(key)?.revision
     }
 
     pub fn has(&self, key: &Key) -> bool {
@@ -45,7 +77,10 @@ impl Table {
 
     pub fn replace(&mut self, key: &Key, new: Option<&Object>) -> Option<Object> {
         let (key, old) = match self.objects.remove_entry(key) {
-            Some((key, old)) => (key, Some(old.open())),
+            Some((key, old)) => {
+                let decoded = self.decoded().pop(&key);
+                (key, Some(decoded.unwrap_or_else(|| old.object.open())))
+            }
             None => (Arc::new(key.clone()), None),
         };
         for scope in old.iter().flat_map(Scope::around) {
@@ -61,7 +96,11 @@ impl Table {
             for scope in Scope::around(new) {
                 self.index.entry(scope).or_default().insert(Arc::clone(&key));
             }
-            self.objects.insert(key, Compact::of(new));
+            let entry = Entry { object: Compact::of(new), revision: new.revision() };
+            if entry.object.whole().is_none() {
+                self.decoded().put(Arc::clone(&key), new.clone());
+            }
+            self.objects.insert(key, entry);
         }
         old
     }

@@ -6,10 +6,13 @@
 use std::time::Duration;
 
 use http::{HeaderValue, header};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, Collected, Limited};
 use kube::Client;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams};
 use kube::core::request::Error as BuildError;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use unmoor_controllers::Write;
 use unmoor_engine::{Change, Key, Preconditions, RequestError, Resource};
@@ -33,6 +36,15 @@ const MOST_THROTTLES: usize = 5;
 const LONGEST_THROTTLE: Duration = Duration::from_secs(10);
 
 type Request = http::Request<Vec<u8>>;
+
+/// One page of a list. Its items are decoded one at a time, because decoded they take many times the room.
+#[derive(Deserialize)]
+struct Page {
+    kind: String,
+    #[serde(default)]
+    metadata: Value,
+    items: Option<Vec<Box<RawValue>>>,
+}
 
 /// How much of each object is read.
 #[derive(Clone, Copy)]
@@ -126,16 +138,16 @@ impl Server {
                 Detail::Whole => collection(resource, namespace).list(&params),
                 Detail::Metadata => collection(resource, namespace).list_metadata(&params),
             };
-            let mut page = server.send(request?).await?;
+            let Page { kind, metadata, items } = server.send_for(request?).await?;
             // Without this check, any JSON would read as an empty list.
-            if !page["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) {
+            if !kind.ends_with("List") {
                 return Err(ApiError::Undecodable);
             }
-            if let Value::Array(more) = page["items"].take() {
-                more.into_iter().for_each(&mut take);
+            for item in items.into_iter().flatten() {
+                take(serde_json::from_str(item.get()).or(Err(ApiError::Undecodable))?);
             }
-            match page["metadata"]["continue"].as_str() {
-                None | Some("") => return Ok(page["metadata"]["resourceVersion"].clone()),
+            match metadata["continue"].as_str() {
+                None | Some("") => return Ok(metadata["resourceVersion"].clone()),
                 Some(token) => params.continue_token = Some(token.to_owned()),
             }
         }
@@ -182,20 +194,29 @@ impl Server {
         let objects = collection(write.resource(), namespace);
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PatchParams::default() };
         let request = match write.change() {
-            Change::Create(object) => objects.create(&post_params(), object.to_string().into()),
-            Change::Set(read, values) => {
-                objects.patch(name, &params, &patch(read, values.iter().map(|(at, value)| (*at, value)))?)
-            }
-            Change::Status(read, status) => {
-                objects.patch_subresource("status", name, &params, &patch(read, [("/status", status)])?)
-            }
+            Change::Create(object) => objects.create(&post_params(), object.as_str().into()),
+            Change::Set(read, values) => objects.patch(
+                name,
+                &params,
+                &patch(read, values.iter().map(|(at, value)| (*at, value.decode())))?,
+            ),
+            Change::Status(read, status) => objects.patch_subresource(
+                "status",
+                name,
+                &params,
+                &patch(read, [("/status", status.clone())])?,
+            ),
             Change::Delete(read) => objects.delete(name, &delete_params(read)),
         };
         self.send(request?).await
     }
 
+    async fn send(&self, request: Request) -> Result<Value, ApiError> {
+        self.send_for(request).await.map(Value::Object)
+    }
+
     /// A server that throttles a request has not acted on it, so even a write can be sent again.
-    async fn send(&self, mut request: Request) -> Result<Value, ApiError> {
+    async fn send_for<T: DeserializeOwned>(&self, mut request: Request) -> Result<T, ApiError> {
         if let Some(user) = &self.impersonate {
             let user = HeaderValue::try_from(user).map_err(|error| BuildError::BuildRequest(error.into()))?;
             request.headers_mut().insert("Impersonate-User", user);
@@ -221,7 +242,7 @@ impl Server {
         }
     }
 
-    async fn exchange(&self, request: Request) -> Result<Value, ApiError> {
+    async fn exchange<T: DeserializeOwned>(&self, request: Request) -> Result<T, ApiError> {
         let sent = clock::local();
         let response = self.client.send(request.map(Into::into)).await;
         let response = response.map_err(|error| ApiError::Transport(chain(&error)))?;
@@ -234,18 +255,18 @@ impl Server {
             return Err(ApiError::Throttled(retry_after(response.headers())));
         }
         let body = Limited::new(response.into_body(), self.answer_limit).collect().await;
-        let json =
-            body.ok().and_then(|body| decode(&body.to_bytes(), self.answer_limit.saturating_mul(INFLATION)));
+        let (body, limit) =
+            (body.map(Collected::to_bytes).unwrap_or_default(), self.answer_limit.saturating_mul(INFLATION));
         if status.is_success() {
-            json.filter(Value::is_object).ok_or(ApiError::Undecodable)
+            decode(&body, limit).ok_or(ApiError::Undecodable)
         } else {
-            Err(refusal(status, &json.unwrap_or_default()))
+            Err(refusal(status, &decode(&body, limit).unwrap_or_default()))
         }
     }
 }
 
 /// Eight bytes of JSON can be a map of 640 in memory, so the size of an answer alone bounds little.
-fn decode(bytes: &[u8], memory_limit: usize) -> Option<Value> {
+fn decode<T: DeserializeOwned>(bytes: &[u8], memory_limit: usize) -> Option<T> {
     const MAP: usize = 640;
     let weight = |pair: &[u8]| match pair {
         [b'{', b'}'] => 0,
@@ -278,11 +299,11 @@ fn delete_params(read: &Preconditions) -> DeleteParams {
 /// the UID and the resourceVersion in the result with its own, and answers 409 if they differ.
 fn patch<'a>(
     read: &Preconditions,
-    values: impl IntoIterator<Item = (&'a str, &'a Value)>,
+    values: impl IntoIterator<Item = (&'a str, Value)>,
 ) -> Result<Patch<()>, BuildError> {
     let guards =
         [("/metadata/uid", json!(read.uid)), ("/metadata/resourceVersion", json!(read.resource_version))];
-    let values = guards.into_iter().chain(values.into_iter().map(|(path, value)| (path, value.clone())));
+    let values = guards.into_iter().chain(values);
     let operations = values.map(|(path, value)| json!({ "op": "add", "path": path, "value": value }));
     serde_json::from_value(operations.collect()).map(Patch::Json).map_err(BuildError::SerializeBody)
 }

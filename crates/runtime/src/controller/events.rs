@@ -20,16 +20,10 @@ pub(super) fn on_event(shared: &Shared, type_: EventType, object: &Object) {
 
 /// A list replaces the watch's events, so a cached object that the list lacks has gone unseen.
 pub(super) fn on_list(shared: &Shared, kind: Kind, listed: &BTreeSet<Key>) {
-    let Shared { cache, workloads, origins, .. } = shared;
-    match kind {
-        Kind::Secret => {
-            cache.keys(Kind::Cluster, &Scope::Everywhere).iter().for_each(|it| workloads.outdate(it))
-        }
-        Kind::Crd => origins.crd_changed(None),
-        _ => {}
-    }
-    if !kind.is_cached() {
-        return shared.trigger(Trigger::Relisted(kind));
+    let Shared { cache, workloads, .. } = shared;
+    if kind == Kind::Secret {
+        cache.keys(Kind::Cluster, &Scope::Everywhere).iter().for_each(|it| workloads.outdate(it));
+        return shared.trigger(Trigger::SecretsListed);
     }
     let unlisted = cache.keys(kind, &Scope::Everywhere).into_iter().filter(|key| !listed.contains(key));
     unlisted.filter_map(|key| cache.get(kind, &key)).for_each(|it| apply(shared, EventType::Evicted, &it));
@@ -51,7 +45,7 @@ fn apply(shared: &Shared, type_: EventType, object: &Object) {
             workloads.forget(&key);
         }
         Kind::Cluster if event.generation_changed() => workloads.revoke(&key),
-        Kind::Crd => origins.crd_changed(Some(&key)),
+        Kind::Crd => origins.crd_changed(&key),
         Kind::Report if !event.is_gone() && shared.lease.is_leading() && shared.shard().owns(object) => {
             telemetry::report_changed(event.old, object);
         }

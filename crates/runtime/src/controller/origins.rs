@@ -33,9 +33,8 @@ impl Origins {
         self.0.get(&kind).into_iter().for_each(|signals| signals.needed.cancel());
     }
 
-    /// `None` means that any CRD may have changed.
-    pub fn crd_changed(&self, name: Option<&Key>) {
-        let concerned = self.0.iter().filter(|(kind, _)| name.is_none() || kind.crd().as_ref() == name);
+    pub fn crd_changed(&self, name: &Key) {
+        let concerned = self.0.iter().filter(|(kind, _)| kind.crd().as_ref() == Some(name));
         concerned.for_each(|(_, signals)| signals.crd_changed.notify_one());
     }
 }

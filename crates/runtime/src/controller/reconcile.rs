@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, stream};
 use tracing::Instrument;
 use unmoor_controllers::prelude::*;
-use unmoor_controllers::{Answer, CacheView, Driver, Observed, Query, WatchHistory, WorkloadRequest};
+use unmoor_controllers::{
+    Answer, CacheView, Driver, Observed, Query, WatchHistory, WorkloadRequest, is_unchanged, preset,
+};
 use unmoor_engine::{Effect, Freshness, GroupKind};
 
 use super::shared::Shared;
@@ -20,6 +22,10 @@ use crate::{clock, retry, telemetry};
 
 /// Debounce for a preset's reconciles, which every change to one of its Plugins triggers.
 const PRESET_DEBOUNCE: Duration = Duration::from_millis(250);
+/// Each of those reconciles compares all of its Plugins, so the debounce grows by this for each.
+const DEBOUNCE_PER_PLUGIN: Duration = Duration::from_millis(3);
+/// Older reads are not kept after a request to a workload cluster, because a watch may have gone silent meanwhile.
+const LONGEST_KEPT: Duration = Duration::from_secs(2);
 
 /// Reconciles an object if this process leads. Returns when its next reconcile is due, unless it has gone.
 pub(super) async fn run(shared: Arc<Shared>, object: ReconcileKey, dirty: Arc<Dirty>) -> Option<Duration> {
@@ -38,7 +44,9 @@ pub(super) async fn run(shared: Arc<Shared>, object: ReconcileKey, dirty: Arc<Di
         );
     }
     if kind == Kind::Preset {
-        tokio::time::sleep(PRESET_DEBOUNCE.min(requeue.until.map_or(PRESET_DEBOUNCE, retry::until))).await;
+        let plugins = shared.cache.count(Kind::Plugin, &preset::plugins_of(&shared.settings, key));
+        let debounce = PRESET_DEBOUNCE + DEBOUNCE_PER_PLUGIN * u32::try_from(plugins).unwrap_or(u32::MAX);
+        tokio::time::sleep(debounce.min(requeue.until.map_or(debounce, retry::until))).await;
     }
     let delay = shared.backoffs.delay(kind, key, &requeue);
     // This is checked last, so that nothing is kept for an object that went meanwhile.
@@ -203,8 +211,7 @@ impl<'a> Reconcile<'a> {
                     for _ in queries.extract_if(.., |query| matches!(query, Query::Admission(_))) {
                         driver.observed.learn(Answer::Admission(shared.admission.admit(self.key)));
                     }
-                    let (cached, live) =
-                        queries.into_iter().partition(|query| matches!(query, Query::CachedList(..)));
+                    let (cached, live) = queries.into_iter().partition(Query::may_lag);
                     cache.observe(cached, &mut driver.observed);
                     management.observe(live, &mut driver.observed).await;
                 }
@@ -213,6 +220,7 @@ impl<'a> Reconcile<'a> {
                     return Requeue::ON_CHANGE;
                 }
                 Effect::Write(writes) => {
+                    cluster.into_iter().for_each(|it| shared.workloads.note_write(it, self.subject));
                     management.apply(writes, &mut driver).await;
                     if self.kind == Kind::Cluster {
                         shared.admission.wrote(self.key);
@@ -227,9 +235,26 @@ impl<'a> Reconcile<'a> {
                     {
                         return Requeue::RETRY;
                     }
+                    let reads_hold = |driver: &Driver| {
+                        cluster.is_some_and(|it| self.reads_hold(it, read_at, &driver.observed))
+                    };
+                    if reads_hold(&driver) {
+                        slot = Some(self.acquire_slot(cluster, true).await);
+                        // Another reconcile may have had the cluster until now.
+                        if reads_hold(&driver) {
+                            driver.keep_reads();
+                        }
+                    }
                 }
             }
         }
+    }
+
+    /// Whether the live reads that began at `read_at` are recent, and nothing is known to have changed them.
+    fn reads_hold(&self, cluster: &Key, read_at: Instant, observed: &Observed) -> bool {
+        read_at.elapsed() < LONGEST_KEPT
+            && self.shared.workloads.is_undisturbed(cluster, self.subject, read_at)
+            && is_unchanged(observed, cluster, &*self.shared.cache)
     }
 
     async fn read_inputs(&self, inputs: Vec<(GroupKind, Key)>, observed: &mut Observed) {

@@ -5,10 +5,22 @@ use std::time::Duration;
 use kube::api::{ListParams, VersionMatch};
 use unmoor_api::keys;
 use unmoor_controllers::{Kind, Object, Scope};
-use unmoor_engine::{Freshness, Key, RequestError, Resource};
+use unmoor_engine::{Key, RequestError, Resource};
 
 use super::Management;
+use crate::cache::Cache;
 use crate::client::{ApiError, Detail, Server};
+
+/// What may answer a list.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    /// The API server's own cache, which may lag.
+    ServersCache,
+    /// The API server, with its latest state.
+    Server,
+    /// The same, or the controller's cache once it has caught up with that state.
+    ServerOrBarrier,
+}
 
 /// With more objects than this outside a list's scope, reading them all costs more than one more request.
 const LARGE_NAMESPACE: usize = 50;
@@ -46,19 +58,17 @@ impl Management {
         &self,
         kind: Kind,
         scope: &Scope,
-        freshness: Freshness,
+        source: Source,
     ) -> Result<Vec<Object>, RequestError> {
         let Some(resource) = self.resource(kind).await.map_err(RequestError::from)? else {
             return Ok(Vec::new());
         };
-        let not_older_than = match freshness {
-            Freshness::Cached => Some("0"),
-            Freshness::Live
-                if let Some(items) = self.list_in_large_namespace(kind, &resource, scope).await =>
-            {
+        let not_older_than = match source {
+            Source::ServersCache => Some("0"),
+            _ if let Some(items) = self.list_in_large_namespace(kind, &resource, scope, source).await => {
                 return Ok(items);
             }
-            Freshness::Live => None,
+            _ => None,
         };
         match list(&self.server, kind, &resource, scope, not_older_than).await {
             Ok(items) => Ok(items),
@@ -67,24 +77,52 @@ impl Management {
         }
     }
 
-    /// A live list that does not make the server read a whole namespace from etcd, as a plain one does on an old
-    /// etcd, which is quadratic for a fleet. This learns etcd's current revision from a live list of one
-    /// name, and then has the server's cache answer once it has reached that revision.
+    /// A live list that does not make the server go through a whole namespace, which is quadratic for a fleet. This
+    /// learns the server's current revision, and then has a cache answer that has reached it: the controller's if it
+    /// gets there soon, and otherwise the server's.
     async fn list_in_large_namespace(
         &self,
         kind: Kind,
         resource: &Resource,
         scope: &Scope,
+        source: Source,
     ) -> Option<Vec<Object>> {
         let cache = self.cache.as_ref().filter(|_| selector(kind, scope).is_some())?;
         let others = Some(cache.count_others(kind, scope)).filter(|others| *others > LARGE_NAMESPACE)?;
-        // Only within a namespace is a name one key of etcd's. The revision is the same in all.
-        let namespace = if scope.namespace().is_empty() { "default" } else { scope.namespace() };
-        let one_name = ListParams::default().fields("metadata.name=-");
-        let revision = self.server.list(resource, namespace, one_name, Detail::Metadata, drop).await.ok()?;
-        let revision = revision.as_str().filter(|it| !["", "0"].contains(it))?;
-        list(&self.server.with_timeout(timeout(others)), kind, resource, scope, Some(revision)).await.ok()
+        let position = cache.barriers.position(kind);
+        let revision = self.current_revision(kind, resource, scope.namespace()).await?;
+        if position.is_some_and(|position| revision < position) {
+            tracing::error!(
+                "the watch of {} is ahead of the API server, so they are listed again",
+                kind.plural()
+            );
+            cache.barriers.reset(kind);
+            cache.unsynced.relist_signal(kind).notify_one();
+        } else if source == Source::ServerOrBarrier && passes_barrier(cache, kind, scope, revision).await {
+            return Some(cache.list(kind, scope));
+        }
+        let server = self.server.with_timeout(timeout(others));
+        list(&server, kind, resource, scope, Some(&revision.to_string())).await.ok()
     }
+
+    /// A live list of one name costs the server one key of etcd's, and its answer has the revision.
+    async fn current_revision(&self, kind: Kind, resource: &Resource, namespace: &str) -> Option<u64> {
+        // Only within a namespace is a name one key. The revision is the same in all.
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
+        let request = async {
+            let one_name = ListParams::default().fields("metadata.name=-");
+            let version = self.server.list(resource, namespace, one_name, Detail::Metadata, drop).await?;
+            version.as_str().and_then(|it| it.parse().ok()).filter(|it| *it > 0).ok_or(ApiError::Undecodable)
+        };
+        self.revisions.read((kind, namespace.to_owned()), request).await.ok()
+    }
+}
+
+/// Whether the cache has all that the scope had at this revision. A shard's cache has only its own namespaces whole.
+async fn passes_barrier(cache: &Cache, kind: Kind, scope: &Scope, revision: u64) -> bool {
+    matches!(scope, Scope::Cluster(_))
+        && cache.barriers.reaches(kind, revision).await
+        && !cache.unsynced.contains(scope.namespace())
 }
 
 /// With `not_older_than` the server's own cache answers, once it has reached that resourceVersion.

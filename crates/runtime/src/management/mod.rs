@@ -5,6 +5,7 @@ pub(crate) mod connect;
 mod list;
 mod locate;
 mod observe;
+mod shared_reads;
 pub(crate) mod watches;
 
 use std::ops::ControlFlow::{Break, Continue};
@@ -13,9 +14,10 @@ use std::time::Duration;
 
 use dashmap::DashMap;
 use kube::Client;
-use unmoor_controllers::{Context, Decision, Driver, Kind, WorkloadRequest};
-use unmoor_engine::{Effect, Resource};
+use unmoor_controllers::{Context, Decision, Driver, Kind, Object, WorkloadRequest};
+use unmoor_engine::{Effect, Key, Resource};
 
+use self::shared_reads::SharedReads;
 use crate::cache::Cache;
 use crate::client::Server;
 use crate::{clock, workload};
@@ -28,13 +30,18 @@ pub(crate) struct Management {
     pub server: Server,
     /// The kinds whose CRDs decide the version, as last located.
     located: Arc<DashMap<Kind, Resource>>,
-    /// Used only to choose how a list is made, and never as a source of answers.
+    /// It answers a live list only once it has passed the barrier.
     cache: Option<Arc<Cache>>,
+    /// The CRDs and Namespaces, which every reconcile of a fleet reads.
+    objects: Arc<SharedReads<(Kind, Key), Option<Object>>>,
+    /// The server's current revision, by the kind and namespace in which it is asked for.
+    revisions: Arc<SharedReads<(Kind, String), u64>>,
 }
 
 impl Management {
     pub fn new(client: Client) -> Self {
-        Self { server: Server::management(client), located: Arc::default(), cache: None }
+        let (located, objects, revisions) = Default::default();
+        Self { server: Server::management(client), located, cache: None, objects, revisions }
     }
 
     pub fn with_cache(self, cache: Arc<Cache>) -> Self {

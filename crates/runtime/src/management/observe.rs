@@ -6,8 +6,9 @@ use futures::{StreamExt, stream};
 use kube::api::ListParams;
 use serde_json::json;
 use unmoor_controllers::{Answer, Kind, Object, Observed, Query, RemoteQuery, Viewpoint};
-use unmoor_engine::{Freshness, GroupKind, Key, Read, RequestError, Resource, Selection};
+use unmoor_engine::{GroupKind, Key, Read, RequestError, Resource, Selection};
 
+use super::list::Source;
 use super::{AT_ONCE, Management};
 use crate::client::discovery::{api_resources, discover_all};
 use crate::client::inspect::inspect;
@@ -28,20 +29,24 @@ impl Management {
             };
             Box::pin(inspect(&self.server.as_account(&account), &queries, learn)).await;
         }
-        let mut answers = stream::iter(queries).map(|query| self.answer(query)).buffer_unordered(AT_ONCE);
+        // A conflict may mean that the cache is wrong, as after a restore of etcd, so only the server answers from then on.
+        let source = if observed.has_conflicted() { Source::Server } else { Source::ServerOrBarrier };
+        let mut answers =
+            stream::iter(queries).map(|query| self.answer(query, source)).buffer_unordered(AT_ONCE);
         while let Some(answer) = answers.next().await {
             answer.into_iter().for_each(|answer| observed.learn(answer));
         }
     }
 
-    async fn answer(&self, query: Query) -> Option<Answer> {
+    async fn answer(&self, query: Query, source: Source) -> Option<Answer> {
         Some(match query {
             Query::Get(kind, key) => Answer::Get(kind, key.clone(), self.get(kind, &key).await),
+            Query::CachedGet(kind, key) => Answer::CachedGet(kind, key.clone(), self.get(kind, &key).await),
             Query::List(kind, scope) => {
-                Answer::List(kind, scope.clone(), self.list(kind, &scope, Freshness::Live).await)
+                Answer::List(kind, scope.clone(), self.list(kind, &scope, source).await)
             }
             Query::CachedList(kind, scope) => {
-                Answer::CachedList(kind, scope.clone(), self.list(kind, &scope, Freshness::Cached).await)
+                Answer::CachedList(kind, scope.clone(), self.list(kind, &scope, Source::ServersCache).await)
             }
             Query::ApiResources => {
                 Answer::ApiResources(api_resources(&self.server).await.map_err(RequestError::from))
@@ -72,24 +77,30 @@ impl Management {
     }
 
     async fn get(&self, kind: Kind, key: &Key) -> Read<Object> {
+        let request = self.get_alone(kind, key);
+        let found = match kind {
+            Kind::Crd | Kind::Namespace => self.objects.read((kind, key.clone()), request).await,
+            _ => request.await,
+        };
+        found.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present))
+    }
+
+    /// `None` means that the object is confirmed absent.
+    async fn get_alone(&self, kind: Kind, key: &Key) -> Result<Option<Object>, RequestError> {
         let only_metadata = matches!(
             kind,
             Kind::ServiceAccount | Kind::Namespace | Kind::Crd | Kind::Machine | Kind::Manifests
         );
-        let resource = match self.resource(kind).await {
-            Ok(Some(resource)) => resource,
-            Ok(None) => return Read::Absent,
-            Err(failure) => return Read::Unknown(failure.into()),
-        };
+        let Some(resource) = self.resource(kind).await? else { return Ok(None) };
         match self.server.get(&resource, key, Detail::whole_if(!only_metadata)).await {
             Ok(json) => match Object::decode(kind, json) {
-                object if object.key() == *key => Read::Present(object),
-                _ => Read::Unknown("the answer is about another object".into()),
+                object if object.key() == *key => Ok(Some(object)),
+                _ => Err("the answer is about another object".into()),
             },
             Err(failure) if failure.is_absence_of(&key.name) || self.is_unserved(kind, &failure).await => {
-                Read::Absent
+                Ok(None)
             }
-            Err(failure) => Read::Unknown(failure.into()),
+            Err(failure) => Err(failure.into()),
         }
     }
 

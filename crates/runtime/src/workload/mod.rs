@@ -8,6 +8,7 @@ pub(crate) mod probe;
 mod tests;
 pub(crate) mod write;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use dashmap::DashMap;
@@ -25,6 +26,7 @@ use crate::client::inspect::inspect;
 use crate::client::{ApiError, Server};
 use crate::clock;
 use crate::retry::Schedule;
+use crate::scheduling::queue::ReconcileKey;
 
 /// The longest that one reconcile spends on one list of a drain, or on one round of writes.
 const ROUND_DEADLINE: Duration = Duration::from_secs(30);
@@ -44,6 +46,8 @@ struct ClusterContact {
     listed: Option<Timestamp>,
     retries: Option<Schedule>,
     outdated: Option<Instant>,
+    /// When a reconcile last wrote to the management cluster for this cluster, and which.
+    written: Option<(Instant, ReconcileKey)>,
 }
 
 /// The cluster was marked deleted or edited after the permit was made.
@@ -78,6 +82,21 @@ impl Workloads {
         let mut contact = self.contacts.entry(cluster.clone()).or_default();
         std::mem::take(&mut contact.in_flight).cancel();
         (contact.probe, contact.retries, contact.outdated) = (None, None, Some(Instant::now()));
+    }
+
+    /// Notes that a reconcile is about to write for the cluster, while another may be waiting for that cluster's answer.
+    pub fn note_write(&self, cluster: &Key, writer: &ReconcileKey) {
+        if let Some(mut contact) = self.contacts.get_mut(cluster) {
+            contact.written = Some((Instant::now(), Arc::clone(writer)));
+        }
+    }
+
+    /// Whether the cluster's Secret has not changed since `read_at`, and only `reader` has written for the cluster.
+    pub fn is_undisturbed(&self, cluster: &Key, reader: &ReconcileKey, read_at: Instant) -> bool {
+        self.contacts.get(cluster).is_some_and(|contact| {
+            contact.outdated.is_none_or(|at| at < read_at)
+                && contact.written.as_ref().is_none_or(|(at, writer)| *at < read_at || writer == reader)
+        })
     }
 
     pub fn forget(&self, cluster: &Key) {

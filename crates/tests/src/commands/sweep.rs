@@ -66,7 +66,7 @@ impl Run {
         let Change::Create(report) = self.sweep.report().change().clone() else {
             panic!("a report is created")
         };
-        report
+        report.decode()
     }
 }
 

@@ -191,14 +191,14 @@ pub fn answer_from(
     let within = |kind, scope: &Scope, freshness| {
         Ok(seen(kind, freshness)?.into_iter().filter(|object| scope.covers(object)).collect())
     };
+    let named = |kind, key: &Key, freshness| {
+        let found = seen(kind, freshness).map(|all| all.into_iter().find(|object| object.key() == *key));
+        found.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present))
+    };
     Ok(match query {
-        Query::Get(kind, key) => {
-            let found = seen(kind, freshness).map(|all| all.into_iter().find(|object| object.key() == key));
-            Answer::Get(
-                kind,
-                key,
-                found.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present)),
-            )
+        Query::Get(kind, key) => Answer::Get(kind, key.clone(), named(kind, &key, freshness)),
+        Query::CachedGet(kind, key) => {
+            Answer::CachedGet(kind, key.clone(), named(kind, &key, Freshness::Cached))
         }
         Query::List(kind, scope) => Answer::List(kind, scope.clone(), within(kind, &scope, freshness)),
         Query::CachedList(kind, scope) => {

@@ -201,7 +201,7 @@ impl World {
                 _ if object["refuses"] == true => return Some(forbidden()),
                 Change::Set(_, values) => {
                     let annotations = values.iter().map(|(at, value)| {
-                        (at.rsplit('/').next().unwrap().replace("~1", "/"), value.clone())
+                        (at.rsplit('/').next().unwrap().replace("~1", "/"), value.decode())
                     });
                     let mut object = object;
                     super::merge(

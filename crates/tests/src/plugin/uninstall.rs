@@ -30,13 +30,15 @@ fn stuck_object() -> World {
 fn an_uninstall_records_what_is_installed_and_times_out_if_flux_does_not_answer() {
     let mut w = World::without_flux();
     let waiting = "Waiting for Flux to uninstall HelmRelease fleet/dns";
-    w.when_deleted(Plugin, "dns").plugin("dns").is(Uninstalling, "WaitingForFlux", waiting).events(&[]);
+    let begun = "The HelmRelease is being deleted";
+    w.when_deleted(Plugin, "dns").plugin("dns").is(Uninstalling, "WaitingForFlux", begun).requeues(until(2));
+    w.later(2).plugin("dns").is(Uninstalling, "WaitingForFlux", waiting).events(&[]);
     w.plugin("dns").is_held_by(&["unmoor.dev/cleanup"]).requeues(until(4)).status(json!({ "uninstall": {
         "chart": "addon", "chartVersion": "1.0.0", "clusterIdentity": "first", "helmReleaseCreated": second(0),
         "inventory": [{ "id": "addons_dns__ConfigMap", "v": "v1" }], "madeNamespace": true, "revision": 1, "failure": null,
     } }));
     w.helm_release("dns").is_held_by(&["finalizers.fluxcd.io"]).is_not_suspended();
-    w.helm_release("dns").marked(json!({ REQUESTED_AT: second(0), RESET_AT: second(0) }));
+    w.helm_release("dns").marked(json!({ REQUESTED_AT: second(2), RESET_AT: second(2) }));
 
     let overdue =
         "Still waiting after 5m for Flux to uninstall HelmRelease fleet/dns...helm-controller...Retain";
@@ -174,7 +176,7 @@ fn another_cluster_cannot_confirm_an_uninstall() {
 #[test]
 fn a_failure_that_only_the_watch_showed_is_reported() {
     let mut w = World::without_flux();
-    w.when_deleted(Plugin, "dns");
+    w.when_deleted(Plugin, "dns").later(2);
     let mut unseen = w.clone();
     w.when(|w| w.see_deletion(Some("boom"), false, false));
     w.plugin("dns")

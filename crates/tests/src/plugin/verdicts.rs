@@ -222,7 +222,7 @@ fn a_purge_that_is_refused_or_held_settles() {
         world.delete(Kind::Plugin, "app");
         world.round();
         is_held.then(|| world.put(widget("shop/late", json!({}))));
-        world.wait(1);
+        world.wait(2);
         let writes = world.writes;
         world.wait(1);
         assert_eq!((world.writes, held(&world, "app").len()), (writes, usize::from(is_held)));

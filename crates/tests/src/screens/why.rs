@@ -102,6 +102,7 @@ fn why_a_plugin_stays() {
                 w.flux_runs = false;
                 w.delete(Kind::Plugin, "dns");
                 w.settle();
+                w.wait(2);
                 w.fail_uninstall("dns", "a hook failed")
             })
             .why(Kind::Plugin, "dns");

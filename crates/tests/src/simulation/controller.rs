@@ -16,6 +16,7 @@ use super::sabotage::Sabotage;
 use crate::model::{Refusal, World, answer_from};
 
 const RETRY: SignedDuration = SignedDuration::from_secs(1);
+const LONGEST_KEPT: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -35,6 +36,10 @@ struct Reconcile {
     writes: Vec<Write>,
     reads: BTreeSet<Query>,
     evidence: Evidence,
+    /// When its live reads began, unless its cluster's Secret has changed since.
+    read_at: Option<Timestamp>,
+    /// Whether its last request was to the workload cluster.
+    is_back: bool,
 }
 
 /// An object between two of its reconciles.
@@ -67,7 +72,9 @@ pub struct Controller {
 
 fn concerns(query: &Query, object: &Object) -> bool {
     match query {
-        Query::Get(kind, key) => *kind == object.kind() && key.name == object.name(),
+        Query::Get(kind, key) | Query::CachedGet(kind, key) => {
+            *kind == object.kind() && key.name == object.name()
+        }
         Query::List(kind, scope) | Query::CachedList(kind, scope) => {
             *kind == object.kind() && scope.covers(object)
         }
@@ -119,8 +126,8 @@ impl Controller {
             self.apply(object, *type_);
         }
         self.probe = None;
-        self.trigger(Trigger::Relisted(Kind::Secret));
-        self.trigger(Trigger::Relisted(Kind::Crd));
+        self.running.iter_mut().for_each(|reconcile| reconcile.read_at = None);
+        self.trigger(Trigger::SecretsListed);
     }
 
     /// Someone else has changed the world.
@@ -154,6 +161,7 @@ impl Controller {
         let is_cluster_gone = object.kind() == Kind::Cluster && event.is_gone();
         if is_cluster_gone || !event.outdated_clusters(&self.cache).is_empty() {
             self.probe = None;
+            self.running.iter_mut().for_each(|reconcile| reconcile.read_at = None);
         }
         self.trigger(Trigger::Event(event));
 
@@ -231,7 +239,17 @@ impl Controller {
             self.outdated.remove(&subject);
             let (queries, writes, reads, evidence) = Default::default();
             let driver = Driver::cached(self.world.now);
-            self.running.push(Reconcile { subject, cluster, driver, queries, writes, reads, evidence });
+            self.running.push(Reconcile {
+                subject,
+                cluster,
+                driver,
+                queries,
+                writes,
+                reads,
+                evidence,
+                read_at: None,
+                is_back: false,
+            });
         }
     }
 
@@ -301,13 +319,15 @@ impl Controller {
     fn advance(&mut self, reconcile: &mut Reconcile) -> Result<Option<Requeue>, Breach> {
         loop {
             if let Some(query) = reconcile.queries.pop() {
-                let is_cached = reconcile.driver.observed.freshness() == Freshness::Cached
-                    || matches!(query, Query::CachedList(..));
+                let is_cached = reconcile.driver.observed.freshness() == Freshness::Cached || query.may_lag();
                 self.read(reconcile, query, is_cached);
                 if is_cached { continue } else { return Ok(None) }
             }
             if let Some(write) = reconcile.writes.pop() {
                 return self.write(reconcile, write).map(|()| None);
+            }
+            if std::mem::take(&mut reconcile.is_back) && self.reads_hold(reconcile) {
+                reconcile.driver.keep_reads();
             }
             let (history, settings, now) =
                 (&self.history(reconcile.cluster.as_ref()), &self.world.settings, self.world.now);
@@ -317,6 +337,7 @@ impl Controller {
                 .step(|observed| decide(&Context { observed, history, settings, now }, *kind, key));
             if reconcile.driver.observed.restarts() != restarts {
                 reconcile.evidence.start_over(&self.world);
+                reconcile.read_at = Some(now);
             }
             match step {
                 Break(result) => return Ok(Some(result.unwrap_or_else(Requeue::after_failure))),
@@ -327,12 +348,28 @@ impl Controller {
         }
     }
 
+    fn reads_hold(&self, Reconcile { read_at, cluster, driver, .. }: &Reconcile) -> bool {
+        read_at.is_some_and(|time| self.world.now < time + LONGEST_KEPT)
+            && cluster.as_ref().is_some_and(|cluster| is_unchanged(&driver.observed, cluster, &self.cache))
+    }
+
+    /// Whether the watch has delivered all that the server has of the kind.
+    fn passes_barrier(&self, kind: Kind) -> bool {
+        let mut held_back = self.world.events.iter().flatten();
+        !held_back.any(|(object, _)| object.kind() == kind)
+            || self.sabotage == Some(Sabotage::SkipsTheBarrier)
+    }
+
+    fn cached_answer(&self, query: Query) -> Answer {
+        let of_kind =
+            |kind, _| Ok(self.cache.values().filter(|object| object.kind() == kind).cloned().collect());
+        answer_from(query, Freshness::Cached, of_kind).unwrap()
+    }
+
     fn read(&mut self, reconcile: &mut Reconcile, query: Query, is_cached: bool) {
         reconcile.reads.insert(query.clone());
         let answer = if is_cached {
-            let of_kind =
-                |kind, _| Ok(self.cache.values().filter(|object| object.kind() == kind).cloned().collect());
-            answer_from(query, Freshness::Cached, of_kind).unwrap()
+            self.cached_answer(query)
         } else {
             let failure = || RequestError::from("HTTP 500");
             let answer = match (query, self.strikes()) {
@@ -342,9 +379,15 @@ impl Controller {
                 (Query::Select(selection), Some(_)) => Answer::Select(selection, Err(failure())),
                 (query, Some(_)) => answer_from(query, Freshness::Live, |_, _| Err(failure()))
                     .unwrap_or_else(|query| self.world.answer(*query, Freshness::Live)),
+                // The barrier needs the server's revision, so the kind must be readable.
+                (query @ Query::List(kind, Scope::Cluster(_)), None)
+                    if !self.world.unreadable.contains(&kind) && self.passes_barrier(kind) =>
+                {
+                    self.cached_answer(query)
+                }
                 (query, None) => self.world.answer(query, Freshness::Live),
             };
-            reconcile.evidence.saw(&answer);
+            reconcile.evidence.saw(&self.world, &answer);
             answer
         };
         reconcile.driver.observed.learn(
@@ -408,7 +451,7 @@ impl Controller {
             }
             _ => {}
         }
-        self.world.identity = identity;
+        (self.world.identity, reconcile.is_back) = (identity, true);
         Ok(None)
     }
 }

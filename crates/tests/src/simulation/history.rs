@@ -136,13 +136,11 @@ fn happening() -> impl Strategy<Value = Happening> {
         Kind::HelmRelease,
         Kind::Report,
         Kind::Namespace,
+        Kind::Crd,
         source,
     ];
     let kinds = || {
-        select(
-            [cached.clone(), vec![Kind::HelmRelease, Kind::Secret, Kind::Crd, Kind::Policy, Kind::Other]]
-                .concat(),
-        )
+        select([cached.clone(), vec![Kind::HelmRelease, Kind::Secret, Kind::Policy, Kind::Other]].concat())
     };
     let again = [(Kind::Cluster, CLUSTER), (Kind::Plugin, "a"), (source, CLUSTER)];
     prop_oneof![

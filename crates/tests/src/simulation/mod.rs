@@ -59,6 +59,7 @@ fn a_planted_fault_against_each_promise_is_caught() {
         (Sabotage::HidesTheMark, Promise::HandsOff),
         (Sabotage::ForgetsTheClock, Promise::Bounded),
         (Sabotage::TakesFailureForEmpty, Promise::ThreeWayReads),
+        (Sabotage::SkipsTheBarrier, Promise::ThreeWayReads),
         (Sabotage::SeesNothingLeft, Promise::Honest),
         (Sabotage::IgnoresRetain, Promise::NoAccidents),
         (Sabotage::OpensEveryGate, Promise::Surgical),

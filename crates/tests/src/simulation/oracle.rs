@@ -6,7 +6,7 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use serde_json::Value;
 use unmoor_api::keys::{DELETE_FOR_MOVE, FINALIZER};
-use unmoor_controllers::{Answer, Kind, WorkloadRequest, Write};
+use unmoor_controllers::{Answer, Kind, Meta, Object, WorkloadRequest, Write};
 use unmoor_engine::{Change, Read};
 
 use super::history::{FOREIGN, Happening};
@@ -39,6 +39,8 @@ pub struct Evidence {
     pub pasts: Vec<Rc<World>>,
     /// The kinds of which a live read was answered.
     answered: BTreeSet<Kind>,
+    /// The kinds of which a list was taken for live, and was not.
+    stale: BTreeSet<Kind>,
     pub probed: Option<&'static str>,
 }
 
@@ -46,13 +48,22 @@ impl Evidence {
     pub fn start_over(&mut self, world: &World) {
         self.pasts.push(Rc::new(world.clone()));
         self.answered.clear();
+        self.stale.clear();
     }
 
-    pub fn saw(&mut self, answer: &Answer) {
+    /// A list counts only if it is fresh: whoever answered it, it has what the server has now.
+    pub fn saw(&mut self, world: &World, answer: &Answer) {
+        let version = |object: &Object| (object.key(), object.revision());
         match answer {
-            Answer::Get(kind, _, Read::Present(_) | Read::Absent) | Answer::List(kind, _, Ok(_)) => {
-                _ = self.answered.insert(*kind)
+            Answer::List(kind, scope, Ok(listed)) => {
+                let stored = world.server.list(*kind).map(|it| &it.object).filter(|it| scope.covers(it));
+                if stored.map(version).eq(listed.iter().map(version)) {
+                    self.answered.insert(*kind);
+                } else {
+                    self.stale.insert(*kind);
+                }
             }
+            Answer::Get(kind, _, Read::Present(_) | Read::Absent) => _ = self.answered.insert(*kind),
             Answer::Select(selection, Ok(_)) if selection.name.as_deref() == Some("gate") => {
                 _ = self.answered.insert(Kind::Other)
             }
@@ -89,6 +100,7 @@ impl Case<'_> {
     }
 
     fn has_read(&self, kinds: &[Kind], what: &str) -> Result<(), Breach> {
+        require(self.evidence.stale.is_empty(), Promise::ThreeWayReads, "a removal rests on a stale list")?;
         require(kinds.iter().all(|kind| self.evidence.answered.contains(kind)), Promise::ThreeWayReads, what)
     }
 }

@@ -12,6 +12,7 @@ pub enum Sabotage {
     HidesTheMark,
     ForgetsTheClock,
     TakesFailureForEmpty,
+    SkipsTheBarrier,
     SeesNothingLeft,
     IgnoresRetain,
     OpensEveryGate,

@@ -32,6 +32,12 @@ fn a_teardown_ends_by_its_deadline_without_a_report() {
             detached_despite(fault, &format!("cannot {verb} TeardownReport fleet-edge-...: forbidden"));
         let error = format!("cannot {verb} TeardownReport fleet-dns-...: forbidden");
         w.cluster().events(&[NO_REPORT]);
+        // The Plugin's own report is created without a read.
+        if verb == "get" {
+            w.plugin("dns").is_gone();
+            w.report("dns").outcomes(&["dns Retained: ...its WorkloadCluster is gone"]);
+            continue;
+        }
         w.plugin("dns")
             .is(Uninstalling, "WaitingForFlux", &format!("Retrying: {error}"))
             .fails(ON_CHANGE, &error);

@@ -119,7 +119,7 @@ fn a_destroy_keeps_a_plugin_until_its_opted_in_dependent_is_uninstalled() {
     let mut w = with_mode("Destroy", json!({}));
     let dependent = json!({ "onClusterDestroy": "Uninstall", "dependsOn": [{ "plugin": "dns" }] });
     w.when(|w| w.add_plugin("shop", dependent)).flux_runs = false;
-    w.when_deleted(Cluster, CLUSTER).cluster().requeues(until(4));
+    w.when_deleted(Cluster, CLUSTER).later(2).cluster().requeues(until(4));
     w.plugin("dns").is(Uninstalling, "WaitingForDependents", "...are gone: shop");
     w.plugin("shop").is(
         Uninstalling,

@@ -177,7 +177,7 @@ fn clock(since: &str) -> Value {
 
 #[test]
 fn each_breach_is_named_by_its_promise() {
-    let stories: [(&str, Case); 21] = [
+    let stories: [(&str, Case); 23] = [
         ("", |it| {
             it.set("plugins", "dns", deleted());
             it.in_a_reconcile("helmreleases", deleted());
@@ -224,7 +224,9 @@ fn each_breach_is_named_by_its_promise() {
             it.write(PLUGIN_RECONCILE, "plugins", "dns", gone(), true);
         }),
         ("Three-way reads", |it| it.remove_finalizer_after(&[])),
-        ("Three-way reads", |it| it.remove_finalizer_after(&[NOT_OLDER, ONE_NAME])),
+        ("Three-way reads", |it| it.remove_finalizer_after(&[NOT_OLDER])),
+        ("Three-way reads", |it| it.remove_finalizer_after(&[&format!("{ONE_NAME}&resourceVersion=0")])),
+        ("", |it| it.remove_finalizer_after(&[ONE_NAME])),
         ("Three-way reads", |it| it.remove_finalizer_after(&[ONE_NAME, STALE])),
         ("", |it| it.remove_finalizer_after(&[ONE_NAME, NOT_OLDER])),
         ("Honest", |it| {

@@ -26,6 +26,9 @@ use crate::{report, residue};
 const HELM_RELEASE_GRACE: SignedDuration = SignedDuration::from_secs(8);
 
 pub(super) fn reconcile(cx: &Context, cluster: &WorkloadCluster) -> Decision<Requeue> {
+    if let Some(time) = plugins::waits_only_for_flux(cx, cluster)? {
+        return Ok(Requeue::until(time));
+    }
     cx.observed.require_live()?;
     let deletion = ClusterDeletion::read(cx, cluster)?;
     let mut work = Batch::default();

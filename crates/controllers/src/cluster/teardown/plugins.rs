@@ -1,14 +1,35 @@
 //! A teardown drives all of its cluster's Plugins itself, so one list serves them all and their writes go out together.
 
-use unmoor_api::Mode;
+use unmoor_api::{Mode, flux};
+use unmoor_engine::Freshness;
 
 use super::Teardown;
 use crate::fleet::ClusterPlugins;
 use crate::fleet::cluster_deletion::{ClusterDeletion, drains_are_over};
 use crate::flux::helm_release::{self, SuspendedFor};
+use crate::objects::report_key;
 use crate::plugin::removal::{Intent, Removal, RemovalProgress};
 use crate::prelude::*;
 use crate::scheme::add_finalizer;
+
+/// Until when the teardown can sleep, if the cache shows that each outcome is in the report, and that Flux has yet to
+/// let go of some HelmReleases. One reconcile then releases all Plugins, where each event would cost live reads.
+pub(super) fn waits_only_for_flux(cx: &Context, cluster: &WorkloadCluster) -> Decision<Option<Timestamp>> {
+    let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
+    let Some(clock) = clock.filter(|_| cx.observed.freshness() == Freshness::Cached) else { return Ok(None) };
+    let cached = ClusterPlugins::cached_list(cx, &cluster.key())?;
+    let report = cx.observed.object(Kind::Report, &report_key(&cluster.key(), cluster.uid()))?;
+    let outcomes =
+        report.and_then(|report| report.as_report()?.status.as_ref()).map_or(&[][..], |it| &it.plugins);
+    let is_all_done = cached.plugins.0.iter().all(|plugin| outcomes.iter().any(|it| it.uid == plugin.uid()))
+        && cached
+            .readable_releases()
+            .all(|release| release.is_terminating() && helm_release::is_suspended(release));
+    let held = cached.readable_releases().filter(|release| release.has_finalizer(flux::FINALIZER));
+    let halfway = later(clock.since.0, cluster.spec.teardown_timeout.get() / 2);
+    let end = held.filter_map(helm_release::grace_ends).min().map(|end| end.min(halfway));
+    Ok(end.filter(|end| is_all_done && cx.now < *end))
+}
 
 impl<'a> Teardown<'a> {
     /// Suspends every HelmRelease that is not going to be uninstalled, or not yet.

@@ -89,7 +89,11 @@ impl<'a, 'r> Removal<'a, 'r> {
         intent: Intent,
         goes_first: impl Fn(&Plugin) -> bool,
     ) -> Decision<RemovalProgress> {
-        self.cx.observed.require_live()?;
+        // The cache can show that Flux is still uninstalling, and nothing else.
+        let is_under_way = self.ending.is_none() && release.is_some_and(Meta::is_terminating);
+        if !(is_under_way && matches!(intent, Intent::Uninstall(_))) {
+            self.cx.observed.require_live()?;
+        }
         let mut progress = match (&self.ending, release, intent) {
             (Some(_), None, _) => RemovalProgress::Finished,
             (Some(_), Some(release), _) => self.delete_without_uninstall(release)?.into(),

@@ -162,7 +162,7 @@ impl Removal<'_, '_> {
     /// Deletes the HelmRelease of a Plugin whose ending is stored, and waits for it to go.
     pub(super) fn delete_without_uninstall(&self, release: &HelmRelease) -> Decision<Wait> {
         let requeue = helm_release::delete_without_uninstall(self.cx, release)?;
-        let likely_gone = helm_release::deleted_by(release).map(|at| later(at, SignedDuration::from_secs(1)));
+        let likely_gone = helm_release::likely_gone_by(release);
         Ok(self.wait_for(release, "let go of").with_requeue(requeue).quiet_until(likely_gone))
     }
 }

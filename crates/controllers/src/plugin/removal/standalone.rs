@@ -1,6 +1,7 @@
 //! Drives the removal of a Plugin whose cluster is not in a teardown.
 
 use unmoor_api::{DeletionPolicy, TeardownReportStatus};
+use unmoor_engine::Effect;
 
 use super::intent::RetainReason;
 use super::{Intent, Removal, RemovalProgress};
@@ -8,7 +9,7 @@ use crate::fleet::ClusterPhase;
 use crate::fleet::identity::identity_of;
 use crate::fleet::ownership::helm_release_of;
 use crate::fleet::plugin_status::cluster_key;
-use crate::incidental::crd_removal::{crd_is_leaving, unmoor_is_leaving};
+use crate::incidental::crd_removal::{crd_was_seen_leaving, unmoor_is_leaving};
 use crate::incidental::namespace::namespace_is_terminating;
 use crate::prelude::*;
 use crate::report;
@@ -27,7 +28,19 @@ pub(in crate::plugin) fn reconcile<'a>(
     plugin: &'a Plugin,
     phase: Result<ClusterPhase<'a>, RequestError>,
 ) -> Decision<Requeue> {
-    cx.observed.require_live()?;
+    let decision = remove(cx, plugin, phase);
+    // Not even the status of a removal is written from the cache, because it records what the verdict rests on.
+    if let Err(Yield::Effect(Effect::Write(_))) = decision {
+        cx.observed.require_live()?;
+    }
+    decision
+}
+
+fn remove<'a>(
+    cx: &Context<'a>,
+    plugin: &'a Plugin,
+    phase: Result<ClusterPhase<'a>, RequestError>,
+) -> Decision<Requeue> {
     let key = cluster_key(plugin);
     // A terminating namespace refuses new Events.
     let with_event = catch(namespace_is_terminating(cx, &key.namespace))? != Ok(true);
@@ -52,7 +65,7 @@ pub(in crate::plugin) fn reconcile<'a>(
             return Ok(requeue);
         }
         // Deleting unmoor's CRDs deletes every Plugin, which must uninstall nothing.
-        if !plugin.is_moving() && unmoor_is_leaving(cx)? {
+        if !plugin.is_moving() && unmoor_is_leaving(cx, Kind::Plugin)? {
             return advance(Intent::Retain(RetainReason::CrdRemoval));
         }
         as_usual()
@@ -63,8 +76,8 @@ pub(in crate::plugin) fn reconcile<'a>(
     })
 }
 
-/// Whether a Plugin whose HelmRelease is gone has at most its first verification left. That saves reading all of
-/// unmoor's CRDs. They are read as soon as the verification fails, has to be repeated, or would purge something.
+/// Whether a Plugin whose HelmRelease is gone has at most its first verification left. That saves reading its
+/// CRD, which is read as soon as the verification fails, has to be repeated, or would purge something.
 fn can_skip_crd_check(plugin: &Plugin, phase: ClusterPhase) -> bool {
     let Some(status) = &plugin.status else { return false };
     let is_unchecked = status.uninstall.as_ref().is_some_and(|uninstall| uninstall.verifying_since.is_none());
@@ -81,9 +94,10 @@ fn write_report(cx: &Context, plugin: &Plugin, phase: ClusterPhase) -> Decision<
     };
     let identity = identity_of(plugin).or_else(|| phase.cluster()?.annotation(keys::IDENTITY));
     let spec = report::spec(cx, plugin, &plugin.spec.cluster_name, identity);
+    // If the cache lags, the creation fails, and the report is read live.
     let stored =
-        cx.observed.object(Kind::Report, &report::key_for(&spec.subject)).map(|found| found.is_some());
-    if Batch::all([crd_is_leaving(cx, Kind::Report), stored])?.contains(&true) {
+        cx.observed.cached_object(Kind::Report, &report::key_for(&spec.subject)).map(|found| found.is_some());
+    if Batch::all([crd_was_seen_leaving(cx, Kind::Report), stored])?.contains(&true) {
         return Ok(());
     }
     let mut status = TeardownReportStatus::default();

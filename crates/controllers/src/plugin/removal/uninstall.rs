@@ -1,6 +1,6 @@
 //! Deletes the HelmRelease so that Flux uninstalls, and waits until it is gone.
 
-use unmoor_api::condition::{self, FailedReason, PendingReason, UNINSTALL_FAILED};
+use unmoor_api::condition::{self, FailedReason, PendingReason, UNINSTALL_FAILED, UNINSTALL_PENDING};
 use unmoor_api::{Role, Target, flux};
 
 use super::Removal;
@@ -143,6 +143,9 @@ impl<'a> Removal<'a, '_> {
             self.save_progress("The HelmRelease is being deleted")?;
             return cx.apply(edit);
         }
+        if is_going_well && let Some(time) = self.likely_done_by(release, &wait) {
+            return Ok(wait.quiet_until(Some(time)));
+        }
         helm_release::request_reconcile(cx, release, &token)?;
         let Some(failure) = failure else { return self.name_blockers(wait, release, target) };
         self.record_failure(failure);
@@ -153,6 +156,14 @@ impl<'a> Removal<'a, '_> {
             text::tidy(failure, 1000).trim_end_matches('.')
         );
         Ok(Wait::failed(FailedReason::HelmUninstallFailed, message))
+    }
+
+    /// Until when a new uninstall needs no write. Flux acts on the deletion by itself, and the status tells of it already.
+    fn likely_done_by(&self, release: &HelmRelease, wait: &Wait) -> Option<Timestamp> {
+        let has_failed = helm_release::uninstall_failure(release).is_some()
+            || self.history().is_some_and(|history| history.failure.is_some());
+        let is_shown = self.shown(UNINSTALL_PENDING) == Some(&wait.reason.to_string());
+        helm_release::likely_gone_by(release).filter(|time| is_shown && !has_failed && self.cx.now < *time)
     }
 
     /// Adds the objects that Helm is waiting for to the message, because Flux names none until its timeout.
@@ -251,8 +262,12 @@ impl<'a> Removal<'a, '_> {
 
     /// The reason of the stored condition UninstallFailed.
     fn shown_failure(&self) -> Option<FailedReason> {
-        let failed = condition::find(&self.plugin.status.as_ref()?.conditions, UNINSTALL_FAILED)?;
-        failed.reason.parse().ok()
+        self.shown(UNINSTALL_FAILED)?.parse().ok()
+    }
+
+    /// The reason of a stored condition.
+    fn shown(&self, type_: &str) -> Option<&str> {
+        Some(&condition::find(&self.plugin.status.as_ref()?.conditions, type_)?.reason)
     }
 
     /// A hash that changes whenever a failed uninstall is worth retrying at once. Flux is asked once for each value.

@@ -10,9 +10,9 @@ use futures::{StreamExt, TryStreamExt};
 use kube::Api;
 use kube::api::{DynamicObject, PartialObjectMeta};
 use kube_runtime::watcher::{self, Event};
-use serde_json::{Value, json};
+use serde_json::json;
 use unmoor_controllers::triggers::Trigger;
-use unmoor_controllers::{EventType, Kind, Object};
+use unmoor_controllers::{EventType, Kind, Meta, Object};
 use unmoor_engine::Resource;
 
 use self::raw_object::RawObject;
@@ -32,13 +32,13 @@ fn open(
     shared: &Shared,
     kind: Kind,
     resource: &Resource,
-) -> BoxStream<'static, Result<Event<Value>, watcher::Error>> {
-    fn untyped<K>(event: Event<K>, json: fn(K) -> Value) -> Event<Value> {
+) -> BoxStream<'static, Result<Event<Object>, watcher::Error>> {
+    fn decoded<K>(event: Event<K>, decode: impl Fn(K) -> Object) -> Event<Object> {
         match event {
-            Event::Apply(object) => Event::Apply(json(object)),
-            Event::Delete(object) => Event::Delete(json(object)),
+            Event::Apply(object) => Event::Apply(decode(object)),
+            Event::Delete(object) => Event::Delete(decode(object)),
             Event::Init => Event::Init,
-            Event::InitApply(object) => Event::InitApply(json(object)),
+            Event::InitApply(object) => Event::InitApply(decode(object)),
             Event::InitDone => Event::InitDone,
         }
     }
@@ -50,11 +50,13 @@ fn open(
     let config = if kind == Kind::Manifests { config.labels(unmoor_api::keys::SOURCE) } else { config };
     if kind.crd().is_some() && kind != Kind::Machine {
         watcher::watcher(Api::<RawObject>::all_with(client, &resource), config)
-            .map_ok(|event| untyped(event, |object| object.json))
+            .map_ok(move |event| decoded(event, |object| object.decode(kind)))
             .boxed()
     } else {
         let api = Api::<PartialObjectMeta<DynamicObject>>::all_with(client, &resource);
-        watcher::watcher(api, config).map_ok(|event| untyped(event, |object| json!(object))).boxed()
+        watcher::watcher(api, config)
+            .map_ok(move |event| decoded(event, |object| Object::decode(kind, json!(object))))
+            .boxed()
     }
 }
 
@@ -62,6 +64,10 @@ fn open(
 pub(super) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced: impl Fn()) {
     let (mut events, mut retries) = (open(shared, kind, resource), Schedule::for_watches());
     let (mut listing, relist) = (Some(BTreeSet::new()), shared.cache.unsynced.relist_signal(kind));
+    let apply = |type_, object: Object| {
+        events::on_event(shared, type_, &object);
+        shared.cache.barriers.applied(kind, object.revision());
+    };
     loop {
         let timeout = if listing.is_some() { PAGE_DEADLINE } else { Duration::MAX };
         let next = tokio::select! {
@@ -87,12 +93,12 @@ pub(super) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
         match event {
             // A list that fails on a later page repeats Init and InitApply each time, so they must not reset the backoff.
             Event::Init => {
+                shared.cache.barriers.reset(kind);
                 shared.cache.unsynced.list_begins(kind);
                 listing = Some(BTreeSet::new());
                 continue;
             }
-            Event::InitApply(json) => {
-                let object = Object::decode(kind, json);
+            Event::InitApply(object) => {
                 if kind.is_cached() {
                     listing.get_or_insert_default().insert(object.key());
                     events::on_event(shared, EventType::Applied, &object);
@@ -103,8 +109,8 @@ pub(super) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
                 events::on_list(shared, kind, &listing.take().unwrap_or_default());
                 synced();
             }
-            Event::Apply(json) => events::on_event(shared, EventType::Applied, &Object::decode(kind, json)),
-            Event::Delete(json) => events::on_event(shared, EventType::Deleted, &Object::decode(kind, json)),
+            Event::Apply(object) => apply(EventType::Applied, object),
+            Event::Delete(object) => apply(EventType::Deleted, object),
         }
         retries = Schedule::for_watches();
     }

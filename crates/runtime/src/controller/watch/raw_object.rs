@@ -1,4 +1,4 @@
-//! An object of any kind as plain JSON, so that one that does not decode cannot fail a whole list.
+//! An object of any kind as a watch reads it, so that one that does not decode cannot fail a whole list.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,13 +7,36 @@ use kube::api::{ApiResource, DynamicObject, ObjectMeta};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
+use unmoor_controllers::{Kind, Object};
 
 /// Unlike a `DynamicObject`, it skips the managed fields unread. They are most of an object.
 #[derive(Clone, Debug)]
 pub(super) struct RawObject {
     /// Only what a watch needs to resume.
     metadata: ObjectMeta,
-    pub json: Value,
+    content: Content,
+}
+
+/// A page of a list is in memory all at once, so the kinds that may have large values are decoded as they are read.
+#[derive(Clone)]
+enum Content {
+    Decoded(Object),
+    Json(Value),
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Content").finish_non_exhaustive()
+    }
+}
+
+impl RawObject {
+    pub fn decode(self, kind: Kind) -> Object {
+        match self.content {
+            Content::Decoded(object) => object,
+            Content::Json(json) => Object::decode(kind, json),
+        }
+    }
 }
 
 struct Fields(Map<String, Value>);
@@ -47,7 +70,12 @@ impl<'de> Deserialize<'de> for RawObject {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Value::Object(Fields::deserialize(deserializer)?.0);
         let resource_version = json["metadata"]["resourceVersion"].as_str().map(str::to_owned);
-        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, json })
+        let content =
+            match [Kind::Plugin, Kind::HelmRelease].into_iter().find(|kind| json["kind"] == kind.name()) {
+                Some(kind) => Content::Decoded(Object::decode(kind, json)),
+                None => Content::Json(json),
+            };
+        Ok(Self { metadata: ObjectMeta { resource_version, ..ObjectMeta::default() }, content })
     }
 }
 

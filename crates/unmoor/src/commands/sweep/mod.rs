@@ -111,7 +111,7 @@ async fn sweep(flags: &Flags) -> Result<ExitCode, Box<dyn std::error::Error>> {
         unrecorded.extend(written.err().map(|error| format!("no termination message was written: {error}")));
     }
     if let Change::Create(report) = sweep.report().change() {
-        printer.end(report, status, &unrecorded);
+        printer.end(&report.decode(), status, &unrecorded);
     }
     let has_failed = sweep.is_held() || (flags.fail_on_residue && status.verdict != Verdict::Clean);
     Ok(ExitCode::from(u8::from(has_failed)))
