@@ -27,6 +27,7 @@ pub enum Part {
     Growth,
     Values,
     Uninstall,
+    Far,
     Restart,
     Latency,
     Teardown,
@@ -40,7 +41,7 @@ impl Flags {
     }
 
     pub fn wants(&self, part: Part) -> bool {
-        // Installing 500 Plugins on one cluster takes minutes, so that part runs only when it is named.
-        self.only.contains(&part) || (self.only.is_empty() && part != Part::Growth)
+        // Installing 500 Plugins on one cluster or 3,000 objects takes minutes, so those run only when they are named.
+        self.only.contains(&part) || (self.only.is_empty() && !matches!(part, Part::Growth | Part::Far))
     }
 }

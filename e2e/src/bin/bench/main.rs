@@ -3,6 +3,7 @@
 mod baselines;
 mod dead_cluster;
 mod deletion_times;
+mod far_cluster;
 mod figures;
 mod flags;
 mod fleet;

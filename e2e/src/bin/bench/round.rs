@@ -13,7 +13,7 @@ use crate::flags::{Flags, Part};
 use crate::fleet::Fleet;
 use crate::meters::{Requests, cpu_seconds, peak_mib};
 use crate::testbed::{BASELINE_USER, Testbed};
-use crate::{baselines, growth, one_uninstall, steady_state};
+use crate::{baselines, far_cluster, growth, one_uninstall, steady_state};
 
 const PLUGINS: usize = 10;
 /// How many Plugins are deleted, one after another, while a fleet is being installed.
@@ -33,6 +33,9 @@ pub async fn run(testbed: &Testbed, flags: &Flags, number: usize, figures: &Figu
     }
     if flags.wants(Part::Uninstall) {
         one_uninstall::compare(testbed, figures).await?;
+    }
+    if flags.wants(Part::Far) {
+        far_cluster::measure(testbed, figures).await?;
     }
     let has_own_fleet =
         [Part::Restart, Part::Latency, Part::Teardown].into_iter().any(|part| flags.wants(part));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use kube::Client;
 use unmoor_e2e::api;
-use unmoor_e2e::sandbox::proxy::Proxy;
+use unmoor_e2e::sandbox::proxy::{Faults, Proxy};
 use unmoor_e2e::sandbox::{ControlPlane, Installer, Launch, Sandbox, Setup};
 
 use crate::meters::{Mark, cpu_seconds};
@@ -20,6 +20,7 @@ pub struct Testbed {
     plane: Arc<ControlPlane>,
     /// The one workload API server, behind a proxy that gives each cluster an identity of its own.
     pub workload: Proxy,
+    pub faults: Arc<Faults>,
     pub baseline_client: Client,
     /// The id of the controller's process.
     pub controller: Cell<u32>,
@@ -33,11 +34,13 @@ impl Testbed {
         let (plane, ()) =
             tokio::try_join!(sandbox.borrow_workload(), sandbox.start_flux(Installer::Nothing))?;
         let baseline_client = api::connect(&sandbox.management.kubeconfig(BASELINE_USER)?).await?;
-        let workload = Proxy::to(&plane, "workload", sandbox.pki(), &Arc::default()).await?;
+        let faults = Arc::default();
+        let workload = Proxy::to(&plane, "workload", sandbox.pki(), &faults).await?;
         Ok(Self {
             sandbox,
             plane,
             workload,
+            faults,
             baseline_client,
             controller: Cell::new(0),
             namespaces: Cell::new(0),

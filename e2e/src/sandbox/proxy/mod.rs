@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
@@ -42,6 +43,7 @@ pub struct Faults {
     /// By namespace.
     injectors: Mutex<HashMap<String, Arc<Injector>>>,
     watch_fault: watch::Sender<(WatchFault, &'static str)>,
+    delay: watch::Sender<Duration>,
 }
 
 impl Faults {
@@ -53,6 +55,11 @@ impl Faults {
             .unwrap_or_else(PoisonError::into_inner)
             .insert(namespace.to_owned(), Arc::clone(&injector));
         injector
+    }
+
+    /// From now on, each of the controller's requests takes this much longer.
+    pub fn delay_requests(&self, delay: Duration) {
+        self.delay.send_replace(delay);
     }
 
     /// Applies a fault to the open watches of one resource or, if `resource` is empty, of all.
@@ -113,6 +120,12 @@ impl Upstream {
         for name in [header::HOST, header::ACCEPT_ENCODING] {
             head.headers.remove(name);
         }
+        let subject =
+            head.headers.get(header::USER_AGENT).and_then(|agent| Subject::of(agent.to_str().ok()?));
+        let delay = *self.faults.delay.borrow();
+        if subject.is_some() && !delay.is_zero() {
+            tokio::time::sleep(delay).await;
+        }
         if let Some((identity, path)) =
             head.uri.to_string().strip_prefix(AS_CLUSTER).and_then(|it| it.split_once('/'))
         {
@@ -123,8 +136,6 @@ impl Upstream {
             head.uri = format!("/{path}").parse()?;
         }
         let (method, uri) = (head.method.clone(), head.uri.clone());
-        let subject =
-            head.headers.get(header::USER_AGENT).and_then(|agent| Subject::of(agent.to_str().ok()?));
         let forward = async {
             let response = self.client.send(Request::from_parts(head, body.into())).await?;
             anyhow::Ok(response.map(Body::new))
