@@ -69,6 +69,7 @@ impl Index<&str> for HelmReleaseSpec {
     type Output = Value;
 
     fn index(&self, field: &str) -> &Value {
+        debug_assert_ne!(field, "values");
         &self.other_fields[field]
     }
 }

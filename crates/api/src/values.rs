@@ -5,8 +5,12 @@ use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value};
+
+const EMPTY: &str = "{}";
 
 /// Values as JSON text, which takes a twentieth of the room of their decoded form. Equal values share one text, because
 /// a preset gives the same to every cluster, and each HelmRelease repeats its Plugin's.
@@ -42,29 +46,61 @@ impl RawValues {
 
     /// The values themselves.
     pub fn decode(&self) -> Map<String, Value> {
-        let mut text = serde_json::Deserializer::from_str(self.0.as_ref().map_or("{}", |text| &text.json));
-        // The text was written from a map, so only the limit on depth could keep it from decoding.
-        text.disable_recursion_limit();
-        Map::deserialize(&mut text).unwrap_or_default()
+        // The text was written from a map, so it decodes.
+        parse(self.text()).unwrap_or_default()
     }
+
+    /// The values after an edit of the top-level keys that `is_edited` picks. The others stay undecoded.
+    pub fn edit(
+        &self,
+        is_edited: impl Fn(&str) -> bool,
+        edit: impl FnOnce(&mut Map<String, Value>),
+    ) -> serde_json::Result<Self> {
+        let mut fields: BTreeMap<String, Box<RawValue>> = parse(self.text())?;
+        let picked = fields.extract_if(.., |key, _| is_edited(key));
+        let mut edited =
+            picked.map(|(key, raw)| Ok((key, parse(raw.get())?))).collect::<serde_json::Result<_>>()?;
+        edit(&mut edited);
+        for (key, mut value) in edited {
+            value.sort_all_objects();
+            fields.insert(key, to_raw_value(&value)?);
+        }
+        serde_json::to_string(&fields).map(Self::share)
+    }
+
+    fn text(&self) -> &str {
+        self.0.as_ref().map_or(EMPTY, |text| &text.json)
+    }
+
+    /// `json` is a map with sorted keys, so that equal values have equal texts.
+    fn share(json: String) -> Self {
+        if json == EMPTY {
+            return Self(None);
+        }
+        let mut hasher = DefaultHasher::new();
+        json.hash(&mut hasher);
+        let hash = hasher.finish();
+        let known = texts().get(&hash).and_then(Weak::upgrade);
+        Self(Some(known.filter(|known| *known.json == json).unwrap_or_else(|| {
+            let text = Arc::new(Text { hash, json: json.as_str().into() });
+            texts().insert(hash, Arc::downgrade(&text));
+            text
+        })))
+    }
+}
+
+/// The text was written from a value in memory, so its depth needs no limit.
+fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    let mut text = serde_json::Deserializer::from_str(text);
+    text.disable_recursion_limit();
+    T::deserialize(&mut text)
 }
 
 impl From<Map<String, Value>> for RawValues {
     fn from(values: Map<String, Value>) -> Self {
-        if values.is_empty() {
-            return Self(None);
-        }
-        let (mut values, mut hasher) = (Value::Object(values), DefaultHasher::new());
+        let mut values = Value::Object(values);
         values.sort_all_objects();
-        let json: Box<str> = values.to_string().into();
-        json.hash(&mut hasher);
-        let hash = hasher.finish();
-        let known = texts().get(&hash).and_then(Weak::upgrade);
-        Self(Some(known.filter(|known| known.json == json).unwrap_or_else(|| {
-            let text = Arc::new(Text { hash, json });
-            texts().insert(hash, Arc::downgrade(&text));
-            text
-        })))
+        Self::share(values.to_string())
     }
 }
 
@@ -104,6 +140,20 @@ mod tests {
         {
             assert_eq!(json!(raw(&values)), values);
         }
+    }
+
+    #[test]
+    fn an_edit_gives_the_text_that_the_whole_result_would() {
+        let edit = |picked: &mut Map<String, Value>| {
+            assert_eq!(json!(picked), json!({ "m": { "b": 1 } }));
+            picked["m"]["a"] = json!(null);
+            picked.insert("\"é".to_owned(), json!(0.5));
+        };
+        let edited = raw(&json!({ "z": [1.0], "m": { "b": 1 }, "a": "\n" })).edit(|key| key == "m", edit);
+        assert_eq!(
+            edited.unwrap(),
+            raw(&json!({ "z": [1.0], "m": { "a": null, "b": 1 }, "a": "\n", "\"é": 0.5 }))
+        );
     }
 
     #[test]

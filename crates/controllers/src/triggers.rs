@@ -79,7 +79,7 @@ impl<C: CacheView> Table<'_, C> {
             Kind::Machine => self.machine(event),
             Kind::Namespace => self.namespace(event),
             Kind::Secret => event.outdated_clusters(self.cache).iter().for_each(|key| self.kubeconfig(key)),
-            Kind::Crd if !event.is_gone() && !event.changed(Object::revision) => {}
+            Kind::Crd if !event.is_gone() && !event.changed(|it| &it.metadata().resource_version) => {}
             Kind::Crd if RECONCILED.iter().any(|kind| kind.crd().as_ref() == Some(&key)) => {
                 self.required_crd()
             }

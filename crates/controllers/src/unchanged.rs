@@ -18,12 +18,16 @@ pub fn is_unchanged(observed: &Observed, cluster: &Key, cache: &impl CacheView) 
         Read::Present(it) => {
             cache.revision(kind, key).zip(it.revision()).is_some_and(|(seen, read)| seen <= read)
         }
-        Read::Absent => !cache.has(kind, key),
+        // An origin's watch may not have begun.
+        Read::Absent => !matches!(kind, Kind::Origin(_)) && !cache.has(kind, key),
         Read::Unknown(_) => false,
     };
     let list_holds = |(kind, scope, has_succeeded): (Kind, &Scope, bool)| {
         let was_listed = |key: &Key| observed.listed_object(kind, key).is_some();
-        has_succeeded && kind.is_cached() && cache.keys(kind, scope).iter().all(|key| was_listed(key))
+        // Another namespace may be another shard's, whose objects the cache lacks.
+        let is_watched =
+            kind.is_cached() && (scope.namespace() == cluster.namespace || !kind.resource().namespaced);
+        has_succeeded && is_watched && cache.keys(kind, scope).iter().all(|key| was_listed(key))
     };
     !observed.has_selections() && observed.objects().all(object_holds) && observed.lists().all(list_holds)
 }

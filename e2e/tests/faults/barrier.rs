@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use unmoor_e2e::api;
 use unmoor_e2e::fleet::outcomes;
+use unmoor_e2e::promises::request::Request;
 use unmoor_e2e::sandbox::proxy::WatchFault;
 
 use crate::rig::{Rig, Site};
@@ -42,7 +43,11 @@ pub async fn lag_behind(rig: &Rig) -> Result<String> {
     ensure!(releases.list("unmoor.dev/cluster").await?.is_empty(), "a HelmRelease is left");
     releases.delete_all().await?;
     releases.until_none("").await?;
-    site.conclude().await.map(|()| "1 run".to_owned())
+    site.conclude().await?;
+    let asks_for_a_revision =
+        |request: &Request| request.subject().is_some() && request.uri.contains("metadata.name");
+    ensure!(site.record.management.requests.iter().any(asks_for_a_revision), "the barrier was not tried");
+    Ok("1 run".to_owned())
 }
 
 async fn tear_down(site: &Site<'_>) -> Result<()> {

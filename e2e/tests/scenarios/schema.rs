@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use unmoor_e2e::api::mentions;
-use unmoor_e2e::api::merged;
+use unmoor_e2e::api::{mentions, merged};
 use unmoor_e2e::fleet::Fleet;
 
 crate::harness::scenarios! {

@@ -7,7 +7,7 @@ use crate::prelude::*;
 /// for the others.
 pub(crate) fn unmoor_is_leaving(cx: &Context, deleted: Kind) -> Decision<bool> {
     let is_leaving =
-        |kind| if kind == deleted { crd_is_leaving(cx, kind) } else { crd_was_seen_leaving(cx, kind) };
+        |kind| if kind == deleted { crd_is_leaving(cx, kind) } else { cached_crd_is_leaving(cx, kind) };
     Ok(Batch::all(Kind::OURS.map(is_leaving))?.contains(&true))
 }
 
@@ -16,8 +16,8 @@ pub(crate) fn crd_is_leaving(cx: &Context, kind: Kind) -> Decision<bool> {
     Ok(cx.observed.object(Kind::Crd, &crd)?.is_none_or(Meta::is_terminating))
 }
 
-/// The same, with no request while the cache shows the CRD in place.
-pub(crate) fn crd_was_seen_leaving(cx: &Context, kind: Kind) -> Decision<bool> {
+/// The same, with no request while the cache shows the CRD in place. If it does not, a live read decides.
+pub(crate) fn cached_crd_is_leaving(cx: &Context, kind: Kind) -> Decision<bool> {
     let Some(crd) = kind.crd() else { return Ok(false) };
     Ok(cx.observed.cached_object(Kind::Crd, &crd)?.is_none_or(Meta::is_terminating)
         && crd_is_leaving(cx, kind)?)

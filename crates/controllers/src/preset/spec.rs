@@ -43,12 +43,9 @@ impl<'e, 'a> Renderer<'e, 'a> {
         cluster.name().clone_into(&mut spec.cluster_name);
         let rendered = templated.render(cx, cluster, config_maps)?;
         let layers = rendered.as_object().into_iter().chain(self.overrides(cluster).map(|it| &it.values));
-        let layers: Vec<_> = layers.filter(|layer| !layer.is_empty()).collect();
-        // Most clusters have the template's values as they are, which then need no decoding.
-        if !layers.is_empty() {
-            let mut values = spec.values.decode();
-            layers.into_iter().for_each(|layer| merge(&mut values, layer));
-            spec.values = values.into();
+        for layer in layers.filter(|layer| !layer.is_empty()) {
+            let merged = spec.values.edit(|key| layer.contains_key(key), |values| merge(values, layer));
+            spec.values = merged.or(Err(Yield::invalid("The values cannot be merged")))?;
         }
         for fields in self.overrides(cluster) {
             spec.values_from.extend(fields.values_from.iter().cloned());

@@ -32,7 +32,7 @@ impl Barriers {
         self.0.entry(kind).or_default().send_replace(event);
     }
 
-    /// Called when the watch lists again. Until its first event after that, it proves nothing.
+    /// Called when the watch fails or lists again, after which its last event proves nothing.
     pub fn reset(&self, kind: Kind) {
         self.applied(kind, None);
     }

@@ -22,8 +22,9 @@ use crate::{clock, retry, telemetry};
 
 /// Debounce for a preset's reconciles, which every change to one of its Plugins triggers.
 const PRESET_DEBOUNCE: Duration = Duration::from_millis(250);
-/// Each of those reconciles compares all of its Plugins, so the debounce grows by this for each.
+/// Each of those reconciles compares all of its Plugins, so the debounce grows by this for each, up to a limit.
 const DEBOUNCE_PER_PLUGIN: Duration = Duration::from_millis(3);
+const LONGEST_DEBOUNCE: Duration = Duration::from_secs(4);
 /// Older reads are not kept after a request to a workload cluster, because a watch may have gone silent meanwhile.
 const LONGEST_KEPT: Duration = Duration::from_secs(2);
 
@@ -31,6 +32,7 @@ const LONGEST_KEPT: Duration = Duration::from_secs(2);
 pub(super) async fn run(shared: Arc<Shared>, object: ReconcileKey, dirty: Arc<Dirty>) -> Option<Duration> {
     let (kind, key) = (object.0, &object.1);
     let reconcile = Reconcile { shared: &shared, subject: &object, kind, key, dirty: &dirty };
+    let generation = (kind == Kind::Preset).then(|| living_generation(&shared, key)).flatten();
     let requeue = shared.lease.while_leading(Box::pin(reconcile.run())).await.unwrap_or(Requeue::ON_CHANGE);
     if requeue.watch.is_empty() {
         shared.watches.remove(&*object);
@@ -44,9 +46,7 @@ pub(super) async fn run(shared: Arc<Shared>, object: ReconcileKey, dirty: Arc<Di
         );
     }
     if kind == Kind::Preset {
-        let plugins = shared.cache.count(Kind::Plugin, &preset::plugins_of(&shared.settings, key));
-        let debounce = PRESET_DEBOUNCE + DEBOUNCE_PER_PLUGIN * u32::try_from(plugins).unwrap_or(u32::MAX);
-        tokio::time::sleep(debounce.min(requeue.until.map_or(debounce, retry::until))).await;
+        debounce(&shared, key, generation, &requeue, &dirty).await;
     }
     let delay = shared.backoffs.delay(kind, key, &requeue);
     // This is checked last, so that nothing is kept for an object that went meanwhile.
@@ -55,6 +55,26 @@ pub(super) async fn run(shared: Arc<Shared>, object: ReconcileKey, dirty: Arc<Di
         return None;
     }
     Some(delay)
+}
+
+/// Waits after a preset's reconcile. An edit ends the longer wait, and a deleted preset has none, because its owner may
+/// be about to take the deletion back.
+async fn debounce(shared: &Shared, key: &Key, generation: Option<i64>, requeue: &Requeue, dirty: &Dirty) {
+    let within = |wait: Duration| requeue.until.map_or(wait, |time| retry::until(time).min(wait));
+    tokio::time::sleep(within(PRESET_DEBOUNCE)).await;
+    let plugins = shared.cache.count(Kind::Plugin, &preset::plugins_of(&shared.settings, key));
+    let longer =
+        DEBOUNCE_PER_PLUGIN.saturating_mul(plugins.try_into().unwrap_or(u32::MAX)).min(LONGEST_DEBOUNCE);
+    let edited = async {
+        while generation.is_some() && living_generation(shared, key) == generation {
+            dirty.marked().await;
+        }
+    };
+    _ = tokio::time::timeout(within(longer), edited).await;
+}
+
+fn living_generation(shared: &Shared, preset: &Key) -> Option<i64> {
+    shared.cache.get(Kind::Preset, preset).filter(|it| !it.is_terminating()).map(|it| it.generation())
 }
 
 #[derive(Clone, Copy)]
@@ -220,8 +240,12 @@ impl<'a> Reconcile<'a> {
                     return Requeue::ON_CHANGE;
                 }
                 Effect::Write(writes) => {
-                    cluster.into_iter().for_each(|it| shared.workloads.note_write(it, self.subject));
+                    let clusters = self.clusters_written(cluster, &writes);
+                    let note =
+                        || clusters.iter().for_each(|it| shared.workloads.note_write(it, self.subject));
+                    note();
                     management.apply(writes, &mut driver).await;
+                    note();
                     if self.kind == Kind::Cluster {
                         shared.admission.wrote(self.key);
                     }
@@ -250,9 +274,16 @@ impl<'a> Reconcile<'a> {
         }
     }
 
+    /// The reconcile's own cluster or, for a preset, those of the Plugins that it writes.
+    fn clusters_written(&self, own: Option<&Key>, writes: &[Write]) -> Vec<Key> {
+        let of_plugin = |write: &Write| self.shared.cache.get(write.kind(), write.key())?.cluster();
+        own.map_or_else(|| writes.iter().filter_map(of_plugin).collect(), |own| vec![own.clone()])
+    }
+
     /// Whether the live reads that began at `read_at` are recent, and nothing is known to have changed them.
     fn reads_hold(&self, cluster: &Key, read_at: Instant, observed: &Observed) -> bool {
         read_at.elapsed() < LONGEST_KEPT
+            && !self.shared.cache.unsynced.contains(&cluster.namespace)
             && self.shared.workloads.is_undisturbed(cluster, self.subject, read_at)
             && is_unchanged(observed, cluster, &*self.shared.cache)
     }

@@ -91,14 +91,12 @@ impl Management {
         let others = Some(cache.count_others(kind, scope)).filter(|others| *others > LARGE_NAMESPACE)?;
         let position = cache.barriers.position(kind);
         let revision = self.current_revision(kind, resource, scope.namespace()).await?;
-        if position.is_some_and(|position| revision < position) {
-            tracing::error!(
-                "the watch of {} is ahead of the API server, so they are listed again",
-                kind.plural()
-            );
-            cache.barriers.reset(kind);
-            cache.unsynced.relist_signal(kind).notify_one();
-        } else if source == Source::ServerOrBarrier && passes_barrier(cache, kind, scope, revision).await {
+        // A server that is behind the watch has been restored from a backup.
+        let is_plausible = position.is_some_and(|position| position <= revision);
+        if source == Source::ServerOrBarrier
+            && is_plausible
+            && passes_barrier(cache, kind, scope, revision).await
+        {
             return Some(cache.list(kind, scope));
         }
         let server = self.server.with_timeout(timeout(others));

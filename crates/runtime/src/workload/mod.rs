@@ -26,7 +26,6 @@ use crate::client::inspect::inspect;
 use crate::client::{ApiError, Server};
 use crate::clock;
 use crate::retry::Schedule;
-use crate::scheduling::queue::ReconcileKey;
 
 /// The longest that one reconcile spends on one list of a drain, or on one round of writes.
 const ROUND_DEADLINE: Duration = Duration::from_secs(30);
@@ -47,7 +46,7 @@ struct ClusterContact {
     retries: Option<Schedule>,
     outdated: Option<Instant>,
     /// When a reconcile last wrote to the management cluster for this cluster, and which.
-    written: Option<(Instant, ReconcileKey)>,
+    written: Option<(Instant, Arc<(Kind, Key)>)>,
 }
 
 /// The cluster was marked deleted or edited after the permit was made.
@@ -84,15 +83,15 @@ impl Workloads {
         (contact.probe, contact.retries, contact.outdated) = (None, None, Some(Instant::now()));
     }
 
-    /// Notes that a reconcile is about to write for the cluster, while another may be waiting for that cluster's answer.
-    pub fn note_write(&self, cluster: &Key, writer: &ReconcileKey) {
+    /// Notes that a reconcile writes for the cluster, while another may be waiting for that cluster's answer.
+    pub fn note_write(&self, cluster: &Key, writer: &Arc<(Kind, Key)>) {
         if let Some(mut contact) = self.contacts.get_mut(cluster) {
             contact.written = Some((Instant::now(), Arc::clone(writer)));
         }
     }
 
-    /// Whether the cluster's Secret has not changed since `read_at`, and only `reader` has written for the cluster.
-    pub fn is_undisturbed(&self, cluster: &Key, reader: &ReconcileKey, read_at: Instant) -> bool {
+    /// Whether the cluster has not been outdated since `read_at`, and only `reader` has written for it.
+    pub fn is_undisturbed(&self, cluster: &Key, reader: &Arc<(Kind, Key)>, read_at: Instant) -> bool {
         self.contacts.get(cluster).is_some_and(|contact| {
             contact.outdated.is_none_or(|at| at < read_at)
                 && contact.written.as_ref().is_none_or(|(at, writer)| *at < read_at || writer == reader)

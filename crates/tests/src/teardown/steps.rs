@@ -211,7 +211,7 @@ fn no_step_and_no_drain_runs_while_it_is_unknown_why_the_cluster_was_deleted() {
     world.wait(100);
     assert_eq!(
         (verdict(&world), world.all(Kind::Cluster).len(), widgets(&world).len(), world.contacts),
-        (json!("Residue"), 0, 1, 0)
+        (json!("Unknown"), 0, 1, 0)
     );
 }
 

@@ -26,7 +26,7 @@ use crate::{report, residue};
 const HELM_RELEASE_GRACE: SignedDuration = SignedDuration::from_secs(8);
 
 pub(super) fn reconcile(cx: &Context, cluster: &WorkloadCluster) -> Decision<Requeue> {
-    if let Some(time) = plugins::waits_only_for_flux(cx, cluster)? {
+    if let Some(time) = plugins::end_of_wait_for_flux(cx, cluster)? {
         return Ok(Requeue::until(time));
     }
     cx.observed.require_live()?;

@@ -12,9 +12,9 @@ use crate::plugin::removal::{Intent, Removal, RemovalProgress};
 use crate::prelude::*;
 use crate::scheme::add_finalizer;
 
-/// Until when the teardown can sleep, if the cache shows that each outcome is in the report, and that Flux has yet to
-/// let go of some HelmReleases. One reconcile then releases all Plugins, where each event would cost live reads.
-pub(super) fn waits_only_for_flux(cx: &Context, cluster: &WorkloadCluster) -> Decision<Option<Timestamp>> {
+/// Until when the teardown can sleep, if the cache shows that each Plugin's outcome is in the report, and that Flux has
+/// yet to let go of some HelmReleases. One reconcile then releases all Plugins, where each event would cost live reads.
+pub(super) fn end_of_wait_for_flux(cx: &Context, cluster: &WorkloadCluster) -> Decision<Option<Timestamp>> {
     let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
     let Some(clock) = clock.filter(|_| cx.observed.freshness() == Freshness::Cached) else { return Ok(None) };
     let cached = ClusterPlugins::cached_list(cx, &cluster.key())?;

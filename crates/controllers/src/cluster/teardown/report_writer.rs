@@ -7,7 +7,7 @@ use unmoor_api::{
 
 use crate::fleet::ClusterDeletion;
 use crate::flux::placement::ReleaseId;
-use crate::incidental::crd_removal::{crd_is_leaving, crd_was_seen_leaving};
+use crate::incidental::crd_removal::{cached_crd_is_leaving, crd_is_leaving};
 use crate::policy::plan;
 use crate::prelude::*;
 use crate::{report, residue};
@@ -32,7 +32,7 @@ pub(super) struct ReportWriter<'a> {
 impl<'a> ReportWriter<'a> {
     pub fn open(cx: &Context<'a>, cluster: &'a WorkloadCluster) -> Decision<Self> {
         let mut spec = report::spec(cx, cluster, cluster.name(), cluster.annotation(keys::IDENTITY));
-        let storage = if catch(crd_was_seen_leaving(cx, Kind::Report))? == Ok(true) {
+        let storage = if catch(cached_crd_is_leaving(cx, Kind::Report))? == Ok(true) {
             Storage::Nowhere
         } else {
             match catch(cx.observed.get::<TeardownReport>(&report::key_for(&spec.subject)))? {
@@ -87,7 +87,7 @@ impl<'a> ReportWriter<'a> {
         if self.plan_digest.is_none() {
             let plan = plan::for_cluster(cx, cluster)?;
             // The policies may have gone with their CRD. If this read shows that, the teardown becomes a Detach.
-            _ = catch(crd_is_leaving(cx, Kind::Policy))?;
+            crd_is_leaving(cx, Kind::Policy)?;
             self.plan_digest = Some(plan::plan_digest(&plan));
             if plan != self.spec.plan {
                 (self.spec.plan, self.status.steps, self.status.workload_steps) =

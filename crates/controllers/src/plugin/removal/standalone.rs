@@ -5,21 +5,26 @@ use unmoor_engine::Effect;
 
 use super::intent::RetainReason;
 use super::{Intent, Removal, RemovalProgress};
-use crate::fleet::ClusterPhase;
 use crate::fleet::identity::identity_of;
 use crate::fleet::ownership::helm_release_of;
 use crate::fleet::plugin_status::cluster_key;
-use crate::incidental::crd_removal::{crd_was_seen_leaving, unmoor_is_leaving};
+use crate::fleet::{ClusterPhase, ClusterPlugins};
+use crate::incidental::crd_removal::{cached_crd_is_leaving, unmoor_is_leaving};
 use crate::incidental::namespace::namespace_is_terminating;
 use crate::prelude::*;
 use crate::report;
 
-/// Sends the reads that every removal begins with together, because a busy API server is slow to answer each.
+/// Sends the reads that a removal begins with together, because a busy API server is slow to answer each.
 pub(in crate::plugin) fn read_ahead(cx: &Context, plugin: &Plugin) -> Decision<()> {
     let mut batch = Batch::default();
     batch.add(cx.observed.object(Kind::Cluster, &cluster_key(plugin)));
     batch.add(namespace_is_terminating(cx, plugin.namespace()));
     batch.add(helm_release_of(cx, plugin));
+    let has_begun = plugin.status.as_ref().is_some_and(|it| it.uninstall.is_some() || it.ending.is_some());
+    if !has_begun && plugin.spec.deletion_policy != DeletionPolicy::Retain {
+        batch.add(unmoor_is_leaving(cx, Kind::Plugin));
+        batch.add(ClusterPlugins::read(cx, &cluster_key(plugin)));
+    }
     batch.flush_reads()
 }
 
@@ -97,7 +102,7 @@ fn write_report(cx: &Context, plugin: &Plugin, phase: ClusterPhase) -> Decision<
     // If the cache lags, the creation fails, and the report is read live.
     let stored =
         cx.observed.cached_object(Kind::Report, &report::key_for(&spec.subject)).map(|found| found.is_some());
-    if Batch::all([crd_was_seen_leaving(cx, Kind::Report), stored])?.contains(&true) {
+    if Batch::all([cached_crd_is_leaving(cx, Kind::Report), stored])?.contains(&true) {
         return Ok(());
     }
     let mut status = TeardownReportStatus::default();

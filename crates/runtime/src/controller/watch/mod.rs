@@ -64,9 +64,11 @@ fn open(
 pub(super) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced: impl Fn()) {
     let (mut events, mut retries) = (open(shared, kind, resource), Schedule::for_watches());
     let (mut listing, relist) = (Some(BTreeSet::new()), shared.cache.unsynced.relist_signal(kind));
-    let apply = |type_, object: Object| {
+    // A watch that resumes after an error may have missed a restore of etcd, so it proves nothing until it lists again.
+    let mut is_unbroken = true;
+    let apply = |type_, object: Object, is_unbroken: bool| {
         events::on_event(shared, type_, &object);
-        shared.cache.barriers.applied(kind, object.revision());
+        shared.cache.barriers.applied(kind, object.revision().filter(|_| is_unbroken));
     };
     loop {
         let timeout = if listing.is_some() { PAGE_DEADLINE } else { Duration::MAX };
@@ -81,6 +83,8 @@ pub(super) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
             Ok(Some(Ok(event))) => event,
             Ok(Some(Err(error))) => {
                 tracing::error!("cannot watch {}: {error}", kind.plural());
+                shared.cache.barriers.reset(kind);
+                is_unbroken = false;
                 tokio::time::sleep(retries.next_delay()).await;
                 continue;
             }
@@ -93,6 +97,7 @@ pub(super) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
         match event {
             // A list that fails on a later page repeats Init and InitApply each time, so they must not reset the backoff.
             Event::Init => {
+                is_unbroken = true;
                 shared.cache.barriers.reset(kind);
                 shared.cache.unsynced.list_begins(kind);
                 listing = Some(BTreeSet::new());
@@ -109,8 +114,8 @@ pub(super) async fn run(shared: &Shared, kind: Kind, resource: &Resource, synced
                 events::on_list(shared, kind, &listing.take().unwrap_or_default());
                 synced();
             }
-            Event::Apply(object) => apply(EventType::Applied, object),
-            Event::Delete(object) => apply(EventType::Deleted, object),
+            Event::Apply(object) => apply(EventType::Applied, object, is_unbroken),
+            Event::Delete(object) => apply(EventType::Deleted, object, is_unbroken),
         }
         retries = Schedule::for_watches();
     }
