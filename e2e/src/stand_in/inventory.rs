@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use crate::api::{name_of, text};
 
 pub fn objects(manifest: &str) -> Result<Vec<Value>> {
-    let mut documents: Vec<Value> = serde_saphyr::from_multiple(manifest)?;
+    // The parser takes 1,024 documents at a time, and Flux any number.
+    let parts = manifest.split("\n---").map(serde_saphyr::from_multiple);
+    let mut documents: Vec<Value> = parts.collect::<Result<Vec<_>, _>>()?.concat();
     documents.retain(Value::is_object);
     Ok(documents)
 }
