@@ -11,7 +11,7 @@ use unmoor_e2e::sandbox::proxy::WatchFault;
 
 use crate::rig::{Rig, Site};
 
-/// The cache lacks the last HelmRelease when the teardown begins. Trusting it would release that one's Plugin too soon.
+/// The cache lacks the cluster's HelmRelease when the teardown begins. Trusting it would release the Plugin too soon.
 pub async fn lag_behind(rig: &Rig) -> Result<String> {
     let mut site = rig.site().await?;
     site.connect(rig.workload_proxy.port).await?;
@@ -21,8 +21,12 @@ pub async fn lag_behind(rig: &Rig) -> Result<String> {
     for number in 0..55 {
         releases.create(&format!("other-{number}"), other.clone()).await?;
     }
+    // The cache has the others once it has this later one. It must not stay: a conflict over it would end the barrier's use.
+    let plugins = site.objects(api::PLUGIN);
     site.add_plugin("dns", json!({})).await?;
-    site.objects(api::PLUGIN).until_condition("dns", "Ready", true, "Installed").await?;
+    plugins.until_condition("dns", "Ready", true, "Installed").await?;
+    plugins.delete("dns").await?;
+    plugins.until_gone("dns").await?;
 
     let keep_busy = async {
         for number in 0_u32.. {
@@ -36,10 +40,10 @@ pub async fn lag_behind(rig: &Rig) -> Result<String> {
     rig.faults.inject_into_watches(WatchFault::None, "");
     ended?;
 
-    let selector = format!("unmoor.dev/namespace={}", site.record.namespace);
+    let selector = format!("unmoor.dev/namespace={},!unmoor.dev/plugin", site.record.namespace);
     let reports = rig.sandbox.management.objects(api::REPORT, "").list(&selector).await?;
     let found: Vec<_> = reports.iter().map(outcomes).collect();
-    ensure!(found == [["dns=Skipped", "late=Skipped"]], "the outcomes are {found:?}");
+    ensure!(found == [["late=Skipped"]], "the outcomes are {found:?}");
     ensure!(releases.list("unmoor.dev/cluster").await?.is_empty(), "a HelmRelease is left");
     releases.delete_all().await?;
     releases.until_none("").await?;
