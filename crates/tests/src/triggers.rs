@@ -156,6 +156,19 @@ fn a_deleted_origin_is_recorded_only_for_its_cluster_and_only_if_its_deletion_wa
 }
 
 #[test]
+fn a_move_counts_from_its_latest_deletion_and_not_from_when_a_held_object_is_listed() {
+    let moved = |at: &str| json!({ "metadata": { "annotations": { keys::DELETE_FOR_MOVE: "" }, "deletionTimestamp": at } });
+    let (mut fleet, long_ago) = (Fleet::new(), "1969-12-31T00:00:00Z");
+    let mut seen_after = |type_, key| {
+        fleet.event(type_, Kind::Plugin, key, moved(long_ago));
+        fleet.recorder.history(None).moves["a"]
+    };
+    assert_eq!(seen_after(EventType::Applied, "a/dns"), long_ago.parse().unwrap());
+    assert_eq!(seen_after(EventType::Deleted, "a/dns"), Timestamp::UNIX_EPOCH);
+    assert_eq!(seen_after(EventType::Applied, "a/cni"), Timestamp::UNIX_EPOCH);
+}
+
+#[test]
 fn an_orphaning_is_recorded_until_it_is_annotated() {
     let mut fleet = Fleet::new();
     let mut is_recorded_after = |metadata: Value| {

@@ -19,8 +19,12 @@ pub(crate) fn move_ends(cx: &Context, namespace: &str) -> Option<Timestamp> {
 /// Keeps `WatchHistory::moves` up to date.
 pub(crate) fn note_event(moves: &mut Arc<BTreeMap<String, Timestamp>>, event: &WatchEvent, now: Timestamp) {
     if event.type_ != EventType::Evicted && event.object.is_moving() {
+        // An object that another's finalizer has kept since an earlier move is listed at each restart, and is no news.
+        let is_kept = !event.is_gone() && !event.object.has_finalizer(keys::FINALIZER);
+        let time = event.object.deleted_at().filter(|_| is_kept).unwrap_or(now);
         let moves = Arc::make_mut(moves);
         moves.retain(|_, seen| now < later(*seen, DURATION));
-        moves.insert(event.object.namespace().to_owned(), now);
+        let latest = moves.entry(event.object.namespace().to_owned()).or_insert(time);
+        *latest = time.max(*latest);
     }
 }
