@@ -272,6 +272,17 @@ fn a_reconcile_that_only_waits_for_flux_makes_no_request() {
 }
 
 #[test]
+fn an_edit_ends_a_teardowns_wait_for_flux() {
+    let mut world = World::without_flux();
+    world.when_deleted(Kind::Cluster, CLUSTER).when_set(
+        Kind::Cluster,
+        CLUSTER,
+        json!({ "deletionPolicy": "Destroy" }),
+    );
+    world.cluster().status(json!({ "teardown": { "mode": "Destroy" } }));
+}
+
+#[test]
 fn a_cache_that_lacks_a_crd_does_not_keep_an_addon() {
     let mut world = World::dns(json!({}));
     world.stale.insert(Kind::Crd, Vec::new());

@@ -15,7 +15,9 @@ use crate::scheme::add_finalizer;
 /// Until when the teardown can sleep, if the cache shows that each Plugin's outcome is in the report, and that Flux has
 /// yet to let go of some HelmReleases. One reconcile then releases all Plugins, where each event would cost live reads.
 pub(super) fn end_of_wait_for_flux(cx: &Context, cluster: &WorkloadCluster) -> Decision<Option<Timestamp>> {
-    let clock = cluster.status.as_ref().and_then(|status| status.teardown.as_ref());
+    // An edit may change the mode or pause the teardown, so it is acted on at once.
+    let status = cluster.status.as_ref().filter(|status| status.observed_generation == cluster.generation());
+    let clock = status.and_then(|status| status.teardown.as_ref());
     let Some(clock) = clock.filter(|_| cx.observed.freshness() == Freshness::Cached) else { return Ok(None) };
     let cached = ClusterPlugins::cached_list(cx, &cluster.key())?;
     let report = cx.observed.object(Kind::Report, &report_key(&cluster.key(), cluster.uid()))?;
