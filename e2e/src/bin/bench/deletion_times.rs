@@ -1,7 +1,7 @@
 //! Records when a watch showed each object terminating, and gone.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use futures::StreamExt;
@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use unmoor_e2e::api::Kind;
+use unmoor_e2e::api::{self, Kind};
 
 use crate::fleet::Fleet;
 
@@ -53,8 +53,7 @@ impl DeletionTimes {
 
     pub async fn when(&self, name: &str, phase: Phase) -> Result<Instant> {
         let (mut seen, wanted) = (self.seen.clone(), (name.to_owned(), phase));
-        let wait =
-            tokio::time::timeout(Duration::from_mins(15), seen.wait_for(|seen| seen.contains_key(&wanted)));
+        let wait = tokio::time::timeout(api::TIMEOUT, seen.wait_for(|seen| seen.contains_key(&wanted)));
         Ok(wait.await.with_context(|| format!("gave up waiting for {name} to go"))??[&wanted])
     }
 
