@@ -16,6 +16,13 @@ pub enum Read<T> {
     Unknown(RequestError),
 }
 
+/// `None` must mean that the object is confirmed absent.
+impl<T> From<Result<Option<T>, RequestError>> for Read<T> {
+    fn from(found: Result<Option<T>, RequestError>) -> Self {
+        found.map_or_else(Self::Unknown, |found| found.map_or(Self::Absent, Self::Present))
+    }
+}
+
 /// Where the reads of a reconcile come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Freshness {

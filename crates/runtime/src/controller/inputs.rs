@@ -83,7 +83,7 @@ impl Inputs {
                 self.kinds().entry(kind.clone()).or_insert_with(start).register(key, reader);
             object.get_or_try_init(|| self.management.get_input(&resource, key)).await.cloned()
         };
-        read.await.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present))
+        read.await.into()
     }
 
     async fn watch(self: Arc<Self>, kind: GroupKind, resource: Resource) {

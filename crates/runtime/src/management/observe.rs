@@ -63,8 +63,7 @@ impl Management {
             }
             Query::Input(kind, key) => {
                 let found = async { self.get_input(&self.locate_input(&kind).await?, &key).await }.await;
-                let read =
-                    found.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present));
+                let read = found.into();
                 Answer::Input(kind, key, read)
             }
             Query::MayUse(resource, verb) => {
@@ -82,7 +81,7 @@ impl Management {
             Kind::Crd | Kind::Namespace => self.objects.read((kind, key.clone()), request).await,
             _ => request.await,
         };
-        found.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present))
+        found.into()
     }
 
     /// `None` means that the object is confirmed absent.

@@ -193,7 +193,7 @@ pub fn answer_from(
     };
     let named = |kind, key: &Key, freshness| {
         let found = seen(kind, freshness).map(|all| all.into_iter().find(|object| object.key() == *key));
-        found.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present))
+        found.into()
     };
     Ok(match query {
         Query::Get(kind, key) => Answer::Get(kind, key.clone(), named(kind, &key, freshness)),
@@ -208,11 +208,7 @@ pub fn answer_from(
         Query::Input(kind, key) => {
             let is_meant = |object: &Object| object.key() == key && object.json()["kind"] == kind.kind;
             let found = seen(Kind::Other, Freshness::Live).map(|all| all.into_iter().find(is_meant));
-            Answer::Input(
-                kind,
-                key,
-                found.map_or_else(Read::Unknown, |found| found.map_or(Read::Absent, Read::Present)),
-            )
+            Answer::Input(kind, key, found.into())
         }
         other => return Err(Box::new(other)),
     })

@@ -39,8 +39,8 @@ pub struct Evidence {
     pub pasts: Vec<Rc<World>>,
     /// The kinds of which a live read was answered.
     answered: BTreeSet<Kind>,
-    /// The kinds of which a list was taken for live, and was not.
-    stale: BTreeSet<Kind>,
+    /// Whether a list was taken for live, and was not.
+    has_stale_list: bool,
     pub probed: Option<&'static str>,
 }
 
@@ -48,7 +48,7 @@ impl Evidence {
     pub fn start_over(&mut self, world: &World) {
         self.pasts.push(Rc::new(world.clone()));
         self.answered.clear();
-        self.stale.clear();
+        self.has_stale_list = false;
     }
 
     /// A list counts only if it is fresh: whoever answered it, it has what the server has now.
@@ -60,7 +60,7 @@ impl Evidence {
                 if stored.map(version).eq(listed.iter().map(version)) {
                     self.answered.insert(*kind);
                 } else {
-                    self.stale.insert(*kind);
+                    self.has_stale_list = true;
                 }
             }
             Answer::Get(kind, _, Read::Present(_) | Read::Absent) => _ = self.answered.insert(*kind),
@@ -100,7 +100,7 @@ impl Case<'_> {
     }
 
     fn has_read(&self, kinds: &[Kind], what: &str) -> Result<(), Breach> {
-        require(self.evidence.stale.is_empty(), Promise::ThreeWayReads, "a removal rests on a stale list")?;
+        require(!self.evidence.has_stale_list, Promise::ThreeWayReads, "a removal rests on a stale list")?;
         require(kinds.iter().all(|kind| self.evidence.answered.contains(kind)), Promise::ThreeWayReads, what)
     }
 }
