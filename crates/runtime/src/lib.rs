@@ -10,7 +10,7 @@
 //! | `client` | One request to any API server |
 //! | `telemetry` | Logs, metrics and traces |
 //! | `cache`, `retry`, `signals` | What the watches have shown, backoff, and SIGTERM |
-//! | `clock`, `error` | The management cluster's time, and why the process cannot run |
+//! | `clock`, `error`, `per_key` | The management cluster's time, why the process cannot run, and locks by key |
 //!
 //! This crate serves the `unmoor` binary. Its interface is not stable.
 
@@ -22,6 +22,7 @@ mod controller;
 mod error;
 mod lease;
 mod management;
+mod per_key;
 mod retry;
 mod scheduling;
 mod signals;

@@ -149,7 +149,7 @@ impl<'a> Search<'_, 'a> {
             neighbours.listing(&live.reference()).into_iter().find(|key| stays(neighbours.named(key)));
         let applier = neighbours.other_release(live).filter(|_| stays(neighbours.owner_of(live)));
         let threat = match (listing, applier) {
-            (Some(plugin), _) => Threat::new(Cause::Shared, neighbours.title(plugin)),
+            (Some(plugin), _) => Threat::new(Cause::Shared, neighbours.title(&plugin)),
             (_, Some(release)) => Threat::new(Cause::Shared, format!("release {release}")),
             _ if live.is_marked_by_someone() => Threat::new(Cause::MarkedToKeep, ""),
             _ => return,

@@ -1,5 +1,7 @@
 //! The other Plugins on a Helm release's cluster, and the objects that they have.
 
+use std::cell::OnceCell;
+
 use unmoor_api::{Collateral, DeletionPolicy, ObjectRef, Target};
 
 use super::{ObjectIndex, helm_owner, inventory};
@@ -17,8 +19,11 @@ pub(crate) struct Neighbours<'a> {
     graph: DependencyGraph<'a>,
     /// The Plugins of other Helm releases on the same cluster, unless their removal has ended.
     others: Vec<&'a Plugin>,
-    /// The key of each HelmRelease that has the object in its inventory.
-    inventories: ObjectIndex<Key>,
+    /// The HelmReleases of other Helm releases on the same cluster.
+    releases: Vec<&'a HelmRelease>,
+    /// Which of those have an object in their inventory. A decision runs again after each request, and most runs
+    /// end before they need this.
+    inventories: OnceCell<ObjectIndex<&'a HelmRelease>>,
 }
 
 impl<'a> Neighbours<'a> {
@@ -44,12 +49,12 @@ impl<'a> Neighbours<'a> {
                 (lists.concat(), releases)
             }
         };
-        let (own, mut inventories) = (ReleaseId::of(plugin), ObjectIndex::default());
+        let (own, mut other_releases) = (ReleaseId::of(plugin), Vec::new());
         for object in releases {
             let release: &HelmRelease = object.typed().map_err(Yield::failed)?;
             let id = ReleaseId::of_helm_release(release);
             if id != own && id.location() == own.location() {
-                inventory(release).for_each(|object| inventories.insert(&object, release.key()));
+                other_releases.push(release);
             }
         }
         let is_other = |other: &&Plugin| {
@@ -58,7 +63,13 @@ impl<'a> Neighbours<'a> {
                 && other.status.as_ref().is_none_or(|status| status.ending.is_none())
         };
         let others = plugins.into_iter().filter_map(Object::as_plugin).filter(is_other).collect();
-        Ok(Self { plugin, graph: cluster_plugins.plugins, others, inventories })
+        Ok(Self {
+            plugin,
+            graph: cluster_plugins.plugins,
+            others,
+            releases: other_releases,
+            inventories: OnceCell::new(),
+        })
     }
 
     pub fn plugins(&self) -> impl Iterator<Item = &'a Plugin> + '_ {
@@ -75,8 +86,15 @@ impl<'a> Neighbours<'a> {
     }
 
     /// The Plugins whose inventories have the object.
-    pub fn listing<'s>(&'s self, object: &ObjectRef) -> Vec<&'s Key> {
-        self.inventories.get(object).collect()
+    pub fn listing(&self, object: &ObjectRef) -> Vec<Key> {
+        let inventories = self.inventories.get_or_init(|| {
+            let mut index = ObjectIndex::default();
+            for &release in &self.releases {
+                inventory(release).for_each(|object| index.insert(&object, release));
+            }
+            index
+        });
+        inventories.get(object).map(|release| release.key()).collect()
     }
 
     /// Another Helm release that applied the object last.

@@ -9,6 +9,7 @@ use super::render::plugin_key;
 use crate::prelude::*;
 use crate::selector;
 use crate::settings::Settings;
+use crate::watch::CacheView;
 
 #[derive(Default)]
 pub struct Matches<'a> {
@@ -60,6 +61,13 @@ impl<'a> Matches<'a> {
 pub fn plugins_of(settings: &Settings, preset: &Key) -> Scope {
     let namespace = if preset.namespace == settings.namespace { "" } else { &preset.namespace };
     Scope::Preset(preset.clone(), namespace.to_owned())
+}
+
+/// How many clusters the preset selects at most, going by the cache and without its namespaceSelector.
+pub fn most_matches(settings: &Settings, preset: &PluginPreset, cache: &impl CacheView) -> usize {
+    let keys = cache.keys(Kind::Cluster, &Scope::of(plugins_of(settings, &preset.key()).namespace()));
+    let clusters = keys.iter().filter_map(|key| cache.get(Kind::Cluster, key));
+    clusters.filter(|cluster| selector::selects(&preset.spec.cluster_selector, cluster)).count()
 }
 
 pub(super) fn in_controller_namespace(cx: &Context, preset: &PluginPreset) -> bool {

@@ -124,9 +124,22 @@ impl Server {
         &self,
         resource: &Resource,
         namespace: &str,
-        mut params: ListParams,
+        params: ListParams,
         detail: Detail,
         mut take: impl FnMut(Value),
+    ) -> Result<Value, ApiError> {
+        let decode = |item: &str| serde_json::from_str(item).map(&mut take);
+        self.list_undecoded(resource, namespace, params, detail, decode).await
+    }
+
+    /// The same with each item as JSON text. The list fails if `take` does.
+    pub async fn list_undecoded(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        mut params: ListParams,
+        detail: Detail,
+        mut take: impl FnMut(&str) -> serde_json::Result<()>,
     ) -> Result<Value, ApiError> {
         let server = Self { answer_limit: self.answer_limit.max(PAGE_LIMIT), ..self.clone() };
         // The server's cache does not page, and kube would drop this version in favour of the limit.
@@ -144,7 +157,7 @@ impl Server {
                 return Err(ApiError::Undecodable);
             }
             for item in items.into_iter().flatten() {
-                take(serde_json::from_str(item.get()).or(Err(ApiError::Undecodable))?);
+                take(item.get()).or(Err(ApiError::Undecodable))?;
             }
             match metadata["continue"].as_str() {
                 None | Some("") => return Ok(metadata["resourceVersion"].clone()),

@@ -25,6 +25,8 @@ const PRESET_DEBOUNCE: Duration = Duration::from_millis(250);
 /// Each of those reconciles compares all of its Plugins, so the debounce grows by this for each, up to a limit.
 const DEBOUNCE_PER_PLUGIN: Duration = Duration::from_millis(3);
 const LONGEST_DEBOUNCE: Duration = Duration::from_secs(4);
+/// A preset that selects more clusters than this is large, and takes turns with the others that are.
+const LARGE_PRESET: usize = 250;
 /// Older reads are not kept after a request to a workload cluster, because a watch may have gone silent meanwhile.
 const LONGEST_KEPT: Duration = Duration::from_secs(2);
 
@@ -156,7 +158,7 @@ impl<'a> Reconcile<'a> {
         }
     }
 
-    fn class(&self, is_resumed: bool) -> PriorityClass {
+    fn class(&self, is_resumed: bool, is_large: bool) -> PriorityClass {
         let (kind, object) = (self.kind, self.shared.cache.get(self.kind, self.key));
         let is_removal = object.is_some_and(|object| object.metadata().deletion_timestamp.is_some());
         let has_begun = kind == Kind::Cluster && self.shared.admission.has_begun(self.key);
@@ -166,15 +168,24 @@ impl<'a> Reconcile<'a> {
             is_retry: self.shared.backoffs.is_retrying(kind, self.key),
             has_begun,
             is_resumed,
+            is_large,
         }
+    }
+
+    fn is_large(&self) -> bool {
+        let Shared { cache, settings, .. } = self.shared;
+        let object = cache.get(self.kind, self.key);
+        let preset = object.as_ref().and_then(Object::as_preset);
+        preset.is_some_and(|preset| preset::most_matches(settings, preset, &**cache) > LARGE_PRESET)
     }
 
     /// An object that is deleted while it waits changes its priority class.
     async fn acquire_slot(&self, cluster: Option<&Key>, is_resumed: bool) -> Slot<'a> {
+        let is_large = self.is_large();
         loop {
-            let class = self.class(is_resumed);
+            let class = self.class(is_resumed, is_large);
             let has_changed = async {
-                while self.class(is_resumed) == class {
+                while self.class(is_resumed, is_large) == class {
                     self.dirty.marked().await;
                 }
             };

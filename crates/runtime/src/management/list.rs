@@ -8,6 +8,7 @@ use unmoor_controllers::{Kind, Object, Scope};
 use unmoor_engine::{Key, RequestError, Resource};
 
 use super::Management;
+use super::list_item;
 use crate::cache::Cache;
 use crate::client::{ApiError, Detail, Server};
 
@@ -70,7 +71,7 @@ impl Management {
             }
             _ => None,
         };
-        match list(&self.server, kind, &resource, scope, not_older_than).await {
+        match list(&self.server, kind, &resource, scope, not_older_than, self.trusted_cache(source)).await {
             Ok(items) => Ok(items),
             Err(failure) if self.is_unserved(kind, &failure).await => Ok(Vec::new()),
             Err(failure) => Err(failure.into()),
@@ -100,7 +101,13 @@ impl Management {
             return Some(cache.list(kind, scope));
         }
         let server = self.server.with_timeout(timeout(others));
-        list(&server, kind, resource, scope, Some(&revision.to_string())).await.ok()
+        list(&server, kind, resource, scope, Some(&revision.to_string()), self.trusted_cache(source))
+            .await
+            .ok()
+    }
+
+    fn trusted_cache(&self, source: Source) -> Option<&Cache> {
+        self.cache.as_deref().filter(|_| source != Source::Server)
     }
 
     /// A live list of one name costs the server one key of etcd's, and its answer has the revision.
@@ -130,6 +137,7 @@ async fn list(
     resource: &Resource,
     scope: &Scope,
     not_older_than: Option<&str>,
+    cache: Option<&Cache>,
 ) -> Result<Vec<Object>, ApiError> {
     let selector = selector(kind, scope);
     let mut params = selector.clone().unwrap_or_default();
@@ -137,12 +145,13 @@ async fn list(
         params = params.at(version).matching(VersionMatch::NotOlderThan);
     }
     let mut items = Vec::new();
-    let keep = |json| {
-        let object = Object::decode(kind, json);
+    let keep = |item: &str| {
+        let object = list_item::decode(kind, item, cache)?;
         if items.len() < scope.limit() && (selector.is_some() || scope.covers(&object)) {
             items.push(object);
         }
+        Ok(())
     };
-    server.list(resource, scope.namespace(), params, Detail::Whole, keep).await?;
+    server.list_undecoded(resource, scope.namespace(), params, Detail::Whole, keep).await?;
     Ok(items)
 }

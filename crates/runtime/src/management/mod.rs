@@ -3,6 +3,7 @@
 mod apply;
 pub(crate) mod connect;
 mod list;
+mod list_item;
 mod locate;
 mod observe;
 mod shared_reads;

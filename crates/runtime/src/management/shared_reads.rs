@@ -4,24 +4,24 @@
 //! request of its own, and never older than anything that the reconcile has read before.
 
 use std::hash::Hash;
-use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
+
+use crate::per_key::PerKey;
 
 /// How long a reconcile waits for others' requests, which may hang, before it sends its own.
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The last answer, with the time at which its request was sent. Whoever has the lock is making the next request.
-type LastAnswer<V> = Arc<Mutex<Option<(Instant, V)>>>;
+type LastAnswer<V> = Mutex<Option<(Instant, V)>>;
 
-pub(super) struct SharedReads<K, V>(DashMap<K, LastAnswer<V>>);
+pub(super) struct SharedReads<K, V>(PerKey<K, LastAnswer<V>>);
 
 impl<K: Eq + Hash, V> Default for SharedReads<K, V> {
     fn default() -> Self {
-        Self(DashMap::new())
+        Self(PerKey::default())
     }
 }
 
@@ -29,8 +29,8 @@ impl<K: Clone + Eq + Hash, V: Clone> SharedReads<K, V> {
     /// A failure is not shared: the next reconcile in line tries for itself.
     pub async fn read<E>(&self, key: K, request: impl Future<Output = Result<V, E>>) -> Result<V, E> {
         let asked = Instant::now();
-        let shared = Arc::clone(&self.0.entry(key.clone()).or_default());
-        let answer = match timeout(PATIENCE, shared.lock()).await {
+        let shared = self.0.entry(key, Mutex::default);
+        match timeout(PATIENCE, shared.value.lock()).await {
             Err(_) => request.await,
             Ok(mut last) => match &*last {
                 Some((sent, answer)) if asked < *sent => Ok(answer.clone()),
@@ -39,10 +39,7 @@ impl<K: Clone + Eq + Hash, V: Clone> SharedReads<K, V> {
                     request.await.inspect(|answer| *last = Some((sent, answer.clone())))
                 }
             },
-        };
-        drop(shared);
-        self.0.remove_if(&key, |_, shared| Arc::strong_count(shared) == 1);
-        answer
+        }
     }
 }
 
@@ -79,5 +76,13 @@ mod tests {
     async fn a_request_that_fails_or_hangs_is_not_shared() {
         assert_eq!(answers(&[(0, 10, true), (1, 10, false), (2, 10, true)]).await, [Ok(0), Err(1), Ok(2)]);
         assert_eq!(answers(&[(0, 9000, false), (1, 10, true), (2, 10, true)]).await, [Err(0), Ok(1), Ok(2)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_read_that_is_cancelled_leaves_nothing_behind() {
+        let reads = SharedReads::<_, ()>::default();
+        let hanging = reads.read::<()>("key", std::future::pending());
+        assert!(timeout(PATIENCE, hanging).await.is_err());
+        assert!(reads.0.is_empty());
     }
 }

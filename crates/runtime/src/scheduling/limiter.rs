@@ -7,9 +7,13 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use dashmap::DashMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use unmoor_controllers::prelude::*;
+
+use crate::per_key::{Entry, PerKey};
+
+/// A large reconcile has a Plugin of every cluster in memory, and its requests alone keep the API server busy.
+const LARGE_WORKERS: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct PriorityClass {
@@ -20,10 +24,13 @@ pub(crate) struct PriorityClass {
     pub has_begun: bool,
     /// The reconcile is back from a workload cluster. Behind a fleet's backlog, thousands would wait half done.
     pub is_resumed: bool,
+    /// It is for a preset that selects many clusters.
+    pub is_large: bool,
 }
 
 pub(crate) struct Limiter {
     workers: KeyedSemaphore<PriorityClass>,
+    large_workers: KeyedSemaphore<PriorityClass>,
     /// Only one reconcile for each cluster queues for a class's workers, so that clusters are served in rotation.
     per_cluster_fairness: KeyedSemaphore<(PriorityClass, Key)>,
     clusters: KeyedSemaphore<Key>,
@@ -41,6 +48,7 @@ impl Limiter {
     pub fn new(workers: usize) -> Self {
         Self {
             workers: KeyedSemaphore::new(workers),
+            large_workers: KeyedSemaphore::new(workers.min(LARGE_WORKERS)),
             per_cluster_fairness: KeyedSemaphore::new(1),
             clusters: KeyedSemaphore::new(1),
             waiting: Arc::default(),
@@ -53,46 +61,36 @@ impl Limiter {
 
     pub async fn acquire(&self, class: PriorityClass, cluster: Option<&Key>) -> Slot<'_> {
         let _waiting = Arc::clone(&self.waiting);
+        let workers = if class.is_large { &self.large_workers } else { &self.workers };
         let Some(cluster) = cluster else {
-            return Slot { _fairness: None, _worker: self.workers.acquire(class).await, _cluster: None };
+            return Slot { _fairness: None, _worker: workers.acquire(class).await, _cluster: None };
         };
         let _fairness = Some(self.per_cluster_fairness.acquire((class, cluster.clone())).await);
-        let _worker = self.workers.acquire(class).await;
+        let _worker = workers.acquire(class).await;
         Slot { _fairness, _worker, _cluster: Some(self.clusters.acquire(cluster.clone()).await) }
     }
 }
 
-/// A number of permits for each key, first come first served. A key takes memory only while it is held or awaited.
+/// A number of permits for each key, first come first served.
 struct KeyedSemaphore<K> {
     each: usize,
-    semaphores: DashMap<K, Arc<Semaphore>>,
+    semaphores: PerKey<K, Semaphore>,
 }
 
 struct KeyedPermit<'a, K: Eq + Hash> {
-    permits: &'a KeyedSemaphore<K>,
-    key: K,
-    held: Option<OwnedSemaphorePermit>,
+    _held: Option<OwnedSemaphorePermit>,
+    _semaphore: Entry<'a, K, Semaphore>,
 }
 
 impl<K: Clone + Eq + Hash> KeyedSemaphore<K> {
     fn new(each: usize) -> Self {
-        Self { each, semaphores: DashMap::new() }
+        Self { each, semaphores: PerKey::default() }
     }
 
     async fn acquire(&self, key: K) -> KeyedPermit<'_, K> {
-        // The permit is made before the wait, so that its drop also removes the key if the wait is cancelled.
-        let mut permit = KeyedPermit { permits: self, key, held: None };
-        let new = || Arc::new(Semaphore::new(self.each));
-        let semaphore = Arc::clone(&self.semaphores.entry(permit.key.clone()).or_insert_with(new));
-        permit.held = semaphore.acquire_owned().await.ok();
-        permit
-    }
-}
-
-impl<K: Eq + Hash> Drop for KeyedPermit<'_, K> {
-    fn drop(&mut self) {
-        self.held = None;
-        self.permits.semaphores.remove_if(&self.key, |_, semaphore| Arc::strong_count(semaphore) == 1);
+        let semaphore = self.semaphores.entry(key, || Semaphore::new(self.each));
+        let _held = Arc::clone(&semaphore.value).acquire_owned().await.ok();
+        KeyedPermit { _held, _semaphore: semaphore }
     }
 }
 
@@ -108,6 +106,7 @@ mod tests {
         is_retry: false,
         has_begun: false,
         is_resumed: false,
+        is_large: false,
     };
     const REMOVAL: PriorityClass = PriorityClass { is_removal: true, ..INSTALL };
 
@@ -126,5 +125,19 @@ mod tests {
         drop(queued.await);
         assert!(limiter.workers.semaphores.is_empty() && limiter.per_cluster_fairness.semaphores.is_empty());
         assert!(limiter.clusters.semaphores.is_empty());
+    }
+
+    #[tokio::test]
+    async fn large_presets_take_turns_and_delay_neither_a_small_one_nor_a_deletion() {
+        let (limiter, large) =
+            (Limiter::new(16), PriorityClass { kind: Kind::Preset, is_large: true, ..INSTALL });
+        let try_acquire = |class| limiter.acquire(class, None).now_or_never();
+        let running: Vec<Slot> = std::iter::from_fn(|| try_acquire(large)).collect();
+        assert_eq!(running.len(), LARGE_WORKERS);
+        assert!(try_acquire(PriorityClass { is_large: false, ..large }).is_some());
+        assert!(try_acquire(PriorityClass { is_removal: true, ..large }).is_some());
+
+        drop(running);
+        assert!(limiter.large_workers.semaphores.is_empty());
     }
 }

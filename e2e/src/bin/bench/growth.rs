@@ -55,6 +55,7 @@ pub async fn with_neighbours(testbed: &Testbed, figures: &Figures) -> Result<()>
         fleet.until_installed().await?;
         testbed.until_idle().await?;
 
+        let bytes_before = testbed.answered_bytes().await?;
         let (plugins, before) = (fleet.objects(api::PLUGIN), cpu_seconds(testbed.controller.get())?);
         for name in &names[..REMOVALS] {
             plugins.delete(name).await?;
@@ -63,6 +64,8 @@ pub async fn with_neighbours(testbed: &Testbed, figures: &Figures) -> Result<()>
         testbed.until_idle().await?;
         let spent = cpu_seconds(testbed.controller.get())? - before;
         figures.add(&format!("neighbours.{count}.uninstall.cpu_ms"), 1e3 * spent / REMOVALS as f64);
+        let bytes = testbed.answered_bytes().await? - bytes_before;
+        figures.add(&format!("neighbours.{count}.uninstall.read_kb"), bytes / 1e3 / REMOVALS as f64);
         fleet.delete_clusters().await?;
         fleet.until_empty().await?;
     }

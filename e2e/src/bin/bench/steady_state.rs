@@ -93,6 +93,7 @@ async fn uninstall_one_by_one(fleet: &Fleet<'_>, figure: &str, figures: &Figures
     }
     figures.add(&format!("{figure}.p50_ms"), quantile(&last_legs, 0.5));
     figures.add(&format!("{figure}.p99_ms"), quantile(&last_legs, 0.99));
+    figures.add(&format!("{figure}.from_delete.p50_ms"), quantile(&wholes, 0.5));
     figures.add(&format!("{figure}.from_delete.p99_ms"), quantile(&wholes, 0.99));
     Ok(())
 }

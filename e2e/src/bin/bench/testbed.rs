@@ -65,6 +65,19 @@ impl Testbed {
         .await
     }
 
+    /// How many bytes of answers the management API server has sent to all clients, apart from watches.
+    pub async fn answered_bytes(&self) -> Result<f64> {
+        let metrics =
+            self.baseline_client.request_text(http::Request::get("/metrics").body(Vec::new())?).await?;
+        let is_counted = |line: &&str| {
+            line.starts_with("apiserver_response_sizes_sum")
+                && !line.contains(r#"verb="WATCH""#)
+                && !line.contains(r#"resource="""#)
+        };
+        let sums = metrics.lines().filter(is_counted).filter_map(|line| line.rsplit(' ').next());
+        Ok(sums.map(str::parse::<f64>).sum::<Result<f64, _>>()?)
+    }
+
     pub fn mark(&self) -> Result<Mark> {
         Mark::at_end_of(self.sandbox.management.log.path.clone())
     }

@@ -203,7 +203,7 @@ fn conflict(listed: &[ObjectRef], neighbours: &Neighbours, status: &mut PluginSt
     };
     let (mut others, mut shared) = (BTreeSet::new(), BTreeSet::new());
     for object in listed {
-        for key in neighbours.listing(object) {
+        for key in &neighbours.listing(object) {
             let theirs = neighbours.named(key).and_then(|other| other.status.as_ref());
             if theirs.is_some_and(|theirs| claims(&theirs.objects, object)) && claims(&status.objects, object)
             {
