@@ -7,7 +7,7 @@ use super::matches::Matches;
 use super::render::{plugin_key, record_match, release_of, with_overridable_fields_of};
 use super::rollout::{Availability, RolloutBudget, is_cut_off, is_reachable};
 use super::spec::Renderer;
-use super::stages::{Stages, Track};
+use super::stages::{Done, Stages, Track};
 use super::sync::{EARLIER_STAGE, PresetSync};
 use crate::fleet::plugin_status;
 use crate::flux::placement::ReleaseId;
@@ -52,10 +52,17 @@ impl<'a> PresetSync<'a> {
             let members = self.compare(&renderer, group, may_create);
             // A stage whose clusters are all unreachable has proved nothing.
             let change = match members.undone == 0 && (group.is_empty() || !members.ready.is_empty()) {
+                true if group.is_empty() => {
+                    let change_hash = stage.approval.then(|| self.change_hash(&renderer, matches));
+                    stages.done(
+                        self.cx,
+                        stage,
+                        Done::NoClusters { change_hash: change_hash.unwrap_or_default() },
+                    )
+                }
                 true => {
-                    let hash =
-                        (!group.is_empty() && stages.are_listed()).then(|| text::hash(&json!(members.ready)));
-                    stages.done(self.cx, stage, Track::Change, Some(hash.unwrap_or_default()))
+                    let hash = stages.are_listed().then(|| text::hash(&json!(members.ready)));
+                    stages.done(self.cx, stage, Done::Change { plugins_hash: hash.unwrap_or_default() })
                 }
                 false => stages.under_way(stage, Track::Change, is_open),
             };
@@ -73,7 +80,8 @@ impl<'a> PresetSync<'a> {
             });
             compared.push((limit, members));
         }
-        // A soak or an approval that no later stage waits for is no news.
+        // A stage is reported as Complete if no later stage has work, so that the status asks for no needless soak or
+        // approval.
         let last_with_work = compared.iter().rposition(|(_, members)| members.has_work).unwrap_or_default();
         for change in statuses.iter_mut().skip(last_with_work).filter_map(|status| status.change.as_mut()) {
             if change.done_since.is_some() {
@@ -99,6 +107,14 @@ impl<'a> PresetSync<'a> {
             }
         }
         statuses
+    }
+
+    /// A hash of the Plugin that the preset wants on the first cluster for which it renders. Unlike the preset's
+    /// generation, it changes with the sources of manifests and the ConfigMaps of templates.
+    fn change_hash(&mut self, renderer: &Renderer, matches: &Matches) -> String {
+        let mut specs = matches.matched.iter().map(|(cluster, _)| catch(renderer.spec(self.cx, cluster)));
+        let first = specs.find_map(|spec| spec.map(Result::ok).transpose());
+        text::hash(&json!(self.work.add(first.transpose()).flatten()))
     }
 
     fn compare(

@@ -25,6 +25,20 @@ pub(super) enum Track {
     Removal,
 }
 
+/// What a stage has done.
+pub(super) enum Done {
+    /// Its Plugins are Ready with the change. The soak starts anew if their hash changes, so a change that came and went
+    /// between two reconciles is soaked too.
+    Change {
+        plugins_hash: String,
+    },
+    /// It has no Plugins to show the change, so its approval is for this hash. Its stored `plugins_hash` is empty.
+    NoClusters {
+        change_hash: String,
+    },
+    Removal,
+}
+
 impl Track {
     fn of(self, status: &StageStatus) -> Option<&StageProgress> {
         if self == Self::Change { status.change.as_ref() } else { status.removal.as_ref() }
@@ -92,21 +106,19 @@ impl<'a> Stages<'a> {
         StageProgress { state, done_since: None, plugins_hash: None, digest: None, approved }
     }
 
-    /// The progress of a stage whose clusters are done. Its soak starts anew if `plugins_hash` changes, so a change that
-    /// came and went between two reconciles is soaked too. An empty hash means that the stage has no clusters.
-    pub(super) fn done(
-        &self,
-        cx: &Context,
-        stage: &Stage,
-        track: Track,
-        plugins_hash: Option<String>,
-    ) -> StageProgress {
+    /// The progress of a stage whose clusters are done.
+    pub(super) fn done(&self, cx: &Context, stage: &Stage, done: Done) -> StageProgress {
+        let (track, plugins_hash, change) = match done {
+            Done::Change { plugins_hash } => (Track::Change, Some(plugins_hash.clone()), Some(plugins_hash)),
+            Done::NoClusters { change_hash } => (Track::Change, Some(String::new()), Some(change_hash)),
+            Done::Removal => (Track::Removal, None, None),
+        };
         let old = self.stored(stage, track);
         let since = old.filter(|old| old.plugins_hash == plugins_hash).and_then(|old| old.done_since.clone());
         let since = since.unwrap_or_else(|| stored(cx.now));
         // An approval covers one version of the preset on these Plugins, or one round of removals.
         let digest = text::hash(&match track {
-            Track::Change => json!([self.preset.uid(), stage.name, self.preset.generation(), plugins_hash]),
+            Track::Change => json!([self.preset.uid(), stage.name, self.preset.generation(), change]),
             Track::Removal => json!([self.preset.uid(), stage.name, since]),
         });
         // The status remembers it, because the next stage's approval replaces the annotation.
@@ -199,7 +211,7 @@ impl<'s, 'a> RemovalOrder<'s, 'a> {
             let is_awaited = leaving.iter().skip(index + 1).any(|later| !later.is_empty());
             let progress = match old {
                 _ if !plugins.is_empty() => Some(stages.under_way(stage, Track::Removal, is_open)),
-                Some(_) if is_awaited => Some(stages.done(cx, stage, Track::Removal, None)),
+                Some(_) if is_awaited => Some(stages.done(cx, stage, Done::Removal)),
                 _ => None,
             };
             // The stored status must say that the stage has begun, or a crash could make it look as if it had had no removals.

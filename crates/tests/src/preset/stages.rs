@@ -113,6 +113,30 @@ fn an_edit_to_a_source_of_manifests_follows_the_stages() {
 }
 
 #[test]
+fn a_stage_with_no_clusters_asks_for_approval_of_each_edit_to_a_source() {
+    let canary = json!({ "name": "canary", "clusterSelector": { "matchLabels": { "canary": "true" } } });
+    let gate =
+        json!({ "name": "gate", "approval": true, "clusterSelector": { "matchLabels": { "env": "none" } } });
+    for (stages, before_approval) in
+        [(json!([canary, gate]), [false, true, true]), (json!([gate, canary]), [true, true, true])]
+    {
+        let mut world =
+            soaking(json!({ "chart": null, "manifests": [{ "configMapRef": { "name": "source" } }] }));
+        world.when_set(Kind::Preset, "dns", json!({ "rollout": { "stages": stages } }));
+        for content in ["b", "c"] {
+            let old = each(&world, "/status/manifestsDigest").remove(0);
+            let is_old = |world: &World| {
+                Vec::from_iter(each(world, "/status/manifestsDigest").iter().map(|it| *it == old))
+            };
+            world.when(|world| world.put_input("ConfigMap", "source", json!({ "a": map_manifest(content) })));
+            assert_eq!(is_old(&world), before_approval, "{stages} {content}");
+            approve(&mut world);
+            assert_eq!(is_old(&world), [false; 3]);
+        }
+    }
+}
+
+#[test]
 fn removals_meet_the_canaries_first() {
     let unselect = json!({ "clusterSelector": { "matchLabels": { "env": "none" } } });
     for is_deleted in [true, false] {
