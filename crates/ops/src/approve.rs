@@ -9,8 +9,10 @@ use unmoor_controllers::preset;
 
 use crate::edit::annotate;
 use crate::error::fail;
+use crate::lease::Controller;
 use crate::named::{Named, find};
 use crate::state::{State, UNOBSERVED};
+use crate::unread::Unread;
 
 /// Everything that waits for approval on a preset, a cluster or a Plugin.
 #[derive(Default, Serialize)]
@@ -85,10 +87,9 @@ fn held_plugin(object: &Object) -> Option<HeldPlugin> {
 
 fn plugins_of<'a>(cx: &Context<'a>, subject: &'a Object) -> Decision<Vec<&'a Object>> {
     let scope = match subject.as_preset() {
-        Some(preset) if preset.spec.namespace_selector.is_some() => {
-            Scope::Preset(subject.key(), String::new())
+        Some(_) => {
+            preset::plugins_of(&Controller::read(cx, &mut Unread::default())?.settings, &subject.key())
         }
-        Some(_) => Scope::Preset(subject.key(), subject.namespace().to_owned()),
         None if subject.kind() == Kind::Cluster => Scope::Cluster(subject.key()),
         None => return Ok(vec![subject]),
     };

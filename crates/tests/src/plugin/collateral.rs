@@ -454,6 +454,22 @@ proptest! {
 }
 
 #[test]
+fn approve_finds_a_presets_plugin_in_a_namespace_that_it_no_longer_selects() {
+    let (mut world, preset) = (World::empty().running(), "unmoor/app");
+    world.label(CLUSTER, "prod");
+    world.create(Kind::Namespace, "unmoor", json!({}));
+    let template = json!({ "spec": { "values": { "manifest": [widget_crd()] } } });
+    world.add_preset_as(preset, json!({ "namespaceSelector": {}, "template": template }));
+    world.wait(2);
+    world.put(widget("shop/a", json!({})));
+    world.when_set(Kind::Preset, preset, json!({ "namespaceSelector": null })).later(60).later(11);
+    assert_eq!(held(&world, "app-edge"), ["Crd Widget 1"]);
+    approve(&mut world, Kind::Preset, preset);
+    world.wait(11);
+    assert_eq!(world.outcome("app-edge"), "Uninstalled");
+}
+
+#[test]
 fn approve_tells_a_removal_that_is_not_yet_checked_from_one_that_holds_nothing() {
     let mut world = with_chart(json!([widget_crd()]), json!({}));
     world.put(widget("shop/a", json!({})));
