@@ -22,9 +22,24 @@ pub struct HelmReleaseQuery {
     pub cluster: Option<String>,
 }
 
-/// Plans the adoptions. Fails if a HelmRelease has a setting that a Plugin cannot express.
+/// Plans the adoptions, except those that an earlier run has made. Fails if that leaves none, or if a HelmRelease has a
+/// setting that a Plugin cannot express.
 pub fn plan_helm_releases(cx: &Context, query: &HelmReleaseQuery) -> Decision<Vec<Adoption>> {
-    Batch::all(query.names.iter().map(|name| adoption(cx, query, name)))
+    let keys = query.names.iter().map(|name| Key::new(&query.namespace, name));
+    let open = Batch::all(keys.map(|key| Ok((!is_adopted(cx, &key)?).then_some(key.name))))?;
+    let adoptions = Batch::all(open.iter().flatten().map(|name| adoption(cx, query, name)))?;
+    match query.names.first().filter(|_| adoptions.is_empty()) {
+        Some(name) => fail(format!(
+            "HelmRelease {}/{name} cannot be adopted: it has its Plugin already",
+            query.namespace
+        )),
+        None => Ok(adoptions),
+    }
+}
+
+fn is_adopted(cx: &Context, key: &Key) -> Decision<bool> {
+    let is_marked = cx.observed.object(Kind::HelmRelease, key)?.is_some_and(|it| it.managed_for().is_some());
+    Ok(is_marked && cx.observed.object(Kind::Plugin, key)?.is_some())
 }
 
 fn adoption(cx: &Context, query: &HelmReleaseQuery, name: &str) -> Decision<Adoption> {
@@ -74,9 +89,6 @@ fn spec(cx: &Context, query: &HelmReleaseQuery, release: &HelmRelease) -> Decisi
     if release.is_terminating() {
         return fail("it is being deleted");
     }
-    if release.managed_for().is_some() && cx.observed.object(Kind::Plugin, &release.key())?.is_some() {
-        return fail("it has its Plugin already");
-    }
     if let Some(owner) = release.meta().owner_references.iter().flatten().next() {
         return fail(format!("it belongs to {} {}, which would write it again", owner.kind, owner.name));
     }
@@ -99,7 +111,7 @@ fn spec(cx: &Context, query: &HelmReleaseQuery, release: &HelmRelease) -> Decisi
     let parts = Batch::all([
         cluster(cx, query, release),
         if chart.is_null() { Ok(Value::Null) } else { self::chart(cx, release, &chart) },
-        dependencies(cx, query, &depends_on),
+        dependencies(cx, query, release, &depends_on),
     ])?;
     for (field, part) in ["clusterName", "chart", "dependsOn"].into_iter().zip(parts) {
         spec[field] = part;
@@ -192,7 +204,12 @@ fn chart(cx: &Context, release: &HelmRelease, template: &Value) -> Decision<Valu
     }))
 }
 
-fn dependencies(cx: &Context, query: &HelmReleaseQuery, depends_on: &Value) -> Decision<Value> {
+fn dependencies(
+    cx: &Context,
+    query: &HelmReleaseQuery,
+    release: &HelmRelease,
+    depends_on: &Value,
+) -> Decision<Value> {
     let dependency = |wanted: &Value| {
         let name = text(&wanted["name"]);
         if wanted["namespace"].as_str().is_some_and(|it| it != query.namespace)
@@ -202,12 +219,21 @@ fn dependencies(cx: &Context, query: &HelmReleaseQuery, depends_on: &Value) -> D
                 "a Plugin's dependency has no readyExpr and no other namespace, as that on {name} does"
             ));
         }
-        let is_plugin = query.names.iter().any(|it| it == name)
-            || cx.observed.object(Kind::Plugin, &Key::new(&query.namespace, name))?.is_some();
-        match is_plugin {
-            true => Ok(json!({ "plugin": name })),
-            false => fail(format!("it depends on HelmRelease {name}, which has no Plugin; name both")),
+        let key = Key::new(&query.namespace, name);
+        let its_cluster = match cx.observed.get::<Plugin>(&key)? {
+            Some(plugin) => json!(plugin.spec.cluster_name),
+            None if query.names.contains(&key.name) => {
+                let other = find(cx, &Named { kind: Kind::HelmRelease, key })?;
+                cluster(cx, query, other.typed().map_err(Yield::failed)?)?
+            }
+            None => return fail(format!("it depends on HelmRelease {name}, which has no Plugin; name both")),
+        };
+        if its_cluster != cluster(cx, query, release)? {
+            return fail(format!(
+                "it depends on HelmRelease {name}, which is on another cluster; remove that dependency first"
+            ));
         }
+        Ok(json!({ "plugin": name }))
     };
     Ok(Batch::all(items(depends_on).iter().map(dependency))?.into())
 }

@@ -71,6 +71,50 @@ fn what_a_plugin_cannot_say_is_refused_by_name() {
     }
 }
 
+/// The HelmRelease `dns` depends on `cni`, which is on the cluster that has this kubeconfig.
+fn with_dependency(kubeconfig: &str) -> World {
+    let mut world = World::empty();
+    world.add_cluster("other", json!({}));
+    world.edit(
+        Kind::Cluster,
+        "other",
+        json!({ "spec": { "kubeConfig": { "secretRef": { "name": "other" } } } }),
+    );
+    for (name, secret, depends_on) in
+        [("cni", kubeconfig, json!([])), ("dns", "kubeconfig", json!([{ "name": "cni" }]))]
+    {
+        let (chart, kube_config) =
+            (json!({ "kind": "HelmChart", "name": "a" }), json!({ "secretRef": { "name": secret } }));
+        let spec = json!({ "interval": "1h", "chartRef": chart, "kubeConfig": kube_config, "dependsOn": depends_on });
+        world.create(Kind::HelmRelease, name, json!({ "spec": spec }));
+    }
+    world
+}
+
+/// Returns the names of the Plugins that it made.
+fn adopt_all(world: &mut World, names: &[&str]) -> Result<Vec<String>, String> {
+    let names = names.iter().map(|name| name.to_string()).collect();
+    let query = HelmReleaseQuery { namespace: NAMESPACE.into(), names, cluster: None };
+    let adoptions = world.ask(|cx| adopt::plan_helm_releases(cx, &query))?;
+    adoptions.iter().map(|it| world.ask(|cx| adopt::apply(cx, it)).map(|()| it.key().name)).collect()
+}
+
+#[test]
+fn a_dependency_on_another_cluster_is_refused_because_no_plugin_would_wait_for_it() {
+    let mut world = with_dependency("other");
+    assert!(adopt_all(&mut world, &["cni", "dns"]).unwrap_err().contains("on another cluster"));
+    adopt_all(&mut world, &["cni"]).unwrap();
+    assert!(adopt_all(&mut world, &["dns"]).unwrap_err().contains("on another cluster"));
+}
+
+#[test]
+fn a_command_that_has_adopted_only_some_can_be_run_again() {
+    let mut world = with_dependency("kubeconfig");
+    adopt_all(&mut world, &["cni"]).unwrap();
+    assert_eq!(adopt_all(&mut world, &["cni", "dns"]).unwrap(), ["dns"]);
+    assert!(adopt_all(&mut world, &["cni", "dns"]).unwrap_err().contains("has its Plugin already"));
+}
+
 #[test]
 fn the_values_of_a_release_go_into_a_secret_that_is_never_replaced() {
     let mut world = with_release(json!({ "password": "hunter2" }));

@@ -80,8 +80,15 @@ pub async fn run(what: Command, before: Connection) -> Exit {
         Command::HelmRelease(HelmReleases { names, cluster, shared }) => {
             let client = shared.connection.clone().or(before).open().await?;
             let query = HelmReleaseQuery { namespace: client.namespace.clone(), names, cluster };
-            adopt(&client, &client.session.ask(|cx| adopt::plan_helm_releases(cx, &query)).await?, &shared)
-                .await
+            let adoptions = client.session.ask(|cx| adopt::plan_helm_releases(cx, &query)).await?;
+            output::to_stderr(|screen| {
+                for name in
+                    query.names.iter().filter(|name| adoptions.iter().all(|it| it.key().name != **name))
+                {
+                    screen.say(&format!("HelmRelease {name} has its Plugin already."));
+                }
+            });
+            adopt(&client, &adoptions, &shared).await
         }
         Command::Release(flags) => {
             let Release { name, cluster, repository, repository_secret, plugin, shared, .. } = flags;
