@@ -10,9 +10,10 @@ use unmoor_controllers::prelude::*;
 use unmoor_controllers::{
     Answer, CacheView, Driver, Observed, Query, WatchHistory, WorkloadRequest, is_unchanged, preset,
 };
-use unmoor_engine::{Effect, Freshness, GroupKind};
+use unmoor_engine::{Change, Effect, Freshness, GroupKind};
 
 use super::shared::Shared;
+use crate::cache::Cache;
 use crate::client::user_agent;
 use crate::management::AT_ONCE;
 use crate::scheduling::limiter::{PriorityClass, Slot};
@@ -251,12 +252,12 @@ impl<'a> Reconcile<'a> {
                     return Requeue::ON_CHANGE;
                 }
                 Effect::Write(writes) => {
-                    let clusters = self.clusters_written(cluster, &writes);
-                    let note =
-                        || clusters.iter().for_each(|it| shared.workloads.note_write(it, self.subject));
-                    note();
-                    management.apply(writes, &mut driver).await;
-                    note();
+                    let note = |write: &Write| {
+                        if let Some(cluster) = cluster.cloned().or_else(|| cluster_written(cache, write)) {
+                            shared.workloads.note_write(&cluster, self.subject);
+                        }
+                    };
+                    management.apply(writes, &mut driver, note).await;
                     if self.kind == Kind::Cluster {
                         shared.admission.wrote(self.key);
                     }
@@ -283,12 +284,6 @@ impl<'a> Reconcile<'a> {
                 }
             }
         }
-    }
-
-    /// The reconcile's own cluster or, for a preset, those of the Plugins that it writes.
-    fn clusters_written(&self, own: Option<&Key>, writes: &[Write]) -> Vec<Key> {
-        let of_plugin = |write: &Write| self.shared.cache.get(write.kind(), write.key())?.cluster();
-        own.map_or_else(|| writes.iter().filter_map(of_plugin).collect(), |own| vec![own.clone()])
     }
 
     /// Whether the live reads that began at `read_at` are recent, and nothing is known to have changed them.
@@ -325,6 +320,14 @@ impl<'a> Reconcile<'a> {
             self.shared.enqueue(Kind::Cluster, cluster);
         }
         Ok(())
+    }
+}
+
+/// The cluster of the Plugin that a preset writes. The cache lacks one that is being created.
+fn cluster_written(cache: &Cache, write: &Write) -> Option<Key> {
+    match write.change() {
+        Change::Create(object) => Object::decode(write.kind(), object.decode()).cluster(),
+        _ => cache.get(write.kind(), write.key())?.cluster(),
     }
 }
 

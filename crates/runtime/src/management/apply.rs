@@ -15,10 +15,15 @@ use crate::clock;
 const EVENT_DEADLINE: Duration = Duration::from_secs(2);
 
 impl Management {
-    pub async fn apply(&self, writes: Vec<Write>, driver: &mut Driver) {
-        let send = |write| async move { (self.write(&write).await, write) };
+    /// Calls `note` as each write is sent, and again once it is answered.
+    pub async fn apply(&self, writes: Vec<Write>, driver: &mut Driver, note: impl Fn(&Write)) {
+        let send = |write| {
+            note(&write);
+            async move { (self.write(&write).await, write) }
+        };
         let mut results = stream::iter(writes).map(send).buffer_unordered(AT_ONCE);
         while let Some((result, write)) = results.next().await {
+            note(&write);
             let result = match result {
                 Ok(object) => WriteResult::Done(object),
                 Err(failure) if failure.code() == Some(409) || failure.is_absence_of(&write.key().name) => {

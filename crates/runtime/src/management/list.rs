@@ -92,13 +92,16 @@ impl Management {
         let others = Some(cache.count_others(kind, scope)).filter(|others| *others > LARGE_NAMESPACE)?;
         let position = cache.barriers.position(kind);
         let revision = self.current_revision(kind, resource, scope.namespace()).await?;
-        // A server that is behind the watch has been restored from a backup.
-        let is_plausible = position.is_some_and(|position| position <= revision);
-        if source == Source::ServerOrBarrier
-            && is_plausible
-            && passes_barrier(cache, kind, scope, revision).await
-        {
-            return Some(cache.list(kind, scope));
+        match position {
+            // A server that is behind the watch has been restored from a backup, so the cache is filled again.
+            Some(position) if revision < position => cache.unsynced.relist_signal(kind).notify_one(),
+            Some(_)
+                if source == Source::ServerOrBarrier
+                    && passes_barrier(cache, kind, scope, revision).await =>
+            {
+                return Some(cache.list(kind, scope));
+            }
+            _ => {}
         }
         let server = self.server.with_timeout(timeout(others));
         list(&server, kind, resource, scope, Some(&revision.to_string()), self.trusted_cache(source))
@@ -154,4 +157,36 @@ async fn list(
     };
     server.list_undecoded(resource, scope.namespace(), params, Detail::Whole, keep).await?;
     Ok(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use futures::FutureExt;
+    use serde_json::json;
+    use unmoor_controllers::EventType;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_watch_that_is_ahead_of_the_server_answers_no_list_and_lists_again() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        let empty = async || r#"{"kind":"List","metadata":{"resourceVersion":"100"},"items":[]}"#;
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(empty)).into_future());
+        let cache = Arc::new(Cache::default());
+        for name in (0..=LARGE_NAMESPACE + 1).map(|number| number.to_string()) {
+            let plugin = json!({ "metadata": { "namespace": "fleet", "name": name }, "spec": { "clusterName": name } });
+            cache.apply(EventType::Applied, &Object::decode(Kind::Plugin, plugin));
+        }
+        let management = Management::new(config.try_into().unwrap()).with_cache(Arc::clone(&cache));
+        let (scope, relist) =
+            (Scope::Cluster(Key::new("fleet", "0")), cache.unsynced.relist_signal(Kind::Plugin));
+        for (position, listed, lists_again) in [(100, 1, false), (101, 0, true)] {
+            cache.barriers.applied(Kind::Plugin, Some(position));
+            let items = management.list(Kind::Plugin, &scope, Source::ServerOrBarrier).await.unwrap();
+            assert_eq!((items.len(), relist.notified().now_or_never().is_some()), (listed, lists_again));
+        }
+    }
 }

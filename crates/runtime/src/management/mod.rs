@@ -31,7 +31,7 @@ pub(crate) struct Management {
     pub server: Server,
     /// The kinds whose CRDs decide the version, as last located.
     located: Arc<DashMap<Kind, Resource>>,
-    /// It answers a live list only once it has passed the barrier.
+    /// The controller's cache, which answers a live list only after it has passed the barrier.
     cache: Option<Arc<Cache>>,
     /// The CRDs and Namespaces, which every reconcile of a fleet reads.
     objects: Arc<SharedReads<(Kind, Key), Option<Object>>>,
@@ -56,7 +56,7 @@ impl Management {
             match driver.step(|observed| question(&Context::for_command(observed, clock::now()))) {
                 Break(answer) => return answer.map_err(|cause| cause.message),
                 Continue(Effect::Read(queries)) => self.observe(queries, &mut driver.observed).await,
-                Continue(Effect::Write(writes)) => self.apply(writes, &mut driver).await,
+                Continue(Effect::Write(writes)) => self.apply(writes, &mut driver, |_| ()).await,
                 Continue(Effect::Workload(
                     read @ (WorkloadRequest::Probe(_) | WorkloadRequest::Inspect(..)),
                 )) => {

@@ -47,6 +47,8 @@ struct ClusterContact {
     outdated: Option<Instant>,
     /// When a reconcile last wrote to the management cluster for this cluster, and which.
     written: Option<(Instant, Arc<(Kind, Key)>)>,
+    /// When any other reconcile than that one last did.
+    written_by_another: Option<Instant>,
 }
 
 /// The cluster was marked deleted or edited after the permit was made.
@@ -85,15 +87,18 @@ impl Workloads {
 
     /// Notes that a reconcile writes for the cluster, while another may be waiting for that cluster's answer.
     pub fn note_write(&self, cluster: &Key, writer: &Arc<(Kind, Key)>) {
-        if let Some(mut contact) = self.contacts.get_mut(cluster) {
-            contact.written = Some((Instant::now(), Arc::clone(writer)));
+        if let Some(mut contact) = self.contacts.get_mut(cluster)
+            && let Some((at, previous)) = contact.written.replace((Instant::now(), Arc::clone(writer)))
+            && previous != *writer
+        {
+            contact.written_by_another = Some(at);
         }
     }
 
     /// Whether the cluster has not been outdated since `read_at`, and only `reader` has written for it.
     pub fn is_undisturbed(&self, cluster: &Key, reader: &Arc<(Kind, Key)>, read_at: Instant) -> bool {
         self.contacts.get(cluster).is_some_and(|contact| {
-            contact.outdated.is_none_or(|at| at < read_at)
+            [contact.outdated, contact.written_by_another].into_iter().flatten().all(|at| at < read_at)
                 && contact.written.as_ref().is_none_or(|(at, writer)| *at < read_at || writer == reader)
         })
     }

@@ -1,13 +1,17 @@
-//! The limits on what a workload cluster may answer, under a cap on memory.
+//! The limits on what a workload cluster may answer, under a cap on memory, and what disturbs a contact.
+
+use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
 use kube::api::ListParams;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::json;
 use tokio::net::TcpListener;
-use unmoor_controllers::DrainKind;
+use unmoor_controllers::{DrainKind, Kind};
+use unmoor_engine::Key;
 
-use super::drain;
+use super::{Workloads, drain};
 use crate::client::{Detail, Server};
 
 const MIB: usize = 1 << 20;
@@ -16,7 +20,7 @@ const MIB: usize = 1 << 20;
 async fn serving(answer: impl Fn(usize) -> String + Send + Sync + 'static) -> Server {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
-    let state = std::sync::Arc::new((answer, std::sync::atomic::AtomicUsize::new(0)));
+    let state = Arc::new((answer, std::sync::atomic::AtomicUsize::new(0)));
     let routes = Router::new()
         .fallback(async move || state.0(state.1.fetch_add(1, std::sync::atomic::Ordering::SeqCst)));
     tokio::spawn(axum::serve(listener, routes).into_future());
@@ -60,4 +64,18 @@ async fn a_workload_cluster_cannot_fill_the_memory() {
         assert_eq!(drain::list(&server, DrainKind::Service).await.is_ok(), is_within);
     }
     assert!(!lists(serving(|_| page(&r#"{"":0},"#.repeat(2 * MIB), true)).await).await);
+}
+
+#[test]
+fn a_reconciles_own_write_neither_disturbs_it_nor_hides_that_of_another() {
+    let (workloads, cluster) = (Workloads::default(), Key::new("fleet", "edge"));
+    let [reader, preset] =
+        [Kind::Plugin, Kind::Preset].map(|kind| Arc::new((kind, Key::new("fleet", "dns"))));
+    workloads.outdate(&cluster);
+    workloads.note_write(&cluster, &preset);
+    let read_at = Instant::now();
+    for (writer, is_undisturbed) in [(&reader, true), (&preset, false), (&reader, false), (&reader, false)] {
+        workloads.note_write(&cluster, writer);
+        assert_eq!(workloads.is_undisturbed(&cluster, &reader, read_at), is_undisturbed);
+    }
 }
