@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-/// The largest kubeconfig or policy file, in bytes.
+/// The largest kubeconfig, policy file or text of manifests, in bytes.
 pub const FILE_LIMIT: usize = 1 << 20;
 
 /// The text of a file that a user has named. The error completes "the file".

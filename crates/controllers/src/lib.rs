@@ -3,10 +3,13 @@
 //!
 //! The modules are layered. Each imports only from the lines below its own, and from those to its right:
 //!
+//! - What the runtime asks: `triggers`, `reconcile`, `recorder`, `unchanged`.
 //! - The reconciles, one for each kind: `cluster`, `preset`, `plugin`, `machine`.
 //! - The work that they share: `drain`, `report`, `policy`, `residue`, `collateral`, `contents`.
 //! - What stored objects mean: `fleet`, `origin`, `flux`, `manifests`, `incidental`.
 //! - What can be read and written: `prelude`, `context`, `scheme`, `workload`, `objects`, `providers`.
+//!
+//! The other modules are one small file each, or a folder in the case of `template`, and serve several layers.
 //!
 //! This crate serves the `unmoor` binary. Its interface is not stable.
 

@@ -80,7 +80,8 @@ impl Sources {
         }
     }
 
-    /// It is stored in users' clusters, where a new one upgrades every Helm release of manifests. A golden test pins it.
+    /// The digest that names the manifests' Secret. A golden test pins it, because another encoding would upgrade every
+    /// Helm release of manifests.
     pub fn digest(&self) -> String {
         let each: Value = self.0.iter().map(|(_, bytes)| text::digest_of_bytes(bytes)).collect();
         text::digest(&each).chars().take(24).collect()

@@ -1,13 +1,13 @@
 //! Messages in conditions and reports.
 
-use unmoor_engine::text::{is_dns_label, tidy};
+use unmoor_engine::text::{is_dns_subdomain, tidy};
 
 /// The longest message in a condition or a report.
 pub const MESSAGE_LIMIT: usize = 1500;
 
 /// Refuses a name that the API server would refuse for a WorkloadCluster.
 pub fn check_cluster_name(name: &str) -> Result<(), String> {
-    match name.len() <= 63 && name.split('.').all(is_dns_label) {
+    match name.len() <= 63 && is_dns_subdomain(name) {
         true => Ok(()),
         false => Err(format!(
             "{name:?} cannot be the name of a cluster; use at most 63 of a-z, 0-9, dashes and dots"

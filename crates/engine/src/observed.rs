@@ -27,7 +27,7 @@ pub struct Observed<K: Scheme> {
     inputs: BTreeMap<(GroupKind, Key), Read<K::Object>>,
     permissions: HashMap<(Resource, &'static str), Result<bool, RequestError>>,
     api_resources: Option<Result<ApiResources, RequestError>>,
-    admission: Option<Option<Timestamp>>,
+    teardown_turn: Option<Option<Timestamp>>,
     tries: HashMap<WriteId<K>, u8>,
     refusals: HashMap<WriteId<K>, RequestError>,
     /// What the workload clusters have answered.
@@ -42,7 +42,7 @@ pub struct Observed<K: Scheme> {
 impl<K: Scheme> Observed<K> {
     pub(crate) fn new(freshness: Freshness, began: Option<Timestamp>) -> Self {
         let (objects, lists, cached_lists, resources, selections, permissions) = Default::default();
-        let (api_resources, admission, tries, refusals, workload, restarts) = Default::default();
+        let (api_resources, teardown_turn, tries, refusals, workload, restarts) = Default::default();
         Self {
             freshness,
             objects,
@@ -54,7 +54,7 @@ impl<K: Scheme> Observed<K> {
             inputs: BTreeMap::new(),
             permissions,
             api_resources,
-            admission,
+            teardown_turn,
             tries,
             refusals,
             workload,
@@ -115,7 +115,7 @@ impl<K: Scheme> Observed<K> {
         self.forget(Freshness::Live);
     }
 
-    /// Forgets every read of the management cluster.
+    /// Forgets the objects and lists that have been read. Inputs, discovery, permissions and a teardown's turn are kept.
     pub(crate) fn forget(&mut self, freshness: Freshness) {
         self.freshness = freshness;
         self.restarts += 1;
@@ -138,7 +138,7 @@ impl<K: Scheme> Observed<K> {
             Answer::CachedGet(kind, key, read) => _ = self.cached_objects.insert((kind, key), read),
             Answer::List(kind, scope, items) => self.listed(kind, scope, items),
             Answer::CachedList(kind, scope, items) => _ = self.cached_lists.insert((kind, scope), items),
-            Answer::Admission(since) => self.admission = Some(since),
+            Answer::TeardownTurn(since) => self.teardown_turn = Some(since),
             Answer::ApiResources(api_resources) => self.api_resources = Some(api_resources),
             Answer::Discover(kind, read) => _ = self.resources.insert(kind, read),
             Answer::Select(selection, items) => _ = self.selections.insert(selection, items),
@@ -301,7 +301,7 @@ impl<K: Scheme> Observed<K> {
 
     /// Since when this cluster's teardown may begin. `None` means that it is queued.
     pub fn admitted_at(&self, cluster: &Key) -> Decision<K, Option<Timestamp>> {
-        self.admission.ok_or_else(|| Yield::read(Query::Admission(cluster.clone())))
+        self.teardown_turn.ok_or_else(|| Yield::read(Query::TeardownTurn(cluster.clone())))
     }
 
     /// Where a kind is served. `None` means that the server confirms that it does not serve the kind.

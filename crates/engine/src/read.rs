@@ -59,7 +59,7 @@ pub enum Query<K: Scheme> {
     ApiResources,
     /// Since when the controller has had room for this object's teardown. A queued object is reconciled again once
     /// there is room.
-    Admission(Key),
+    TeardownTurn(Key),
 }
 
 impl<K: Scheme> Query<K> {
@@ -89,5 +89,5 @@ pub enum Answer<K: Scheme> {
     Input(GroupKind, Key, Read<K::Object>),
     MayUse(Resource, &'static str, Result<bool, RequestError>),
     ApiResources(Result<ApiResources, RequestError>),
-    Admission(Option<jiff::Timestamp>),
+    TeardownTurn(Option<jiff::Timestamp>),
 }

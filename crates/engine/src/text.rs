@@ -22,8 +22,15 @@ pub fn hash(value: &Value) -> String {
 
 /// Whether it can name a namespace.
 pub fn is_dns_label(text: &str) -> bool {
+    text.len() <= 63 && !text.contains('.') && is_dns_subdomain(text)
+}
+
+/// Whether it can name an object of most kinds. Kubernetes limits the whole name, and not its parts.
+pub fn is_dns_subdomain(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text
+    let is_part =
+        |part: &str| !part.is_empty() && part.chars().all(allowed) && part.trim_matches('-') == part;
+    text.len() <= 253 && text.split('.').all(is_part)
 }
 
 /// A valid name of at most `limit` characters that starts like `stem` and ends in `suffix`.

@@ -1,4 +1,5 @@
-//! What unmoor's commands read and write, with one module for each command.
+//! What unmoor's commands read and write, with one module for each command. Several of them share `dry_run`, `edit`,
+//! `error`, `lease`, `named`, `state` and `unread`.
 //!
 //! A function that takes a `Context` is a decision, like the controller's: it yields the reads and writes that it needs,
 //! and the engine's driver calls it again with their results. Nothing here does I/O or draws a screen.

@@ -11,6 +11,8 @@ pub enum Edit {
     Update,
     Annotate,
     Adopt,
+    #[strum(to_string = "record the matching cluster on")]
+    RecordMatch,
     #[strum(to_string = "pass the preset's settings on to")]
     Propagate,
     #[strum(to_string = "disengage from")]

@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use unmoor_api::{LossState, LostMatch, RemovalStatus};
 
-use super::render::has_matched;
+use super::metadata::has_matched;
 use super::status::cluster_name;
 use crate::fleet::DependencyGraph;
 use crate::prelude::*;

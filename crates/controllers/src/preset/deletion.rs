@@ -5,7 +5,7 @@ use unmoor_api::condition::{self, PendingReason, PresetReason, UNINSTALL_FAILED,
 use unmoor_api::{DeletionPolicy, PluginPresetStatus, StageStatus};
 
 use super::matches::Matches;
-use super::render::PresetDefaults;
+use super::metadata::PresetDefaults;
 use super::stages::{RemovalOrder, Stages};
 use super::status::{self, Counts, Summary, cluster_name};
 use super::{brake, handover};

@@ -2,7 +2,7 @@
 //! Helm release would be uninstalled in between.
 
 use super::matches::selects;
-use super::render::{base_spec, plugin_key, release_of};
+use super::metadata::{base_spec, plugin_key, release_of};
 use crate::flux::placement::ReleaseId;
 use crate::prelude::*;
 

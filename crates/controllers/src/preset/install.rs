@@ -4,7 +4,7 @@ use unmoor_api::condition::{self, PresetReason as Reason, READY, STALLED};
 use unmoor_api::{PluginSpec, StageState, StageStatus};
 
 use super::matches::Matches;
-use super::render::{plugin_key, record_match, release_of, with_overridable_fields_of};
+use super::metadata::{plugin_key, record_match, release_of, with_overridable_fields_of};
 use super::rollout::{Availability, RolloutBudget, is_cut_off, is_reachable};
 use super::spec::Renderer;
 use super::stages::{Done, Stages, Track};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use unmoor_api::Selector;
 
-use super::render::plugin_key;
+use super::metadata::plugin_key;
 use crate::prelude::*;
 use crate::selector;
 use crate::settings::Settings;

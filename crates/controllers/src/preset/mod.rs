@@ -2,7 +2,7 @@
 //!
 //! - [`sync`]: a preset that is not being deleted. [`install`] handles the clusters that match, [`unmatched`] the rest.
 //! - [`deletion`]: a preset that is being deleted.
-//! - [`matches`](mod@matches): which clusters it selects. [`render`] and [`spec`]: the Plugin that it wants on each,
+//! - [`matches`](mod@matches): which clusters it selects. [`metadata`] and [`spec`]: the Plugin that it wants on each,
 //!   from its [`templated`] fields and their [`variables`].
 //! - [`stages`] orders changes and removals. [`rollout`] limits updates, [`brake`] limits removals, and [`handover`]
 //!   delays a removal for another preset.
@@ -13,7 +13,7 @@ mod deletion;
 mod handover;
 mod install;
 mod matches;
-mod render;
+mod metadata;
 mod rollout;
 mod spec;
 mod stages;

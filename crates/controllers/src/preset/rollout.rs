@@ -3,7 +3,7 @@
 use unmoor_api::condition::{self, PluginReason, REACHABLE, READY};
 use unmoor_api::{Plugin, Target, WorkloadCluster};
 
-use super::render::ADOPTED;
+use super::metadata::PREDATES_CLUSTER;
 use crate::fleet::owns_release;
 use crate::fleet::plugin_status::current_status;
 use crate::objects::Meta;
@@ -31,7 +31,9 @@ impl Availability {
             plugin.spec.suspend || says(PluginReason::Suspended) || says(PluginReason::ClusterPaused);
         let is_observed = current_status(plugin).is_some();
         match ready {
-            Some(_) if !owns_release(plugin) && plugin.annotation(ADOPTED).is_none() => Self::NotInstalled,
+            Some(_) if !owns_release(plugin) && plugin.annotation(PREDATES_CLUSTER).is_none() => {
+                Self::NotInstalled
+            }
             _ if !is_reachable || is_suspended => Self::Unreachable,
             Some(ready) if is_observed && ready.status == "True" => Self::Ready,
             _ if is_observed && says(PluginReason::ReleaseFailed) => Self::Failed,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use unmoor_api::{Manifest, OverriddenFields, PluginSpec};
 
-use super::render::base_spec;
+use super::metadata::base_spec;
 use super::status::cluster_name;
 use super::templated::{self, Templated};
 use crate::file::FILE_LIMIT;

@@ -5,7 +5,7 @@ use unmoor_api::condition::PresetReason as Reason;
 
 use super::brake::{self, Brake};
 use super::matches::{Matches, in_controller_namespace};
-use super::render::PresetDefaults;
+use super::metadata::PresetDefaults;
 use super::stages::{RemovalOrder, Stages};
 use super::status::{self, Counts, Summary, cluster_name};
 use crate::conditions::Health;

@@ -145,11 +145,8 @@ pub(super) fn render_name(
         let templated = Templated::compile(&engine, field, &source).map_err(Yield::invalid)?;
         rendered = templated.render(cx, cluster, config_maps)?;
     }
-    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let is_part =
-        |part: &str| !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part;
     match rendered.as_str() {
-        Some(name) if name.len() <= 253 && name.split('.').all(is_part) => Ok(name.to_owned()),
+        Some(name) if text::is_dns_subdomain(name) => Ok(name.to_owned()),
         _ => Err(Yield::invalid(format!(
             "{field} gives {}, which cannot be a name; a name has only a-z, 0-9, dashes and dots",
             text::tidy(&rendered.to_string(), 100)

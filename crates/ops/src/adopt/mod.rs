@@ -82,7 +82,7 @@ fn exists(cx: &Context, wanted: &Plugin) -> Decision<bool> {
 
 /// The Plugin with this spec, or why the spec is invalid.
 fn plugin(key: &Key, spec: &Value) -> Result<Plugin, String> {
-    if key.name.len() > 63 || !key.name.split('.').all(text::is_dns_label) {
+    if key.name.len() > 63 || !text::is_dns_subdomain(&key.name) {
         return Err(format!(
             "{:?} cannot be the name of a Plugin, which has at most 63 of a-z, 0-9, dashes and dots",
             key.name

@@ -39,7 +39,7 @@ pub fn plan_release(cx: &Context, query: &ReleaseQuery) -> Decision<Adoption> {
             query.cluster
         ));
     }
-    if !name.split('.').all(text::is_dns_label) {
+    if !text::is_dns_subdomain(name) {
         return fail(format!("{name:?} cannot be the name of a Helm release"));
     }
     let permit =

@@ -212,7 +212,7 @@ impl<'a> DryRun<'a> {
                 observed.workload.inspected(viewpoint, query, answer);
                 return Ok(());
             }
-            Query::Admission(_) => Answer::Admission(Some(overlay.server.now)),
+            Query::TeardownTurn(_) => Answer::TeardownTurn(Some(overlay.server.now)),
             Query::ApiResources => Answer::ApiResources(Ok(overlay.live.api_resources()?.clone())),
         });
         Ok(())

@@ -118,8 +118,11 @@ impl Files {
             metadata.namespace.as_deref().filter(|own| !own.is_empty()).unwrap_or(namespace)
         };
         let key = Key::new(namespace, metadata.name.ok_or(fault("metadata.name", "is missing"))?);
-        if kind != Kind::Other && !key.name.split('.').all(text::is_dns_label) {
-            return Err(fault("metadata.name", "may have only a-z, 0-9, dashes and dots"));
+        if kind != Kind::Other && !text::is_dns_subdomain(&key.name) {
+            return Err(fault(
+                "metadata.name",
+                "may have at most 253 characters, and only a-z, 0-9, dashes and dots",
+            ));
         }
         let is_valid = |(key, value): &(&String, &String)| {
             selector::is_label_key(key) && selector::is_label_value(value)

@@ -41,7 +41,7 @@ fn apply(shared: &Shared, type_: EventType, object: &Object) {
     object.origin().into_iter().for_each(|(kind, _)| origins.need(kind));
     match object.kind() {
         Kind::Cluster if event.is_gone() => {
-            shared.admission.forget(&key);
+            shared.teardown_queue.forget(&key);
             workloads.forget(&key);
         }
         Kind::Cluster if event.generation_changed() => workloads.revoke(&key),

@@ -37,7 +37,7 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
         vec![(Vec::new(), shared.limiter.queue_depth())]
     });
     gauge("unmoor_queued_teardowns", "Teardowns that wait for others before they begin.", |shared| {
-        vec![(Vec::new(), shared.admission.queue_depth())]
+        vec![(Vec::new(), shared.teardown_queue.queue_depth())]
     });
     gauge(
         "unmoor_hooked_machines",

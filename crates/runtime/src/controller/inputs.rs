@@ -32,7 +32,7 @@ pub(super) struct Inputs {
     kinds: Mutex<HashMap<GroupKind, WatchedKind>>,
 }
 
-/// A kind has this for exactly as long as its watch runs, so that no object is kept unwatched.
+/// The inputs of one kind. They are dropped when its watch ends, or [`POLL_INTERVAL`] after it fails.
 struct WatchedKind {
     resource: Resource,
     objects: HashMap<Key, Input>,
@@ -40,7 +40,7 @@ struct WatchedKind {
 
 #[derive(Default)]
 struct Input {
-    /// It is in the map before it is read. So if the object changes during the read, the answer is not kept.
+    /// The cell is in the map before the object is read, so that an event during the read discards the answer.
     object: Arc<OnceCell<Option<Object>>>,
     readers: BTreeSet<ReconcileKey>,
 }

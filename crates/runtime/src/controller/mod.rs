@@ -113,7 +113,9 @@ async fn work(
     tasks.spawn(async move {
         tokio::join!(
             candidate.lease.keep_trying(pause),
-            candidate.admission.admit_queued(|cluster| candidate.enqueue(Kind::Cluster, cluster.clone())),
+            candidate
+                .teardown_queue
+                .admit_queued(|cluster| candidate.enqueue(Kind::Cluster, cluster.clone())),
             candidate.lease.on_each_election(|| candidate.start_reconciling())
         );
     });

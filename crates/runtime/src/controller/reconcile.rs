@@ -100,7 +100,8 @@ impl<'a> Reconcile<'a> {
         let Some((cluster, has_deadline)) = shared.cache.get(kind, key).map(cluster_of) else {
             return Requeue::ON_CHANGE;
         };
-        let _reconciling = (kind == Kind::Cluster).then(|| shared.admission.reconciling(key, has_deadline));
+        let _reconciling =
+            (kind == Kind::Cluster).then(|| shared.teardown_queue.reconciling(key, has_deadline));
         let requeue = match self.reconcile_from_cache(cluster.as_ref()) {
             Some(requeue) => requeue,
             // Thousands may wait here, so a reconcile's large future is allocated only once it has a slot.
@@ -162,7 +163,7 @@ impl<'a> Reconcile<'a> {
     fn class(&self, is_resumed: bool, is_large: bool) -> PriorityClass {
         let (kind, object) = (self.kind, self.shared.cache.get(self.kind, self.key));
         let is_removal = object.is_some_and(|object| object.metadata().deletion_timestamp.is_some());
-        let has_begun = kind == Kind::Cluster && self.shared.admission.has_begun(self.key);
+        let has_begun = kind == Kind::Cluster && self.shared.teardown_queue.has_begun(self.key);
         PriorityClass {
             kind,
             is_removal,
@@ -240,8 +241,8 @@ impl<'a> Reconcile<'a> {
                 }
                 Effect::Read(mut queries) => {
                     read_at.get_or_insert_with(Instant::now);
-                    for _ in queries.extract_if(.., |query| matches!(query, Query::Admission(_))) {
-                        driver.observed.learn(Answer::Admission(shared.admission.admit(self.key)));
+                    for _ in queries.extract_if(.., |query| matches!(query, Query::TeardownTurn(_))) {
+                        driver.observed.learn(Answer::TeardownTurn(shared.teardown_queue.admit(self.key)));
                     }
                     let (cached, live) = queries.into_iter().partition(Query::may_lag);
                     cache.observe(cached, &mut driver.observed);
@@ -259,7 +260,7 @@ impl<'a> Reconcile<'a> {
                     };
                     management.apply(writes, &mut driver, note).await;
                     if self.kind == Kind::Cluster {
-                        shared.admission.wrote(self.key);
+                        shared.teardown_queue.wrote(self.key);
                     }
                 }
                 Effect::Workload(request) => {

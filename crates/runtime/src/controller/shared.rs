@@ -17,10 +17,10 @@ use crate::clock;
 use crate::lease::Lease;
 use crate::management::Management;
 use crate::management::watches::AdHocWatches;
-use crate::scheduling::admission::Admission;
 use crate::scheduling::limiter::Limiter;
 use crate::scheduling::queue::Queue;
 use crate::scheduling::requeue::Backoffs;
+use crate::scheduling::teardown_queue::TeardownQueue;
 use crate::workload::Workloads;
 
 pub(super) struct Shared {
@@ -34,7 +34,7 @@ pub(super) struct Shared {
     pub queue: Queue,
     pub backoffs: Backoffs,
     pub limiter: Limiter,
-    pub admission: Admission,
+    pub teardown_queue: TeardownQueue,
     pub lease: Lease,
     pub leading_since: tokio::sync::watch::Sender<Option<Timestamp>>,
     ready: AtomicBool,
@@ -54,7 +54,7 @@ impl Shared {
             inputs: Inputs::new(management.clone(), queue.clone()),
             management: management.with_cache(Arc::clone(&cache)),
             // Half of the teardowns can be waiting for their workload clusters without a worker standing idle.
-            admission: Admission::new(workers * 2, Arc::clone(&cache), Arc::clone(&workloads)),
+            teardown_queue: TeardownQueue::new(workers * 2, Arc::clone(&cache), Arc::clone(&workloads)),
             workloads,
             cache,
             origins: Origins::new(),

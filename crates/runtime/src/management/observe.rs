@@ -70,7 +70,7 @@ impl Management {
                 Answer::MayUse(resource.clone(), verb, self.may_use(&resource, verb).await)
             }
             // Only the controller queues teardowns, and it answers this itself.
-            Query::Admission(_) => Answer::Admission(Some(crate::clock::now())),
+            Query::TeardownTurn(_) => Answer::TeardownTurn(Some(crate::clock::now())),
             Query::InspectAs(..) => return None,
         })
     }

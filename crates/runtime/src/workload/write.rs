@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 use unmoor_controllers::Write;
-use unmoor_engine::text::is_dns_label;
+use unmoor_engine::text::is_dns_subdomain;
 use unmoor_engine::{Change, RequestError};
 
 use crate::client::{ApiError, Server};
@@ -35,7 +35,7 @@ fn refuser(failure: &ApiError) -> Option<String> {
     let ApiError::Refused { message, .. } = failure else { return None };
     let name_after = |words: &str| {
         let name = message.split_once(words)?.1.split(['"', '\'']).next()?;
-        (name.len() <= 253 && name.split('.').all(is_dns_label)).then_some(name)
+        is_dns_subdomain(name).then_some(name)
     };
     let refusals = [
         ("admission webhook \"", "webhook", "denied the request"),

@@ -45,7 +45,7 @@ pub struct World {
     /// The verbs that an access review denies, and the APIs whose discovery fails.
     pub lacks: &'static [&'static str],
     pub flux_runs: bool,
-    /// When the admission queue let the teardown begin. `None` keeps it queued.
+    /// When the queue of teardowns let the teardown begin. `None` keeps it queued.
     pub admitted: Option<Timestamp>,
     /// The UID of `kube-system`, while the cluster answers.
     pub identity: Option<&'static str>,

@@ -146,7 +146,7 @@ impl World {
                         failed,
                     }))
                 }
-                Query::Admission(_) => Answer::Admission(self.admitted),
+                Query::TeardownTurn(_) => Answer::TeardownTurn(self.admitted),
                 Query::MayUse(resource, verb) => {
                     Answer::MayUse(resource, verb, Ok(!self.lacks.contains(&verb)))
                 }

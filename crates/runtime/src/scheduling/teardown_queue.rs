@@ -20,7 +20,7 @@ const AFTER_A_WRITE: Duration = Duration::from_secs(2);
 const LONGEST_UNINSTALL: SignedDuration = SignedDuration::from_mins(1);
 const RECOUNT: Duration = Duration::from_millis(50);
 
-pub(crate) struct Admission {
+pub(crate) struct TeardownQueue {
     most_busy: usize,
     cache: Arc<Cache>,
     workloads: Arc<Workloads>,
@@ -47,7 +47,7 @@ impl Default for Activity {
 }
 
 /// A reconcile of a cluster, which ends when this is dropped.
-pub(crate) struct Reconciling<'a>(&'a Admission, &'a Key);
+pub(crate) struct Reconciling<'a>(&'a TeardownQueue, &'a Key);
 
 impl Drop for Reconciling<'_> {
     fn drop(&mut self) {
@@ -55,7 +55,7 @@ impl Drop for Reconciling<'_> {
     }
 }
 
-impl Admission {
+impl TeardownQueue {
     pub fn new(most_busy: usize, cache: Arc<Cache>, workloads: Arc<Workloads>) -> Self {
         Self { most_busy, cache, workloads, teardowns: Mutex::default(), has_queued: Notify::new() }
     }

@@ -16,7 +16,7 @@ const OVERRIDABLE_FIELDS: [&str; 5] =
 const MATCHED: &str = "unmoor.dev/matched";
 /// Annotation: the Plugin is older than that WorkloadCluster, as after a move or a restore. Its Helm release may be
 /// running, whatever its status says.
-pub(super) const ADOPTED: &str = "unmoor.dev/adopted";
+pub(super) const PREDATES_CLUSTER: &str = "unmoor.dev/adopted";
 
 /// Whether the Plugin has matched this WorkloadCluster, and not just an earlier one of the same name.
 pub(super) fn has_matched(plugin: &Plugin, cluster: &WorkloadCluster) -> bool {
@@ -28,8 +28,8 @@ pub(super) fn record_match(cx: &Context, plugin: &Plugin, cluster: &WorkloadClus
     if has_matched(plugin, cluster) {
         return Ok(());
     }
-    let edit = annotations(plugin, &[(MATCHED, Some(cluster.uid())), (ADOPTED, Some("true"))]);
-    cx.apply(Write::set(plugin, Edit::Adopt, [edit]))
+    let edit = annotations(plugin, &[(MATCHED, Some(cluster.uid())), (PREDATES_CLUSTER, Some("true"))]);
+    cx.apply(Write::set(plugin, Edit::RecordMatch, [edit]))
 }
 
 pub(super) fn plugin_key(preset: &PluginPreset, cluster: &Key) -> Key {
