@@ -72,7 +72,7 @@ impl Testbed {
         let is_counted = |line: &&str| {
             line.starts_with("apiserver_response_sizes_sum")
                 && !line.contains(r#"verb="WATCH""#)
-                && !line.contains(r#"resource="""#)
+                && !line.contains(r#",resource="""#)
         };
         let sums = metrics.lines().filter(is_counted).filter_map(|line| line.rsplit(' ').next());
         Ok(sums.map(str::parse::<f64>).sum::<Result<f64, _>>()?)
