@@ -85,6 +85,11 @@ impl<K: Scheme> Observed<K> {
         self.lists.iter().map(|((kind, scope), outcome)| (*kind, scope, outcome.is_ok()))
     }
 
+    /// The inputs that have been read, and exist.
+    pub fn inputs(&self) -> impl Iterator<Item = &K::Object> {
+        self.inputs.values().filter_map(|read| if let Read::Present(it) = read { Some(it) } else { None })
+    }
+
     /// Whether objects of a discovered kind have been read.
     pub fn has_selections(&self) -> bool {
         !self.selections.is_empty()

@@ -1,5 +1,7 @@
 //! The clusters that match a preset: creating and updating their Plugins.
 
+use std::collections::BTreeSet;
+
 use unmoor_api::condition::{self, PresetReason as Reason, READY, STALLED};
 use unmoor_api::{PluginSpec, StageState, StageStatus};
 
@@ -53,11 +55,11 @@ impl<'a> PresetSync<'a> {
             // A stage whose clusters are all unreachable has proved nothing.
             let change = match members.undone == 0 && (group.is_empty() || !members.ready.is_empty()) {
                 true if group.is_empty() => {
-                    let change_hash = stage.approval.then(|| self.change_hash(&renderer, matches));
+                    let sources_hash = stage.approval.then(|| self.sources_hash(&renderer, matches));
                     stages.done(
                         self.cx,
                         stage,
-                        Done::NoClusters { change_hash: change_hash.unwrap_or_default() },
+                        Done::NoClusters { sources_hash: sources_hash.unwrap_or_default() },
                     )
                 }
                 true => {
@@ -109,12 +111,15 @@ impl<'a> PresetSync<'a> {
         statuses
     }
 
-    /// A hash of the Plugin that the preset wants on the first cluster for which it renders. Unlike the preset's
-    /// generation, it changes with the sources of manifests and the ConfigMaps of templates.
-    fn change_hash(&mut self, renderer: &Renderer, matches: &Matches) -> String {
-        let mut specs = matches.matched.iter().map(|(cluster, _)| catch(renderer.spec(self.cx, cluster)));
-        let first = specs.find_map(|spec| spec.map(Result::ok).transpose());
-        text::hash(&json!(self.work.add(first.transpose()).flatten()))
+    /// A hash of what the ConfigMaps and Secrets hold that the preset renders from, on any cluster. An edit to one is a
+    /// change that the preset's generation does not show. It names no cluster, so one that joins voids no approval.
+    fn sources_hash(&mut self, renderer: &Renderer, matches: &Matches) -> String {
+        for (cluster, _) in &matches.matched {
+            self.work.add(catch(renderer.spec(self.cx, cluster)));
+        }
+        let contents = self.cx.observed.inputs().map(|it| [&it.json()["data"], &it.json()["binaryData"]]);
+        let contents = contents.filter(|fields| fields.iter().any(|it| !it.is_null()));
+        text::hash(&json!(contents.map(|it| text::digest(&json!(it))).collect::<BTreeSet<_>>()))
     }
 
     fn compare(

@@ -63,11 +63,21 @@ pub fn plugins_of(settings: &Settings, preset: &Key) -> Scope {
     Scope::Preset(preset.clone(), namespace.to_owned())
 }
 
-/// How many clusters the preset selects at most, going by the cache and without its namespaceSelector.
-pub fn most_matches(settings: &Settings, preset: &PluginPreset, cache: &impl CacheView) -> usize {
-    let keys = cache.keys(Kind::Cluster, &Scope::of(plugins_of(settings, &preset.key()).namespace()));
-    let clusters = keys.iter().filter_map(|key| cache.get(Kind::Cluster, key));
-    clusters.filter(|cluster| selector::selects(&preset.spec.cluster_selector, cluster)).count()
+/// How many Plugins a reconcile of the preset has in memory, going by the cache: those that it has, or will have.
+pub fn size(settings: &Settings, preset: &PluginPreset, cache: &impl CacheView) -> usize {
+    let plugins = plugins_of(settings, &preset.key());
+    let reaches = |namespace: &str| {
+        let found = || cache.get(Kind::Namespace, &Key::global(namespace));
+        let wanted = preset.spec.namespace_selector.as_ref();
+        namespace == preset.namespace()
+            || wanted.is_some_and(|it| found().is_some_and(|ns| selector::selects(it, &ns)))
+    };
+    let keys = cache.keys(Kind::Cluster, &Scope::of(plugins.namespace()));
+    let clusters =
+        keys.iter().filter(|key| reaches(&key.namespace)).filter_map(|key| cache.get(Kind::Cluster, key));
+    let matched =
+        clusters.filter(|cluster| selector::selects(&preset.spec.cluster_selector, cluster)).count();
+    matched.max(cache.keys(Kind::Plugin, &plugins).len())
 }
 
 pub(super) fn in_controller_namespace(cx: &Context, preset: &PluginPreset) -> bool {

@@ -23,7 +23,7 @@ mod templated;
 mod unmatched;
 mod variables;
 
-pub use self::matches::{Matches, most_matches, plugins_of};
+pub use self::matches::{Matches, plugins_of, size};
 pub use self::spec::template_error;
 pub use self::stages::Stages;
 pub use self::status::awaited as stages_awaiting_approval;

@@ -34,7 +34,7 @@ pub(super) enum Done {
     },
     /// It has no Plugins to show the change, so its approval is for this hash. Its stored `plugins_hash` is empty.
     NoClusters {
-        change_hash: String,
+        sources_hash: String,
     },
     Removal,
 }
@@ -110,7 +110,7 @@ impl<'a> Stages<'a> {
     pub(super) fn done(&self, cx: &Context, stage: &Stage, done: Done) -> StageProgress {
         let (track, plugins_hash, change) = match done {
             Done::Change { plugins_hash } => (Track::Change, Some(plugins_hash.clone()), Some(plugins_hash)),
-            Done::NoClusters { change_hash } => (Track::Change, Some(String::new()), Some(change_hash)),
+            Done::NoClusters { sources_hash } => (Track::Change, Some(String::new()), Some(sources_hash)),
             Done::Removal => (Track::Removal, None, None),
         };
         let old = self.stored(stage, track);
@@ -131,7 +131,8 @@ impl<'a> Stages<'a> {
             done_since: Some(since),
             plugins_hash,
             digest: None,
-            approved: is_approved.then(|| digest.clone()),
+            // A source that cannot be read changes the digest for a while, which must not cost the approval.
+            approved: is_approved.then(|| digest.clone()).or_else(|| old?.approved.clone()),
         };
         if soak_ends(stage, &progress).is_some_and(|end| cx.now < end) {
             progress.state = StageState::Soaking;

@@ -26,7 +26,7 @@ const PRESET_DEBOUNCE: Duration = Duration::from_millis(250);
 /// Each of those reconciles compares all of its Plugins, so the debounce grows by this for each, up to a limit.
 const DEBOUNCE_PER_PLUGIN: Duration = Duration::from_millis(3);
 const LONGEST_DEBOUNCE: Duration = Duration::from_secs(4);
-/// A preset that selects more clusters than this is large, and takes turns with the others that are.
+/// A preset with more Plugins than this is large, and takes turns with the others that are.
 const LARGE_PRESET: usize = 250;
 /// Older reads are not kept after a request to a workload cluster, because a watch may have gone silent meanwhile.
 const LONGEST_KEPT: Duration = Duration::from_secs(2);
@@ -178,7 +178,7 @@ impl<'a> Reconcile<'a> {
         let Shared { cache, settings, .. } = self.shared;
         let object = cache.get(self.kind, self.key);
         let preset = object.as_ref().and_then(Object::as_preset);
-        preset.is_some_and(|preset| preset::most_matches(settings, preset, &**cache) > LARGE_PRESET)
+        preset.is_some_and(|preset| preset::size(settings, preset, &**cache) > LARGE_PRESET)
     }
 
     /// An object that is deleted while it waits changes its priority class.

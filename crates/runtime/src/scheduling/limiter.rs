@@ -24,7 +24,7 @@ pub(crate) struct PriorityClass {
     pub has_begun: bool,
     /// The reconcile is back from a workload cluster. Behind a fleet's backlog, thousands would wait half done.
     pub is_resumed: bool,
-    /// It is for a preset that selects many clusters.
+    /// It is for a preset that has many Plugins, or will have.
     pub is_large: bool,
 }
 

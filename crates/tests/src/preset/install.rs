@@ -1,7 +1,10 @@
 //! What a preset installs, and what its status says meanwhile.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 use unmoor_controllers::Kind::{Cluster, HelmChart, Namespace, Plugin, Preset};
+use unmoor_controllers::Object;
 
 use crate::model::expect::State::{Ready, Reconciling, Stalled};
 use crate::model::expect::{ON_CHANGE, assert_has, second, until};
@@ -186,6 +189,30 @@ fn a_rollout_skips_a_suspended_plugin() {
     w.when_set(Preset, "dns", values(json!({ "a": 1 })));
     w.helm_release("dns-c1").spec(json!({ "values": { "a": 1 } }));
     w.preset().is(Reconciling, "Progressing", "Waiting for c1 (Progressing), c0 (unreachable or suspended)");
+}
+
+#[test]
+fn a_presets_size_is_that_of_the_plugins_that_it_has_or_will_have() {
+    let size = |world: &World, name: &str| {
+        let decoded = |kind| world.all(kind).into_iter().map(move |it| Object::decode(kind, it));
+        let objects = [Cluster, Plugin, Namespace].into_iter().flat_map(decoded);
+        let cache: BTreeMap<_, _> = objects.map(|it| ((it.kind(), it.key()), it)).collect();
+        let preset = Object::decode(Preset, world.at(Preset, name).clone());
+        unmoor_controllers::preset::size(&world.settings, preset.as_preset().unwrap(), &cache)
+    };
+    let mut w = World::fleet(3, json!({}));
+    w.set(Preset, "dns", json!({ "clusterSelector": { "matchLabels": { "env": "none" } } }));
+    assert_eq!(size(&w, "dns"), 3);
+    w.label("c0", "test");
+    for (name, spec, expected) in [
+        ("new", json!({}), 2),
+        ("unmoor/none", json!({}), 0),
+        ("unmoor/all", json!({ "namespaceSelector": {} }), 2),
+        ("unmoor/others", json!({ "namespaceSelector": { "matchLabels": { "team": "a" } } }), 0),
+    ] {
+        w.add_preset_as(name, spec);
+        assert_eq!(size(&w, name), expected, "{name}");
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A rollout's stages, for first installs, changes and removals.
 
 use serde_json::{Value, json};
+use unmoor_api::keys;
 use unmoor_controllers::Kind;
 use unmoor_ops::approve;
 
@@ -134,6 +135,36 @@ fn a_stage_with_no_clusters_asks_for_approval_of_each_edit_to_a_source() {
             assert_eq!(is_old(&world), [false; 3]);
         }
     }
+}
+
+#[test]
+fn the_approval_of_a_stage_with_no_clusters_is_for_every_clusters_source_and_for_no_cluster() {
+    let mut world = World::fleet(3, json!({}));
+    let put = |world: &mut World, source: &str, content: &str| {
+        world.when(|world| world.put_input("ConfigMap", source, json!({ "a": map_manifest(content) })));
+    };
+    ["a0", "c0", "c1", "c2"].into_iter().for_each(|source| put(&mut world, source, "a"));
+    let gate =
+        json!({ "name": "gate", "approval": true, "clusterSelector": { "matchLabels": { "env": "none" } } });
+    let template = json!({ "spec": { "chart": null, "manifests": [{ "configMapRef": { "name": "{{ cluster.name }}" } }] } });
+    world.when(|world| {
+        world.add_preset_as("app", json!({ "rollout": { "stages": [gate] }, "template": template }))
+    });
+    let digest =
+        |world: &World| world.at(Kind::Preset, "app")["status"]["stages"][0]["change"]["digest"].clone();
+    let first = digest(&world);
+    world.annotate(Kind::Preset, "app", keys::APPROVE_STAGE, first.as_str().unwrap());
+    world.when(|world| world.add_cluster("a0", json!({ "env": "prod" })));
+    world.plugin("app-a0").is(Ready, "Installed", "...");
+
+    // The annotation goes on to another stage, so only the status has this approval.
+    world.when(|world| world.annotate(Kind::Preset, "app", keys::APPROVE_STAGE, "another"));
+    let installed = world.at(Kind::Plugin, "app-c2")["spec"].clone();
+    put(&mut world, "c2", "b");
+    assert_eq!(world.reason(Kind::Preset, "app", "Ready"), "AwaitingApproval");
+    assert_eq!(world.at(Kind::Plugin, "app-c2")["spec"], installed);
+    put(&mut world, "c2", "a");
+    assert_eq!(world.at(Kind::Preset, "app")["status"]["stages"][0]["change"]["approved"], first);
 }
 
 #[test]
