@@ -87,9 +87,12 @@ fn held_plugin(object: &Object) -> Option<HeldPlugin> {
 
 fn plugins_of<'a>(cx: &Context<'a>, subject: &'a Object) -> Decision<Vec<&'a Object>> {
     let scope = match subject.as_preset() {
-        Some(_) => {
-            preset::plugins_of(&Controller::read(cx, &mut Unread::default())?.settings, &subject.key())
-        }
+        Some(preset) => match Controller::read(cx, &mut Unread::default())? {
+            Controller { is_known: true, settings, .. } => preset::plugins_of(&settings, &subject.key()),
+            // Without the Lease, only a namespaceSelector suggests that this is the controller's namespace.
+            _ if preset.spec.namespace_selector.is_some() => Scope::Preset(subject.key(), String::new()),
+            _ => Scope::Preset(subject.key(), subject.namespace().to_owned()),
+        },
         None if subject.kind() == Kind::Cluster => Scope::Cluster(subject.key()),
         None => return Ok(vec![subject]),
     };

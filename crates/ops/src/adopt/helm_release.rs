@@ -38,8 +38,9 @@ pub fn plan_helm_releases(cx: &Context, query: &HelmReleaseQuery) -> Decision<Ve
 }
 
 fn is_adopted(cx: &Context, key: &Key) -> Decision<bool> {
-    let is_marked = cx.observed.object(Kind::HelmRelease, key)?.is_some_and(|it| it.managed_for().is_some());
-    Ok(is_marked && cx.observed.object(Kind::Plugin, key)?.is_some())
+    let living = |kind| Ok(cx.observed.object(kind, key)?.filter(|it| !it.is_terminating()));
+    Ok(living(Kind::HelmRelease)?.is_some_and(|it| it.managed_for().is_some())
+        && living(Kind::Plugin)?.is_some())
 }
 
 fn adoption(cx: &Context, query: &HelmReleaseQuery, name: &str) -> Decision<Adoption> {
@@ -224,7 +225,8 @@ fn dependencies(
             Some(plugin) => json!(plugin.spec.cluster_name),
             None if query.names.contains(&key.name) => {
                 let other = find(cx, &Named { kind: Kind::HelmRelease, key })?;
-                cluster(cx, query, other.typed().map_err(Yield::failed)?)?
+                catch(cluster(cx, query, other.typed().map_err(Yield::failed)?))?
+                    .or_else(|cause| fail(cause.context(format!("its dependency {name}"))))?
             }
             None => return fail(format!("it depends on HelmRelease {name}, which has no Plugin; name both")),
         };

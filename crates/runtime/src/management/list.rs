@@ -71,7 +71,9 @@ impl Management {
             }
             _ => None,
         };
-        match list(&self.server, kind, &resource, scope, not_older_than, self.trusted_cache(source)).await {
+        match list(&self.server, kind, &resource, scope, not_older_than, self.trusted_cache(kind, source))
+            .await
+        {
             Ok(items) => Ok(items),
             Err(failure) if self.is_unserved(kind, &failure).await => Ok(Vec::new()),
             Err(failure) => Err(failure.into()),
@@ -94,7 +96,10 @@ impl Management {
         let revision = self.current_revision(kind, resource, scope.namespace()).await?;
         match position {
             // A server that is behind the watch has been restored from a backup, so the cache is filled again.
-            Some(position) if revision < position => cache.unsynced.relist_signal(kind).notify_one(),
+            Some(position) if revision < position => {
+                cache.barriers.reset(kind);
+                cache.unsynced.relist_signal(kind).notify_one();
+            }
             Some(_)
                 if source == Source::ServerOrBarrier
                     && passes_barrier(cache, kind, scope, revision).await =>
@@ -104,13 +109,17 @@ impl Management {
             _ => {}
         }
         let server = self.server.with_timeout(timeout(others));
-        list(&server, kind, resource, scope, Some(&revision.to_string()), self.trusted_cache(source))
+        list(&server, kind, resource, scope, Some(&revision.to_string()), self.trusted_cache(kind, source))
             .await
             .ok()
     }
 
-    fn trusted_cache(&self, source: Source) -> Option<&Cache> {
-        self.cache.as_deref().filter(|_| source != Source::Server)
+    /// After a restore of etcd, one resourceVersion may name two states. So the cache saves no decoding after a conflict,
+    /// nor after its watch has failed.
+    fn trusted_cache(&self, kind: Kind, source: Source) -> Option<&Cache> {
+        self.cache
+            .as_deref()
+            .filter(|cache| source != Source::Server && cache.barriers.position(kind).is_some())
     }
 
     /// A live list of one name costs the server one key of etcd's, and its answer has the revision.

@@ -113,6 +113,10 @@ fn a_command_that_has_adopted_only_some_can_be_run_again() {
     adopt_all(&mut world, &["cni"]).unwrap();
     assert_eq!(adopt_all(&mut world, &["cni", "dns"]).unwrap(), ["dns"]);
     assert!(adopt_all(&mut world, &["cni", "dns"]).unwrap_err().contains("has its Plugin already"));
+
+    world.hold(Kind::Plugin, "cni", &["example.org/hold"]);
+    world.delete(Kind::Plugin, "cni");
+    assert!(adopt_all(&mut world, &["cni", "dns"]).unwrap_err().contains("is being deleted"));
 }
 
 #[test]
