@@ -37,13 +37,18 @@ pub struct Pki {
     names: Vec<String>,
 }
 
+/// P-256, as in k3s. rcgen's default is P-384, with which a handshake would cost more than all the rest of a probe.
+fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 impl Pki {
     pub fn new(names: Vec<String>) -> Result<Self> {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "sandbox");
-        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-        Ok(Self { authority, accounts: KeyPair::generate()?, names })
+        let authority = CertifiedIssuer::self_signed(params, new_key()?)?;
+        Ok(Self { authority, accounts: new_key()?, names })
     }
 
     /// Writes the files that the control planes read.
@@ -75,7 +80,7 @@ impl Pki {
     }
 
     fn issue(&self, params: CertificateParams) -> Result<(String, String)> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok((params.signed_by(&key, &self.authority)?.pem(), key.serialize_pem()))
     }
 
