@@ -110,7 +110,7 @@ fn a_bad_file_names_its_line() {
             "f:5: metadata.labels.a is missing or of the wrong type",
         ),
         (format!("{head}spec: {{a: [}}\n"), "line 6"),
-        (head.replace("dns}", "Dns}"), "f:5: metadata.name may have only"),
+        (head.replace("dns}", "Dns}"), "f:5: metadata.name may have at most 253 characters, and only"),
         ("just words\n".to_owned(), "f:1: this is not a Kubernetes object"),
     ] {
         let error = Files::default().add("f", text.as_bytes(), "fleet").unwrap_err();
