@@ -39,6 +39,24 @@ fn orphaning_uninstalls_nothing_even_after_a_plain_deletion() {
 }
 
 #[test]
+fn orphaning_a_cluster_uninstalls_nothing_from_the_management_cluster() {
+    let mut world = World::dns(json!({ "target": "Management", "serviceAccountName": "installer" }));
+    world.when(|it| it.create(Kind::ServiceAccount, "installer", json!({})));
+    orphan(&mut world, Kind::Cluster, CLUSTER);
+    world.wait(10);
+    assert_eq!((&*world.outcome("dns"), world.installed.len()), ("Retained", 1));
+}
+
+#[test]
+fn an_orphaning_is_not_recorded_on_an_object_that_unmoor_does_not_hold() {
+    let mut world = World::dns(json!({}));
+    world.hold(Kind::Plugin, "dns", &[keys::ORPHAN_FINALIZER]);
+    world.delete(Kind::Plugin, "dns");
+    world.settle();
+    world.plugin("dns").is_held_by(&[keys::ORPHAN_FINALIZER]).marked(json!({ keys::ORPHAN: null }));
+}
+
+#[test]
 fn orphaning_a_preset_calls_off_the_uninstalls_that_have_not_begun() {
     let mut world = World::fleet(1, json!({}));
     world.set(Kind::Cluster, "c0", json!({ "suspend": true }));

@@ -283,6 +283,21 @@ fn an_edit_ends_a_teardowns_wait_for_flux() {
 }
 
 #[test]
+fn a_helm_release_that_is_resumed_ends_a_teardowns_wait_for_flux() {
+    let mut world = World::without_flux();
+    world.when_deleted(Kind::Cluster, CLUSTER).set(Kind::HelmRelease, "dns", json!({ "suspend": false }));
+    world.reconcile(Kind::Cluster, &key(Kind::Cluster, CLUSTER));
+    world.helm_release("dns").is_suspended_for("Leaving");
+}
+
+#[test]
+fn a_teardowns_wait_for_flux_does_not_outlast_its_deadline() {
+    let mut world = World::without_flux();
+    world.set(Kind::Cluster, CLUSTER, json!({ "teardownTimeout": "4s" }));
+    world.when_deleted(Kind::Cluster, CLUSTER).later(4).cluster().is_gone();
+}
+
+#[test]
 fn a_cache_that_lacks_a_crd_does_not_keep_an_addon() {
     let mut world = World::dns(json!({}));
     world.stale.insert(Kind::Crd, Vec::new());
@@ -296,4 +311,29 @@ fn a_report_that_the_cache_lacks_is_read_once_its_creation_has_failed() {
     world.stale.insert(Kind::Report, Vec::new());
     world.when_deleted(Kind::Plugin, "dns").plugin("dns").is_gone();
     assert_eq!(world.all(Kind::Report).len(), 1);
+}
+
+#[test]
+fn a_dependent_that_only_the_cache_still_shows_holds_up_no_uninstall() {
+    let mut world = World::with(
+        json!({}),
+        &[("dns", json!({})), ("shop", json!({ "dependsOn": [{ "plugin": "dns" }] }))],
+    );
+    world.when_deleted(Kind::Plugin, "dns");
+    world.stale.insert(Kind::Plugin, world.all(Kind::Plugin));
+    world.set(Kind::Plugin, "shop", json!({ "dependsOn": [] }));
+    world.reconcile(Kind::Plugin, &key(Kind::Plugin, "dns"));
+    world.run_flux();
+    world.assert_installed(&["shop"]);
+}
+
+#[test]
+fn an_upgrade_that_has_nothing_to_protect_needs_no_probe() {
+    let mut world = World::dns(json!({}));
+    world.set(Kind::Plugin, "dns", json!({ "values": { "a": 1 } }));
+    world.reconcile_with(Kind::Plugin, &key(Kind::Plugin, "dns"), |effect, _| {
+        assert!(!matches!(effect, Effect::Workload(WorkloadRequest::Probe(_))));
+        false
+    });
+    world.helm_release("dns").spec(json!({ "values": { "a": 1 } }));
 }

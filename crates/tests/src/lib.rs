@@ -7,6 +7,7 @@
 //! | `commands`, `screens` | What the commands do, and snapshots of what `why`, `plan`, `status` and `check` say |
 //! | `rules`, `accidents`, `residue` | Rules that span several kinds: outcomes and deadlines, unmeant deletions, and how residue is named |
 //! | `caches`, `writes`, `sharding`, `triggers` | What a reconcile reads, how it handles a failed write, who runs it, and what triggers it |
+//! | `driver` | What the driver remembers and forgets, and what it tells the runtime |
 //! | `golden` | The names and hashes that are stored in users' clusters |
 //! | `limits`, `fuzz` | Oversized and damaged input |
 //! | `simulation` | The eight promises, over random histories of edits, faults and restarts |
@@ -17,6 +18,7 @@ mod accidents;
 mod caches;
 mod cluster;
 mod commands;
+mod driver;
 mod fuzz;
 mod golden;
 mod limits;

@@ -169,12 +169,23 @@ fn a_move_counts_from_its_latest_deletion_and_not_from_when_a_held_object_is_lis
 }
 
 #[test]
+fn neither_a_plain_deletion_nor_an_eviction_is_a_move() {
+    let moved = json!({ "metadata": { "annotations": { keys::DELETE_FOR_MOVE: "" } } });
+    for (type_, patch) in [(EventType::Deleted, json!({})), (EventType::Evicted, moved)] {
+        let mut fleet = Fleet::new();
+        fleet.event(type_, Kind::Plugin, "a/dns", patch);
+        assert!(fleet.recorder.history(None).moves.is_empty(), "{type_:?}");
+    }
+}
+
+#[test]
 fn an_orphaning_is_recorded_until_it_is_annotated() {
     let mut fleet = Fleet::new();
     let mut is_recorded_after = |metadata: Value| {
         fleet.event(EventType::Applied, Kind::Plugin, "a/dns", json!({ "metadata": metadata }));
         fleet.recorder.history(None).orphaned.contains("a/dns")
     };
+    assert!(!is_recorded_after(json!({ "deletionTimestamp": "2030-01-01T00:00:00Z" })));
     assert!(is_recorded_after(
         json!({ "deletionTimestamp": "2030-01-01T00:00:00Z", "finalizers": ["orphan"] })
     ));

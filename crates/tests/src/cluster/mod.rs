@@ -3,4 +3,4 @@
 mod discovery;
 mod health;
 mod kubeconfig;
-mod permits;
+pub mod permits;

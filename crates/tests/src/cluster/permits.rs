@@ -2,13 +2,13 @@
 
 use jiff::SignedDuration;
 use serde_json::json;
-use unmoor_controllers::{Kind, Object, Permit, ProbeRecord};
+use unmoor_controllers::{Kind, Object, Permit, ProbeRecord, WorkloadRequest};
 use unmoor_engine::Effect;
 
 use crate::model::{CLUSTER, World, key};
 
 /// The permit of the last request that the cluster's reconcile makes.
-fn permit(world: &mut World) -> Option<Permit> {
+pub fn permit(world: &mut World) -> Option<Permit> {
     let mut permit = None;
     world.reconcile_with(Kind::Cluster, &key(Kind::Cluster, CLUSTER), |step, _| {
         if let Effect::Workload(contact) = step {
@@ -64,4 +64,34 @@ fn a_cluster_in_a_deleted_namespace_gets_no_request_for_a_plugin() {
     world.contacts = 0;
     assert_eq!(world.reconcile(Kind::Plugin, &key(Kind::Plugin, "dns")).error(), None);
     assert_eq!((world.contacts, world.reason(Kind::Plugin, "dns", "Ready")), (0, "Installed"));
+}
+
+#[test]
+fn a_plugin_that_names_a_service_account_is_inspected_with_only_its_rights() {
+    for account in [None, Some("installer")] {
+        let mut world = World::dns(json!({ "serviceAccountName": account }));
+        world.delete(Kind::Plugin, "dns");
+        let mut accounts = Vec::new();
+        world.reconcile_with(Kind::Plugin, &key(Kind::Plugin, "dns"), |step, _| {
+            if let Effect::Workload(WorkloadRequest::Inspect(permit, _)) = step {
+                accounts.push(permit.account().cloned());
+            }
+            false
+        });
+        accounts.dedup();
+        assert_eq!(accounts, [account.map(|name| key(Kind::ServiceAccount, name))]);
+    }
+}
+
+#[test]
+fn a_probe_is_remembered_as_failed_unless_the_cluster_let_it_in() {
+    let mut world = World::empty();
+    let permit = permit(&mut world).unwrap();
+    for (identity, has_failed) in [(Some("first"), false), (Some("locked"), true), (None, true)] {
+        world.identity = identity;
+        assert_eq!(
+            ProbeRecord::new(&permit, world.probe(), world.now, SignedDuration::ZERO).has_failed(),
+            has_failed
+        );
+    }
 }

@@ -8,6 +8,7 @@ use unmoor_engine::Resource;
 use unmoor_ops::approve;
 use unmoor_ops::named::Named;
 
+use crate::model::expect::assert_has;
 use crate::model::{CLUSTER, World, is_terminating, items, key, object, reference, widget, widget_crd};
 
 /// The Plugin `app` with these objects in its chart.
@@ -171,6 +172,70 @@ fn a_read_that_fails_for_a_moment_asks_nobody() {
 }
 
 #[test]
+fn an_object_whose_owner_has_just_gone_asks_nobody_if_it_follows() {
+    let mut world = with_chart(json!([widget_crd()]), json!({}));
+    world.put(map("shop/owner", json!({})));
+    world.put(widget("shop/a", json!({ "metadata": owned_by(&world, "ConfigMap", "owner") })));
+    world.remote.retain(|it, _| it.name != "owner");
+    world.when_deleted(Kind::Plugin, "app").later(5).assert_installed(&["app"]);
+    assert!(held(&world, "app").is_empty());
+    world.remote.retain(|it, _| it.kind != "Widget");
+    world.wait(1);
+    assert_eq!(world.outcome("app"), "Uninstalled");
+}
+
+#[test]
+fn a_destroy_retries_a_failed_read_only_if_it_has_time_to_spare() {
+    for (timeout, retries) in [("42s", true), ("40s", false), ("30s", false)] {
+        let cluster = json!({ "deletionPolicy": "Destroy", "teardownTimeout": timeout });
+        let mut world = World::with(cluster, &[("app", json!({ "onClusterDestroy": "Uninstall" }))]);
+        world.forbidden.insert("Secret");
+        assert_eq!(
+            world.when_deleted(Kind::Cluster, CLUSTER).installed.contains("app"),
+            retries,
+            "{timeout}"
+        );
+        world.later(10).assert_installed(&[]);
+    }
+}
+
+#[test]
+fn each_kind_that_is_to_be_deleted_and_cannot_be_read_holds_once() {
+    let chart = [("Service", "shop/a"), ("Service", "shop/b"), ("ServiceAccount", "shop/a")];
+    let mut world =
+        with_chart(json!(chart.map(|(kind, name)| object("v1", kind, name, json!({})))), json!({}));
+    world.forbidden = ["Service", "ServiceAccount", "Namespace"].into();
+    removed(&mut world);
+    assert_eq!(held(&world, "app"), ["Unreadable"; 2]);
+    let collateral = json!([{ "source": "...of kind Service" }, { "source": "...of kind ServiceAccount" }]);
+    world.plugin("app").status(json!({ "uninstall": { "collateral": collateral } }));
+}
+
+#[test]
+fn a_hold_is_checked_less_often_as_it_ages() {
+    let mut world = with_chart(json!([widget_crd()]), json!({}));
+    world.put(widget("shop/a", json!({})));
+    world.delete(Kind::Plugin, "app");
+    for (seconds, delay) in [(200, 10), (86_400, 120)] {
+        world.wait(seconds);
+        assert_eq!(world.reconcile(Kind::Plugin, &key(Kind::Plugin, "app")).least_delay.as_secs(), delay);
+    }
+}
+
+#[test]
+fn approved_collateral_that_needs_no_operator_does_not_go_before_the_release() {
+    let mut world = with_chart(json!([namespace("own")]), json!({}));
+    world.put(map("own/theirs", json!({})));
+    removed(&mut world);
+    world.flux_runs = false;
+    approve(&mut world, Kind::Plugin, "app");
+    world.settle();
+    assert!(
+        is_terminating(world.at(Kind::HelmRelease, "app")) && world.find("ConfigMap", "theirs").is_some()
+    );
+}
+
+#[test]
 fn an_approval_covers_what_was_shown_and_custom_resources_go_first() {
     let mut world = with_chart(json!([widget_crd()]), json!({}));
     world.put(widget("shop/shown", json!({ "metadata": { "finalizers": ["example.org/operator"] } })));
@@ -301,10 +366,18 @@ fn two_plugins_with_one_object_are_not_both_ready_and_neither_takes_it_away() {
 }
 
 #[test]
-fn a_crd_in_two_crds_directories_is_no_conflict() {
-    let values = json!({ "values": { "crds": [widget_crd()] } });
-    let world = World::with(json!({}), &[("a", values.clone()), ("b", values)]);
-    assert_eq!(["a", "b"].map(|it| world.reason(Kind::Plugin, it, "Ready")), ["Installed"; 2]);
+fn a_crd_in_two_charts_is_a_conflict_only_if_both_have_it_as_a_template() {
+    for (first, second, reason) in [
+        ("crds", "crds", "Installed"),
+        ("manifest", "crds", "Installed"),
+        ("crds", "manifest", "Installed"),
+        ("manifest", "manifest", "Conflict"),
+    ] {
+        let mut world = World::with(json!({}), &[("a", json!({ "values": { first: [widget_crd()] } }))]);
+        world.when(|it| it.add_plugin("b", json!({ "values": { second: [widget_crd()] } })));
+        let reasons = ["a", "b"].map(|it| world.reason(Kind::Plugin, it, "Ready"));
+        assert_eq!(reasons, ["Installed", reason], "{first} {second}");
+    }
 }
 
 #[test]
@@ -354,6 +427,46 @@ fn an_object_that_has_lost_its_annotation_gets_it_again_before_an_upgrade() {
     world.set(Kind::Plugin, "app", json!({ "values": { "manifest": [] } }));
     world.settle();
     assert_eq!((world.records["app"].len(), world.remote.len()), (2, 1));
+}
+
+#[test]
+fn an_upgrade_waits_until_helms_record_can_be_read_unless_flux_lacks_that_right_too() {
+    let local = json!({ "target": "Management", "serviceAccountName": "installer" });
+    for (spec, written) in [(json!({}), json!(1)), (local, json!(2))] {
+        let mut world = World::dns(spec);
+        world.when_set(Kind::Plugin, "dns", json!({ "values": { "a": 1 } })).forbidden.insert("Secret");
+        world.when_set(Kind::Plugin, "dns", json!({ "values": { "a": 2 } }));
+        world.helm_release("dns").spec(json!({ "values": { "a": written } }));
+    }
+}
+
+/// The Plugin `app`, after an upgrade has dropped the Namespace `own` from its chart.
+fn with_dropped_namespace() -> World {
+    let mut world = with_chart(json!([namespace("own")]), json!({}));
+    world.when_set(Kind::Plugin, "app", json!({ "values": { "manifest": [] } }));
+    world
+}
+
+#[test]
+fn a_dropped_object_is_annotated_only_while_it_is_the_releases() {
+    for (release, policy) in [("app", json!("keep")), ("another", Value::Null)] {
+        let mut world = with_dropped_namespace();
+        let annotations =
+            json!({ "meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": "addons" });
+        world.remote.clear();
+        world.put(object("v1", "Namespace", "own", json!({ "metadata": { "annotations": annotations } })));
+        world.when_set(Kind::Plugin, "app", json!({ "values": { "a": 1 } }));
+        let annotations = &world.find("Namespace", "own").unwrap()["metadata"]["annotations"];
+        assert_eq!(annotations["helm.sh/resource-policy"], policy, "{release}");
+    }
+}
+
+#[test]
+fn a_dropped_object_is_named_even_after_helm_has_forgotten_its_revision() {
+    let mut world = with_dropped_namespace();
+    world.records.get_mut("app").unwrap().remove(0);
+    removed(&mut world);
+    world.report("app").status(json!({ "kept": [{ "name": "own", "role": "Dropped" }] }));
 }
 
 #[test]
@@ -415,6 +528,25 @@ fn fifty_thousand_objects_are_counted_and_few_are_kept() {
         |number| LiveObject::decode(&resource, &widget(&format!("shop/{number}"), json!({}))).unwrap();
     let listing: Listing = (0..50_000).map(decode).collect();
     assert_eq!((listing.objects.len(), listing.more), (5000, 45_000));
+}
+
+#[test]
+fn a_record_of_too_many_objects_says_so_and_keeps_those_that_hold_data() {
+    for (count, unread) in [(3000, Value::Null), (3001, json!("It has more than 3000 objects..."))] {
+        let mut world = World::with(
+            json!({ "deletionPolicy": "Destroy" }),
+            &[("app", json!({ "onClusterDestroy": "Uninstall" }))],
+        );
+        let hooks =
+            (1..count).map(|number| map(&format!("shop/n{number}"), json!({}))).chain([namespace("own")]);
+        world.records.insert("app".into(), vec![json!({ "hooks": hooks.collect::<Value>() })]);
+        world.delete(Kind::Cluster, CLUSTER);
+        world.reconcile(Kind::Cluster, &key(Kind::Cluster, CLUSTER));
+        let uninstall = &world.at(Kind::Plugin, "app")["status"]["uninstall"];
+        let objects = items(&uninstall["objects"]);
+        assert!(objects.len() == 3000 && objects.iter().any(|it| it["kind"] == "Namespace"), "{count}");
+        assert_has(&uninstall["unread"], unread);
+    }
 }
 
 #[test]

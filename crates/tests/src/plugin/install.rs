@@ -280,3 +280,18 @@ fn a_plugin_that_does_not_decode_names_the_field_and_still_counts_as_a_dependent
     w.cluster().status(json!({ "plugins": { "ready": 1, "total": 2 } }));
     w.when_deleted(Plugin, "dns").plugin("dns").is(Uninstalling, "WaitingForDependents", "...are gone: shop");
 }
+
+#[test]
+fn a_release_whose_uninstall_stopped_halfway_gets_the_command_that_brings_it_back() {
+    let (failure, remedy) =
+        ("dns has no deployed releases", "...helm rollback -n addons dns 1 --force-conflicts");
+    for (message, status, remedy) in
+        [(failure, "uninstalling", remedy), (failure, "failed", ""), ("boom", "uninstalling", "")]
+    {
+        let mut w = World::without_flux();
+        w.records.insert("dns".into(), vec![json!({ "status": status })]);
+        let ready = json!({ "type": "Ready", "status": "False", "reason": "UpgradeFailed", "message": message, "lastTransitionTime": w.now });
+        w.when(|w| w.edit(HelmRelease, "dns", json!({ "status": { "conditions": [ready] } })));
+        w.plugin("dns").is(Reconciling, "ReleaseFailed", &format!("UpgradeFailed: {message}{remedy}"));
+    }
+}

@@ -46,10 +46,14 @@ fn an_offboard_hands_a_release_to_a_next_owner_that_cannot_be_deleted() {
 }
 
 #[test]
-fn an_offboard_leaves_what_was_moved_or_deleted_under_another_cluster() {
+fn an_offboard_leaves_what_was_moved_orphaned_or_deleted_under_another_cluster() {
     type Happening = fn(&mut World);
-    let happenings: [Happening; 2] = [
+    let happenings: [Happening; 3] = [
         |w| w.annotate(Kind::Plugin, "dns", keys::DELETE_FOR_MOVE, ""),
+        |w| {
+            w.annotate(Kind::Plugin, "dns", keys::ORPHAN, "true");
+            w.delete(Kind::Plugin, "dns")
+        },
         |w| {
             w.delete(Kind::Plugin, "dns");
             w.now += SignedDuration::from_secs(1);
@@ -99,6 +103,20 @@ fn a_release_counts_as_never_installed_only_if_helm_has_made_none() {
     world.delete(Kind::Plugin, "dns");
     world.reconcile(Kind::Plugin, &key(Kind::Plugin, "dns"));
     assert_eq!(world.at(Kind::Plugin, "dns")["status"]["uninstall"].get("neverAttempted"), None);
+}
+
+#[test]
+fn a_status_that_flux_clears_as_it_uninstalls_does_not_prove_that_nothing_was_installed() {
+    let mut world = World::empty();
+    world.flux_runs = false;
+    world.when(|it| it.add_plugin("dns", json!({})));
+    world.edit(Kind::HelmRelease, "dns", json!({ "status": { "storageNamespace": "addons" } }));
+    world.hold(Kind::HelmRelease, "dns", &["example.org/backup"]);
+    [Kind::HelmRelease, Kind::Plugin].into_iter().for_each(|kind| world.delete(kind, "dns"));
+    world.when(|it| it.edit(Kind::HelmRelease, "dns", json!({ "status": { "storageNamespace": null } })));
+    world.hold(Kind::HelmRelease, "dns", &[]);
+    world.wait(300);
+    assert_eq!(world.outcome("dns"), "Unverified");
 }
 
 #[test]

@@ -44,6 +44,7 @@ fn a_release_is_taken_over_unasked_only_if_it_loses_nothing() {
         (json!({}), json!({ "storageNamespace": "records", "takeOver": true }), "with its record in addons"),
         (json!({}), json!({ "chart": { "name": "org/charts/addon" } }), ""),
         (json!({ "garbled": true }), json!({}), "cannot be compared"),
+        (json!({ "garbled": true }), json!({ "takeOver": true }), ""),
         (
             json!({}),
             json!({ "chart": null, "chartRef": { "kind": "OCIRepository", "name": "a" } }),
@@ -72,6 +73,33 @@ fn a_release_is_taken_over_unasked_only_if_it_loses_nothing() {
 }
 
 #[test]
+fn a_reference_to_a_helm_chart_is_compared_by_the_name_that_flux_has_fetched() {
+    for (chart, reason) in [("addon", "Installed"), ("other", "Conflict")] {
+        let mut world = with_release(json!({}));
+        world.create(Kind::HelmChart, "theirs", json!({ "status": { "observedChartName": chart } }));
+        world.add_plugin(
+            "dns",
+            json!({ "chart": null, "chartRef": { "kind": "HelmChart", "name": "theirs" } }),
+        );
+        world.settle();
+        assert_eq!(ready(&world, "dns").0, reason);
+    }
+}
+
+#[test]
+fn a_plugin_that_has_lost_its_helm_release_needs_no_approval_to_take_its_own_release_back() {
+    for values in [json!({ "redis": true }), json!({ "garbled": true })] {
+        let mut world = World::dns(json!({ "values": values }));
+        world.vanish(Kind::HelmRelease);
+        for values in [Value::Null, json!({})] {
+            world.set(Kind::Plugin, "dns", json!({ "values": values }));
+        }
+        world.settle();
+        assert_eq!(ready(&world, "dns").0, "Installed", "{values}");
+    }
+}
+
+#[test]
 fn the_keys_of_values_from_count_and_a_missing_source_is_named() {
     let mut world = with_release(json!({ "redis": { "enabled": true }, "a.b": { "list": [1] } }));
     let sources = json!([
@@ -80,6 +108,7 @@ fn the_keys_of_values_from_count_and_a_missing_source_is_named() {
     ]);
     world.add_plugin("dns", json!({ "valuesFrom": sources }));
     world.create(Kind::Other, "one", json!({ "kind": "ConfigMap", "data": { "it": "1" } }));
+    world.put_input("Secret", "unrelated", json!({ "values.yaml": "redis: {enabled: true}" }));
     world.settle();
     let (reason, message) = ready(&world, "dns");
     assert_eq!(reason, "ValuesMissing");
@@ -124,6 +153,17 @@ fn a_release_that_another_helm_release_manages_is_left_to_it() {
         let (reason, message) = ready(&world, "dns");
         assert!(reason == "Conflict" && message.contains(words), "{message}");
     }
+}
+
+#[test]
+fn anothers_helm_release_for_another_release_is_no_rival() {
+    let (mut world, place) = (World::empty(), json!({ "secretRef": { "name": "kubeconfig" } }));
+    let spec =
+        json!({ "suspend": true, "releaseName": "cni", "storageNamespace": "addons", "kubeConfig": place });
+    world.create(Kind::HelmRelease, "beside", json!({ "spec": spec }));
+    world.add_plugin("dns", json!({}));
+    world.settle();
+    assert_eq!(ready(&world, "dns").0, "Installed");
 }
 
 fn under_two_names() -> World {

@@ -4,10 +4,11 @@ use serde_json::json;
 use unmoor_api::flux::{REQUESTED_AT, RESET_AT};
 use unmoor_controllers::Kind::{Cluster, HelmRelease, Other, Plugin, ServiceAccount};
 
+use super::collateral::{keep, map, namespace};
 use crate::model::expect::State::{Ready, Reconciling, UninstallFailed, Uninstalling};
 use crate::model::expect::{ON_CHANGE, RETRY, second, until};
 use crate::model::messages::{ANOTHER_CLUSTER, DEAD, DELETE_CONFIG_MAP, HOOK_FAILED, SUSPENDED};
-use crate::model::{CLUSTER, World};
+use crate::model::{CLUSTER, World, object, reference, widget_crd};
 
 const UNINSTALLED: &str = "dns Uninstalled: ...addons/dns and its objects are gone";
 const STILL_THERE: &str =
@@ -44,6 +45,29 @@ fn an_uninstall_records_what_is_installed_and_times_out_if_flux_does_not_answer(
         "Still waiting after 5m for Flux to uninstall HelmRelease fleet/dns...helm-controller...Retain";
     w.later(301);
     w.plugin("dns").is(UninstallFailed, "Timeout", overdue).events(&["Warning Timeout"]).requeues(ON_CHANGE);
+}
+
+#[test]
+fn a_slow_uninstall_names_the_objects_that_helm_waits_for() {
+    let slow = map("shop/slow", json!({ "finalizers": ["example.org/operator"] }));
+    let mut w = World::dns(json!({ "values": { "manifest": [slow] } }));
+    w.flux_runs = false;
+    w.when_deleted(Plugin, "dns").remove(&reference(&slow));
+    let waiting = "Waiting for Flux...Helm waits for ConfigMap shop/slow (held by example.org/operator)";
+    w.later(4).plugin("dns").is(Uninstalling, "WaitingForFlux", waiting).requeues(until(301).or(RETRY));
+}
+
+#[test]
+fn a_suspended_helm_release_that_another_deletes_is_recorded_before_it_is_resumed() {
+    let mut w = World::dns(json!({ "values": { "manifest": [map("shop/kept", keep())] } }));
+    w.flux_runs = false;
+    w.when(|w| {
+        w.set(HelmRelease, "dns", json!({ "suspend": true }));
+        [HelmRelease, Plugin].into_iter().for_each(|kind| w.delete(kind, "dns"));
+    });
+    w.helm_release("dns").is_not_suspended();
+    w.plugin("dns")
+        .status(json!({ "uninstall": { "revision": 1, "objects": [{ "name": "kept", "role": "Keep" }] } }));
 }
 
 #[test]
@@ -160,6 +184,26 @@ fn an_abandoned_uninstall_is_residue_until_a_person_finishes_it() {
 }
 
 #[test]
+fn an_uninstall_that_is_abandoned_unread_names_what_the_last_revision_was_to_take_away() {
+    let kept = object("v1", "Namespace", "kept", json!({ "metadata": keep() }));
+    let mut w = World::dns(json!({ "values": { "manifest": [widget_crd(), kept] } }));
+    w.identity = None;
+    w.when_deleted(Plugin, "dns").when_set(Plugin, "dns", json!({ "deletionPolicy": "Retain" }));
+    let residue =
+        json!([{ "kind": "Release" }, { "kind": "CustomResourceDefinition" }, { "kind": "ConfigMap" }]);
+    w.report("dns").status(json!({ "residue": residue }));
+}
+
+#[test]
+fn an_abandoned_uninstall_does_not_name_a_dropped_object_that_was_seen_to_be_gone() {
+    let mut w = World::dns(json!({ "values": { "failingHook": true, "manifest": [namespace("own")] } }));
+    w.when_set(Plugin, "dns", json!({ "values": { "manifest": [] } })).remote.clear();
+    w.when_deleted(Plugin, "dns").identity = None;
+    w.when_set(Plugin, "dns", json!({ "deletionPolicy": "Retain" })).later(6);
+    w.report("dns").status(json!({ "residue": [{ "kind": "Release" }, { "kind": "ConfigMap" }] }));
+}
+
+#[test]
 fn another_cluster_cannot_confirm_an_uninstall() {
     let mut w = failing_hook();
     w.when_deleted(Plugin, "dns").when(|w| w.identity = Some("second"));
@@ -211,7 +255,7 @@ fn an_uninstall_on_the_management_cluster_waits_for_its_service_account_and_is_c
     w.when(|w| w.create(ServiceAccount, "installer", json!({}))).assert_installed(&[]);
     w.plugin("dns")
         .is(Uninstalling, "Verifying", STILL_THERE)
-        .status(json!({ "uninstall": { "recoveries": 1, "failure": null } }));
+        .status(json!({ "uninstall": { "recoveries": 1, "failure": null, "clusterIdentity": null } }));
     w.later(5);
     w.report("dns").status(json!({ "verdict": "Residue", "residue": [{ "serviceAccount": "installer" }] }));
     w.report("dns").residue(&[[
@@ -301,6 +345,7 @@ fn a_plugin_that_flux_never_saw_goes_at_once() {
     w.add_plugin("dns", json!({}));
     w.when_deleted(Plugin, "dns").plugin("dns").is_gone().events(&["Normal NeverInstalled"]);
     w.report("dns").is_clean().outcomes(&["dns NeverInstalled: Flux never got to install ...addons/dns"]);
+    w.report("dns").marked(json!({ "unmoor.dev/cluster": CLUSTER, "unmoor.dev/plugin": "dns" }));
 }
 
 #[test]

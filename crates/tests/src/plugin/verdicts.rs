@@ -244,6 +244,25 @@ fn a_check_that_is_given_up_never_turns_clean_over_what_it_did_not_look_for() {
 }
 
 #[test]
+fn an_error_at_the_end_of_an_uninstall_is_blamed_on_a_hook_if_it_may_be_a_hooks() {
+    let hook = object("batch/v1", "Job", "addons/tidy", json!({ "event": "post-delete" }));
+    for (hooks, errors, outcome) in [
+        (json!([hook]), "1 error(s): context deadline exceeded", "Incomplete"),
+        (json!([hook]), "2 error(s): resource Pod/addons/a still exists; job failed", "Incomplete"),
+        (json!([]), "1 error(s): context deadline exceeded", "Uninstalled"),
+        (json!([]), "1 error(s): warning: Hook post-delete tidy.yaml failed", "Incomplete"),
+        (json!([]), "1 error(s): resource Job/addons/tidy not ready", "Incomplete"),
+    ] {
+        let mut world = World::dns(json!({ "values": { "hooks": hooks } }));
+        world.delete(Kind::Plugin, "dns");
+        world.round();
+        world.see_deletion(Some(&format!("uninstallation completed with {errors}")), false, true);
+        world.settle();
+        assert_eq!(world.outcome("dns"), outcome, "{hooks} {errors}");
+    }
+}
+
+#[test]
 fn a_post_delete_hook_counts_as_run_only_if_flux_was_seen_to_say_so() {
     let failed =
         "Helm uninstall failed: uninstallation completed with 1 error(s): resource Job/addons/tidy not ready";

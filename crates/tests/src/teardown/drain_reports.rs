@@ -5,10 +5,11 @@ use unmoor_controllers::DrainKind::{Claim, Pod, Service, Volume};
 use unmoor_controllers::Kind::{Cluster, Namespace, Secret};
 use unmoor_engine::json::text;
 
+use crate::accidents::orphan;
 use crate::model::expect::State::Reconciling;
 use crate::model::expect::{ON_CHANGE, RETRY, second, until};
 use crate::model::messages::{DEAD, LOOK_BY_HAND, SUSPENDED, UNDER_WAY};
-use crate::model::{CLUSTER, NAMESPACE, World, is_terminating};
+use crate::model::{CLUSTER, NAMESPACE, World, is_terminating, widget};
 
 const ADDRESSES: &str = "lb.example.org, 192.0.2.1";
 const DELETE_AT_PROVIDER: &str = "Delete the load balancer lb.example.org, 192.0.2.1 at its provider";
@@ -71,7 +72,8 @@ fn a_drain_that_runs_out_of_time_names_its_targets_and_what_appeared_later() {
         .when(|w| w.load(Service, "late", json!({ "spec": { "type": "LoadBalancer" } })));
     assert_eq!(untouched(&w), ["Service inside", "Service late"]);
     w.report(CLUSTER).status(drain(json!({ "found": 1, "others": [{ "name": "late" }] })));
-    w.later(47).cluster().requeues(until(50).or(RETRY));
+    w.later(44).cluster().requeues(until(47).or(RETRY));
+    w.later(3).cluster().requeues(until(50).or(RETRY));
 
     let failing = format!("{UNDER_WAY}. Its drain is failing: {DEAD}");
     w.when(|w| w.identity = None).cluster().is(Reconciling, "TearingDown", &failing);
@@ -106,6 +108,40 @@ fn a_change_to_detach_ends_a_drain() {
         "It was still there when the drain ended",
         &wait_first(DELETE_AT_PROVIDER),
     ]]);
+}
+
+#[test]
+fn a_drain_that_an_orphaning_cuts_short_is_not_also_reported_as_never_begun() {
+    let mut w = with_load_balancer();
+    let origin = w.link("cluster-api");
+    w.when_deleted(origin, CLUSTER).when(|w| orphan(w, Cluster, CLUSTER));
+    w.report(CLUSTER).status(drain(json!({ "found": 1 })));
+    w.report(CLUSTER).residue(&[["Workload Service public is Present", "...", "..."]]);
+}
+
+/// A cluster with a load balancer, and a step that deletes its one Widget, which has this metadata.
+fn with_workload_step(metadata: Value) -> World {
+    let mut world = with_load_balancer();
+    world.put(widget("shop/db", json!({ "metadata": metadata })));
+    let widgets = json!({ "apiGroup": "example.org", "kind": "Widget" });
+    world.add_policy(json!([{ "name": "db", "location": "Workload", "match": widgets, "timeout": "1h" }]));
+    world
+}
+
+#[test]
+fn a_step_on_the_workload_cluster_that_has_ended_is_not_blamed_for_a_slow_drain() {
+    let mut w = with_workload_step(json!({ "labels": { "app": "db" } }));
+    w.when_deleted(Cluster, CLUSTER).later(50);
+    w.report(CLUSTER).residue(&[["Workload Service public is Present", "...", "..."]]);
+}
+
+#[test]
+fn a_step_on_the_workload_cluster_polls_and_names_what_is_left_while_it_may_still_look() {
+    let mut w = with_workload_step(json!({ "finalizers": ["example.org/operator"] }));
+    free(&mut w, &["Service public"]);
+    w.when_deleted(Cluster, CLUSTER).cluster().requeues(until(5).or(RETRY)).watches(&[]);
+    w.later(47).later(3).cluster().is_gone();
+    w.report(CLUSTER).residue(&[["Workload Widget db is Present", "It outlived its step's wait", "..."]]);
 }
 
 #[test]

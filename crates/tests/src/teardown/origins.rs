@@ -73,6 +73,20 @@ fn a_cause_stays_or_goes_with_what_follows_it() {
 }
 
 #[test]
+fn the_report_follows_an_origin_whose_deletion_changes_the_mode() {
+    let (mut world, kind) = linked();
+    world.set(Kind::Cluster, CLUSTER, json!({ "deletionPolicy": "Detach" }));
+    world
+        .when_deleted(Kind::Cluster, CLUSTER)
+        .report(CLUSTER)
+        .status(json!({ "mode": "Detach", "cause": "Deleted" }));
+    world
+        .when_deleted(kind, CLUSTER)
+        .report(CLUSTER)
+        .status(json!({ "mode": "Destroy", "cause": "ClusterRefDestroyed" }));
+}
+
+#[test]
 fn an_origin_that_was_seen_to_go_is_not_waited_for() {
     let (mut world, kind) = linked();
     world.settle();

@@ -180,6 +180,13 @@ fn a_hold_outlasts_the_deadline_and_the_next_step_then_gets_its_share() {
 }
 
 #[test]
+fn a_change_to_detach_names_only_what_the_steps_that_had_begun_have_left() {
+    let mut w = World::with_widgets(&[step("a", json!({})), step("b", json!({}))]);
+    w.when_deleted(Cluster, CLUSTER).when_set(Cluster, CLUSTER, json!({ "deletionPolicy": "Detach" }));
+    w.report(CLUSTER).verdict("Residue", "Left behind: Widget fleet/a");
+}
+
+#[test]
 fn a_policy_that_is_refused_leaves_the_verdict_unknown() {
     let mut w = World::with_widgets(&[step("a", json!({ "match": { "kind": "Planet" } }))]);
     w.when_deleted(Cluster, CLUSTER);

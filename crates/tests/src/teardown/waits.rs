@@ -74,6 +74,15 @@ fn a_suspension_holds_a_teardown_until_the_namespace_is_deleted() {
 }
 
 #[test]
+fn a_suspension_does_not_make_flux_skip_an_uninstall_that_has_begun() {
+    let mut w = with_mode("Offboard", json!({}));
+    w.flux_runs = false;
+    w.when_deleted(Cluster, CLUSTER).when_set(Cluster, CLUSTER, json!({ "suspend": true }));
+    w.helm_release("dns").is_not_suspended();
+    w.when(|w| w.flux_runs = true).assert_installed(&[]);
+}
+
+#[test]
 fn anothers_finalizer_on_a_helm_release_is_residue_until_it_is_removed() {
     let mut w = with_mode("Destroy", json!({}));
     w.hold(HelmRelease, "dns", &["example.org/backup"]);
@@ -101,6 +110,7 @@ fn anothers_finalizer_on_a_helm_release_is_residue_until_it_is_removed() {
     ]);
     w.when(|w| w.hold(HelmRelease, "dns", &[])).plugin("dns").is_gone().events(&["Normal Skipped"]);
     w.report(CLUSTER).verdict("Clean", NO_DRAIN).residue(&[]).events(&["Normal Clean"]);
+    w.report("dns").is_gone();
 }
 
 #[test]
@@ -130,6 +140,14 @@ fn a_destroy_keeps_a_plugin_until_its_opted_in_dependent_is_uninstalled() {
     w.when(|w| w.flux_runs = true).cluster().is_gone().events(&["Normal Clean"]);
     w.report(CLUSTER).verdict("Clean", NO_DRAIN).outcomes(&["shop Uninstalled: ...", "dns Skipped: ..."]);
     w.assert_installed(&["dns"]);
+}
+
+#[test]
+fn the_outcome_of_a_plugin_that_goes_with_its_cluster_is_only_in_the_clusters_report() {
+    let mut w = with_mode("Detach", json!({}));
+    w.when_deleted(Cluster, CLUSTER).report(CLUSTER).outcomes(&["dns Retained: ..."]);
+    w.report(CLUSTER).marked(json!({ "unmoor.dev/cluster": CLUSTER, "unmoor.dev/plugin": null }));
+    assert_eq!(w.count_events("Retained"), 0);
 }
 
 #[test]
