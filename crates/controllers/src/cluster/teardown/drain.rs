@@ -132,7 +132,7 @@ fn run_steps(
             Requeue::ON_CHANGE,
         ),
         RunState::Waiting(requeue) | RunState::Held(requeue) => {
-            (None, Requeue { watch: Vec::new(), retry: true, ..requeue })
+            (None, Requeue { watch: Vec::new(), ..requeue })
         }
     })
 }
