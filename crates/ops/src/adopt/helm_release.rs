@@ -22,19 +22,14 @@ pub struct HelmReleaseQuery {
     pub cluster: Option<String>,
 }
 
-/// Plans the adoptions, except those that an earlier run has made. Fails if that leaves none, or if a HelmRelease has a
-/// setting that a Plugin cannot express.
+/// Plans the adoptions, except those that an earlier run has made. Fails if a HelmRelease has a setting that a Plugin
+/// cannot express.
 pub fn plan_helm_releases(cx: &Context, query: &HelmReleaseQuery) -> Decision<Vec<Adoption>> {
-    let keys = query.names.iter().map(|name| Key::new(&query.namespace, name));
+    let is_first = |(index, name): &(usize, &String)| !query.names.iter().take(*index).any(|it| it == *name);
+    let keys =
+        query.names.iter().enumerate().filter(is_first).map(|(_, name)| Key::new(&query.namespace, name));
     let open = Batch::all(keys.map(|key| Ok((!is_adopted(cx, &key)?).then_some(key.name))))?;
-    let adoptions = Batch::all(open.iter().flatten().map(|name| adoption(cx, query, name)))?;
-    match query.names.first().filter(|_| adoptions.is_empty()) {
-        Some(name) => fail(format!(
-            "HelmRelease {}/{name} cannot be adopted: it has its Plugin already",
-            query.namespace
-        )),
-        None => Ok(adoptions),
-    }
+    Batch::all(open.iter().flatten().map(|name| adoption(cx, query, name)))
 }
 
 fn is_adopted(cx: &Context, key: &Key) -> Decision<bool> {

@@ -111,8 +111,8 @@ fn a_dependency_on_another_cluster_is_refused_because_no_plugin_would_wait_for_i
 fn a_command_that_has_adopted_only_some_can_be_run_again() {
     let mut world = with_dependency("kubeconfig");
     adopt_all(&mut world, &["cni"]).unwrap();
-    assert_eq!(adopt_all(&mut world, &["cni", "dns"]).unwrap(), ["dns"]);
-    assert!(adopt_all(&mut world, &["cni", "dns"]).unwrap_err().contains("has its Plugin already"));
+    assert_eq!(adopt_all(&mut world, &["cni", "dns", "dns"]).unwrap(), ["dns"]);
+    assert_eq!(adopt_all(&mut world, &["cni", "dns"]), Ok(Vec::new()));
 
     world.hold(Kind::Plugin, "cni", &["example.org/hold"]);
     world.delete(Kind::Plugin, "cni");

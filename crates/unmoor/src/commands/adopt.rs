@@ -88,6 +88,10 @@ pub async fn run(what: Command, before: Connection) -> Exit {
                     screen.say(&format!("HelmRelease {name} has its Plugin already."));
                 }
             });
+            if adoptions.is_empty() {
+                // With --export, a script must not take the empty output for the Plugins.
+                return exit(!shared.export);
+            }
             adopt(&client, &adoptions, &shared).await
         }
         Command::Release(flags) => {
