@@ -140,7 +140,7 @@ pub(crate) fn resume(object: &Object) -> Remedy {
 
 pub(crate) fn approve(preset: &Object) -> Remedy {
     let command = command("unmoor", preset.namespace(), &["approve", preset.name()]);
-    remedy("see the removals, and approve them", command, "Nothing. It asks first")
+    remedy("see what waits, and approve it", command, "Nothing. It asks first")
 }
 
 pub(crate) fn approve_collateral(plugin: &Object) -> Remedy {
