@@ -134,7 +134,8 @@ impl Site<'_> {
 
     /// Creates the WorkloadCluster `edge`, which presets select.
     pub async fn register(&self, spec: Value) -> Result<()> {
-        let base = json!({ "kubeConfig": { "secretRef": { "name": "kubeconfig" } }, "probeInterval": "1h" });
+        // A flow stays frozen until all others have reached their fault, which on a slow machine outlasts the default deadline.
+        let base = json!({ "kubeConfig": { "secretRef": { "name": "kubeconfig" } }, "probeInterval": "1h", "teardownTimeout": "30m" });
         let cluster = json!({ "metadata": { "labels": { "env": "prod" } }, "spec": merged(base, spec) });
         self.objects(api::CLUSTER).create("edge", cluster).await.map(drop)
     }
