@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use unmoor_e2e::api::{self, Objects, is_terminating, items, name_of, text};
 use unmoor_e2e::sandbox::Pki;
-use unmoor_e2e::sandbox::proxy::Tls;
+use unmoor_e2e::sandbox::tls::Tls;
 
 const FINALIZER: &str = "example.org/gadget";
 
@@ -83,7 +83,7 @@ async fn serve_webhook(client: &Client, namespace: &str, service: &str) -> Resul
             json!({ "apiVersion": review["apiVersion"], "kind": review["kind"], "response": response });
         ([("content-type", "application/json")], review.to_string())
     };
-    let listener = Tls(TcpListener::bind("0.0.0.0:8443").await?, pki.acceptor()?);
+    let listener = Tls::new(TcpListener::bind("0.0.0.0:8443").await?, pki.acceptor()?);
     tokio::spawn(axum::serve(listener, Router::new().fallback(admit)).into_future());
     let webhook = json!({
         "name": "gadgets.example.org",

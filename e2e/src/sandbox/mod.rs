@@ -12,6 +12,7 @@ pub mod node;
 mod pki;
 pub mod providers;
 pub mod proxy;
+pub mod tls;
 pub mod webhook;
 
 use std::path::{Path, PathBuf};

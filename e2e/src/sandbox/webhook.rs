@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Pki;
-use super::proxy::Tls;
+use super::tls::Tls;
 use crate::process::free_port;
 
 /// Answers every review with this JSON patch, until the handle is dropped. Returns the webhook's `clientConfig`.
@@ -22,7 +22,7 @@ pub async fn serve(pki: &Pki, patch: Value) -> Result<(Value, AbortOnDropHandle<
             json!({ "apiVersion": review["apiVersion"], "kind": review["kind"], "response": response });
         ([("content-type", "application/json")], review.to_string())
     };
-    let listener = Tls(TcpListener::bind(("127.0.0.1", port)).await?, pki.acceptor()?);
+    let listener = Tls::new(TcpListener::bind(("127.0.0.1", port)).await?, pki.acceptor()?);
     let server = tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
     let authority = &pki.kubeconfig(port, "admin")["clusters"][0]["cluster"]["certificate-authority-data"];
     Ok((

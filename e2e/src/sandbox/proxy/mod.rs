@@ -5,7 +5,6 @@ mod watch_faults;
 
 use std::collections::HashMap;
 use std::io;
-use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -16,15 +15,14 @@ use axum::extract::{Request, State};
 use axum::http::header;
 use axum::response::Response;
 use kube::Client;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::request_faults::{Call, Fault, Injector, Plan};
 pub use self::watch_faults::WatchFault;
 use super::audit::Subject;
+use super::tls::Tls;
 use super::{ControlPlane, Pki};
 use crate::process::free_port;
 
@@ -99,7 +97,7 @@ impl Proxy {
             faults: Arc::clone(faults),
         };
         let port = free_port()?;
-        let listener = Tls(TcpListener::bind(("127.0.0.1", port)).await?, pki.acceptor()?);
+        let listener = Tls::new(TcpListener::bind(("127.0.0.1", port)).await?, pki.acceptor()?);
         let server = axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(upstream)));
         Ok(Self { port, _server: AbortOnDropHandle::new(tokio::spawn(server.into_future())) })
     }
@@ -167,27 +165,5 @@ impl Upstream {
             Some((injector, call)) => injector.carry(call, &self.admin, uri.path(), forward).await,
             None => forward.await,
         }
-    }
-}
-
-/// A listener that serves TLS.
-pub struct Tls(pub TcpListener, pub TlsAcceptor);
-
-impl axum::serve::Listener for Tls {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            let (stream, address) = axum::serve::Listener::accept(&mut self.0).await;
-            _ = stream.set_nodelay(true);
-            if let Ok(stream) = self.1.accept(stream).await {
-                return (stream, address);
-            }
-        }
-    }
-
-    fn local_addr(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
     }
 }
