@@ -86,15 +86,14 @@ fn held_plugin(object: &Object) -> Option<HeldPlugin> {
 }
 
 fn plugins_of<'a>(cx: &Context<'a>, subject: &'a Object) -> Decision<Vec<&'a Object>> {
-    let scope = match subject.as_preset() {
-        Some(preset) => match Controller::read(cx, &mut Unread::default())? {
-            Controller { is_known: true, settings, .. } => preset::plugins_of(&settings, &subject.key()),
-            // Without the Lease, only a namespaceSelector suggests that this is the controller's namespace.
-            _ if preset.spec.namespace_selector.is_some() => Scope::Preset(subject.key(), String::new()),
-            _ => Scope::Preset(subject.key(), subject.namespace().to_owned()),
-        },
-        None if subject.kind() == Kind::Cluster => Scope::Cluster(subject.key()),
-        None => return Ok(vec![subject]),
+    let scope = match subject.kind() {
+        Kind::Preset => {
+            let mut controller = Controller::read(cx, &mut Unread::default())?;
+            controller.assume_namespace_of(subject);
+            preset::plugins_of(&controller.settings, &subject.key())
+        }
+        Kind::Cluster => Scope::Cluster(subject.key()),
+        _ => return Ok(vec![subject]),
     };
     cx.observed.list(Kind::Plugin, &scope)
 }

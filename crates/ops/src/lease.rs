@@ -119,6 +119,15 @@ impl Controller {
         })
     }
 
+    /// Call this before listing a preset's Plugins. If the settings are unknown, a preset with a namespaceSelector is
+    /// assumed to be in the controller's namespace, since the selector has no effect anywhere else.
+    pub fn assume_namespace_of(&mut self, object: &Object) {
+        if !self.is_known && object.as_preset().is_some_and(|preset| preset.spec.namespace_selector.is_some())
+        {
+            object.namespace().clone_into(&mut self.settings.namespace);
+        }
+    }
+
     /// Whether the shard of this namespace runs.
     pub fn state_in(&self, cx: &Context, namespace: &str) -> Decision<ControllerState> {
         if self.state != ControllerState::Running || namespace.is_empty() {

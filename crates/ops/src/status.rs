@@ -186,7 +186,8 @@ pub fn of_fleet(cx: &Context, namespace: &str, own: &str) -> Decision<FleetStatu
 /// The status of one Plugin, or of one cluster or preset and its Plugins.
 pub fn of_object(cx: &Context, named: &Named) -> Decision<FleetStatus> {
     let (object, mut unread) = (find(cx, named)?, Unread::default());
-    let controller = Controller::read(cx, &mut unread)?;
+    let mut controller = Controller::read(cx, &mut unread)?;
+    controller.assume_namespace_of(object);
     let mut list = |scope| unread.tolerate(cx.observed.list(Kind::Plugin, &scope));
     let (clusters, presets, other_plugins) = match named.kind {
         Kind::Cluster => (vec![ClusterRow::of(object, list(Scope::Cluster(object.key()))?)], vec![], vec![]),

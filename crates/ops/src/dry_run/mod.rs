@@ -11,7 +11,7 @@ use std::ops::ControlFlow;
 
 use unmoor_controllers::fleet::plugin_status::held_collateral;
 use unmoor_controllers::prelude::*;
-use unmoor_controllers::{Answer, Driver, Observed, Query, Settings, Viewpoint, decide};
+use unmoor_controllers::{Answer, Driver, Observed, Query, Viewpoint, decide};
 use unmoor_engine::{Change, Effect, ErrorKind, Read, WriteResult};
 
 pub(crate) use self::overlay::Overlay;
@@ -25,9 +25,7 @@ const MAX_APPROVALS: usize = 20;
 
 pub(crate) struct DryRun<'a> {
     pub overlay: Overlay<'a>,
-    pub settings: Settings,
-    /// Whether `settings` came from the controller's Lease, and not from the defaults.
-    pub knows_settings: bool,
+    pub controller: Controller,
     /// The objects to reconcile in every round.
     enqueued: BTreeSet<(Kind, Key)>,
     /// The clusters of the affected Plugins. Any of them that is terminating is reconciled too, as are their
@@ -45,13 +43,13 @@ pub(crate) struct DryRun<'a> {
 impl<'a> DryRun<'a> {
     pub fn new(cx: &Context<'a>) -> Decision<Self> {
         let mut unread = Unread::default();
-        let Controller { settings, is_known, .. } = Controller::read(cx, &mut unread)?;
+        let mut controller = Controller::read(cx, &mut unread)?;
+        controller.settings.is_dry_run = true;
         let (enqueued, clusters, deletion_rounds, contacted) = Default::default();
-        let overlay = Overlay::new(cx.observed, cx.now, unread, &settings.namespace);
+        let overlay = Overlay::new(cx.observed, cx.now, unread, &controller.settings.namespace);
         Ok(Self {
             overlay,
-            settings: Settings { is_dry_run: true, ..settings },
-            knows_settings: is_known,
+            controller,
             enqueued,
             clusters,
             deletion_rounds,
@@ -59,16 +57,6 @@ impl<'a> DryRun<'a> {
             contacted,
             deleted_by_steps: Vec::new(),
         })
-    }
-
-    /// If the controller's settings are unknown, a preset with a namespaceSelector is assumed to be in the controller's
-    /// namespace, since the selector has no effect anywhere else.
-    pub fn assume_controller_namespace(&mut self, object: &Object) {
-        if !self.knows_settings
-            && object.as_preset().is_some_and(|preset| preset.spec.namespace_selector.is_some())
-        {
-            object.namespace().clone_into(&mut self.settings.namespace);
-        }
     }
 
     /// Reconciles this object during the dry run.
@@ -176,7 +164,10 @@ impl<'a> DryRun<'a> {
     }
 
     fn context<'b>(&'b self, observed: &'b Observed) -> Context<'b> {
-        Context { settings: &self.settings, ..Context::for_command(observed, self.overlay.server.now) }
+        Context {
+            settings: &self.controller.settings,
+            ..Context::for_command(observed, self.overlay.server.now)
+        }
     }
 
     fn observe(&mut self, query: Query, selected: &mut Vec<Object>, observed: &mut Observed) -> Decision<()> {

@@ -98,7 +98,7 @@ pub fn of_files(cx: &Context, files: &Files, prune: &Prune) -> Decision<ApplyPla
         .named
         .iter()
         .any(|(kind, _)| matches!(kind, Kind::Cluster | Kind::Namespace | Kind::Origin(_)));
-    if needs_settings && (!dry_run.knows_settings || dry_run.overlay.lacks_cross_namespace_presets) {
+    if needs_settings && (!dry_run.controller.is_known || dry_run.overlay.lacks_cross_namespace_presets) {
         unplanned.push("it needs the controller's Lease and the presets in its namespace".to_owned());
     }
     Ok(ApplyPlan {

@@ -76,7 +76,7 @@ impl Concern {
             .chain(with_inputs.iter().cloned())
             .collect();
         Batch::all(namespaces.iter().map(|name| dry_run.overlay.list(Kind::Plugin, &Scope::of(name))))?;
-        namespaces.extend((!namespaces.is_empty()).then(|| dry_run.settings.namespace.clone()));
+        namespaces.extend((!namespaces.is_empty()).then(|| dry_run.controller.settings.namespace.clone()));
         let mut presets =
             Batch::all(namespaces.iter().map(|name| dry_run.overlay.list(Kind::Preset, &Scope::of(name))))?
                 .concat();
@@ -84,9 +84,9 @@ impl Concern {
         presets.extend(own.filter_map(|(kind, key)| dry_run.overlay.peek(*kind, key).cloned()));
         presets.sort_by_key(Object::key);
         presets.dedup_by_key(|preset| preset.key());
-        presets.iter().for_each(|preset| dry_run.assume_controller_namespace(preset));
+        presets.iter().for_each(|preset| dry_run.controller.assume_namespace_of(preset));
         let scopes: Vec<Scope> =
-            presets.iter().map(|it| preset::plugins_of(&dry_run.settings, &it.key())).collect();
+            presets.iter().map(|it| preset::plugins_of(&dry_run.controller.settings, &it.key())).collect();
         Batch::all(scopes.iter().map(|scope| dry_run.overlay.list(Kind::Plugin, scope)))?;
         Ok(Self { named, presets, with_inputs })
     }

@@ -135,7 +135,7 @@ pub(crate) fn edit_and_delete(
 ) -> Decision<DeletePlan> {
     let mut dry_run = DryRun::new(cx)?;
     dry_run.overlay.workloads.is_live = is_live;
-    subjects.iter().for_each(|(subject, _)| dry_run.assume_controller_namespace(subject));
+    subjects.iter().for_each(|(subject, _)| dry_run.controller.assume_namespace_of(subject));
     let plugins = Batch::all(subjects.iter().map(|(subject, _)| plugins_of(&mut dry_run, subject)))?;
     // A Plugin that has no finalizer is never reconciled, so its HelmRelease has to be loaded here.
     let bare = plugins.iter().flatten().filter(|plugin| !plugin.has_finalizer(keys::FINALIZER));
@@ -203,7 +203,7 @@ fn add_live_findings(dry_run: &DryRun, deletion: &mut Deletion) {
 fn plugins_of(dry_run: &mut DryRun, subject: &Object) -> Decision<Vec<Object>> {
     let scope = match subject.kind() {
         Kind::Cluster => Scope::Cluster(subject.key()),
-        Kind::Preset => unmoor_controllers::preset::plugins_of(&dry_run.settings, &subject.key()),
+        Kind::Preset => unmoor_controllers::preset::plugins_of(&dry_run.controller.settings, &subject.key()),
         _ => return Ok(vec![subject.clone()]),
     };
     dry_run.overlay.list(Kind::Plugin, &scope)

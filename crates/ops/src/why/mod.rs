@@ -9,7 +9,7 @@ use serde::Serialize;
 use unmoor_api::condition::{ClusterReason, PresetReason};
 use unmoor_api::{Cause, Collateral, CollateralCause, Residue, TeardownReport};
 use unmoor_controllers::prelude::*;
-use unmoor_controllers::{Settings, collateral, preset, residue};
+use unmoor_controllers::{collateral, preset, residue};
 
 pub use self::remedy::Remedy;
 use crate::lease::{Controller, ControllerState};
@@ -98,7 +98,7 @@ impl Finding {
 
 struct Tracer<'c, 'a> {
     cx: &'c Context<'a>,
-    settings: Settings,
+    controller: Controller,
     unread: Unread,
     /// The objects that have been followed, so that none is shown twice and a cycle ends.
     seen: Vec<Named>,
@@ -110,8 +110,8 @@ pub fn explain(cx: &Context, named: &Named) -> Decision<Explanation> {
     let mut unread = Unread::default();
     let controller = Controller::read(cx, &mut unread)?;
     let namespace = if named.kind == Kind::Namespace { &named.key.name } else { &named.key.namespace };
-    let (state, settings) = (controller.state_in(cx, namespace)?, controller.settings);
-    let mut tracer = Tracer { cx, settings, unread, seen: Vec::new(), is_unanswered: false };
+    let state = controller.state_in(cx, namespace)?;
+    let mut tracer = Tracer { cx, controller, unread, seen: Vec::new(), is_unanswered: false };
     let mut finding = match named.kind {
         Kind::Machine => tracer.machine(find(cx, named)?)?,
         Kind::Namespace => tracer.namespace(named)?,
@@ -151,8 +151,9 @@ impl<'a> Tracer<'_, 'a> {
                     status.and_then(|it| it.removal.digest.as_ref()).map(|_| remedy::approve(object));
             }
             _ => {
-                let plugins =
-                    self.cx.observed.list(Kind::Plugin, &preset::plugins_of(&self.settings, &object.key()));
+                self.controller.assume_namespace_of(object);
+                let scope = preset::plugins_of(&self.controller.settings, &object.key());
+                let plugins = self.cx.observed.list(Kind::Plugin, &scope);
                 let plugins = self.unread.tolerate(plugins)?.unwrap_or_default();
                 self.follow_worst(plugins, &mut finding)?;
             }

@@ -2,6 +2,7 @@
 
 mod add;
 mod adopt;
+mod approve;
 mod delete;
 mod disengage;
 mod edit;

@@ -1,6 +1,6 @@
 //! A Plugin, from its install to the report of its removal.
 
-mod collateral;
+pub mod collateral;
 mod helm_records;
 mod install;
 mod manifests;
@@ -9,4 +9,5 @@ mod pods;
 mod retain;
 pub mod takeovers;
 mod uninstall;
+mod upgrades;
 mod verdicts;
