@@ -238,6 +238,11 @@ async fn helm_releases_with_different_defaults_are_adopted_as_they_are(fleet: &F
     for name in ["bare", "aimed", "named"] {
         fleet.installed(name).await?;
     }
+    mentions(
+        &fleet.unmoor("adopt helmrelease bare --yes").await?.exits(0)?.stderr,
+        &["has its Plugin already"],
+    );
+    assert_eq!(fleet.unmoor("adopt helmrelease bare --export").await?.exits(1)?.stdout, "");
     fleet.settle(&cluster).await?;
     assert_eq!(objects().await?, before);
 

@@ -53,7 +53,10 @@ impl Files {
         let whole = file::decode(bytes).ok_or_else(|| format!("{file} is not UTF-8 or UTF-16 text"))?;
         for part in file::parts(&whole) {
             if part.text.len() > FILE_LIMIT {
-                return Err(format!("{file}:{}: this document is over 1 MiB; split it", part.first_line));
+                return Err(format!(
+                    "{file}:{}: this document is over 1 MiB; make it smaller, and keep a Plugin's values within 512 KiB",
+                    part.first_line
+                ));
             }
             let objects = part
                 .objects()

@@ -41,3 +41,12 @@ fn a_document_has_its_own_lines_and_namespace() {
     let text = [cluster("other"), cluster(""), cluster("fleet")].join("--- # next\n");
     assert_eq!(refusal(&text), "f:10: WorkloadCluster fleet/a is also at f:6");
 }
+
+#[test]
+fn a_name_is_limited_as_a_whole_and_not_in_its_parts() {
+    for (name, is_refused) in [("a".repeat(253), false), ("a".repeat(254), true), ("a..b".to_owned(), true)] {
+        let text =
+            format!("apiVersion: unmoor.dev/v1alpha1\nkind: WorkloadCluster\nmetadata: {{name: {name}}}\n");
+        assert_eq!(refusal(&text).contains("at most 253 characters"), is_refused, "{name}");
+    }
+}
