@@ -72,7 +72,12 @@ fn draw_list(screen: &mut Screen, reports: &[TeardownReport], scope: &str) {
     }
     let row = |report: &TeardownReport| {
         let status = status(report);
-        let how = status.mode.map_or(report.spec.subject.kind.clone(), |mode| mode.to_string());
+        // A Plugin that is retained or handed over ends Clean too, and must not read as uninstalled.
+        let how = match (status.mode, &status.plugins[..]) {
+            (Some(mode), _) => mode.to_string(),
+            (None, [only]) => format!("{} {}", report.spec.subject.kind, only.outcome),
+            (None, _) => report.spec.subject.kind.clone(),
+        };
         let started = report.spec.started.0.strftime("%F %R");
         [
             short(&subject(report), scope).into(),
