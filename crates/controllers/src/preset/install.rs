@@ -48,6 +48,7 @@ impl<'a> PresetSync<'a> {
         let renderer = Renderer::new(&engine, self.preset, &values);
         let groups = stages.group(matches.matched.iter().copied());
         let (mut compared, mut statuses, mut is_open) = (Vec::new(), Vec::new(), true);
+        let mut sources_hash = None;
         for (index, (stage, group)) in stages.all.iter().zip(&groups).enumerate() {
             // Only a preset's first install waits. Later, a new cluster must not be without its CNI while a stage soaks.
             let may_create = is_open || groups.iter().skip(index).flatten().any(|(_, found)| found.is_some());
@@ -55,12 +56,13 @@ impl<'a> PresetSync<'a> {
             // A stage whose clusters are all unreachable has proved nothing.
             let change = match members.undone == 0 && (group.is_empty() || !members.ready.is_empty()) {
                 true if group.is_empty() => {
-                    let sources_hash = stage.approval.then(|| self.sources_hash(&renderer, matches));
-                    stages.done(
-                        self.cx,
-                        stage,
-                        Done::NoClusters { sources_hash: sources_hash.unwrap_or_default() },
-                    )
+                    let sources_hash = match stage.approval {
+                        true => {
+                            sources_hash.get_or_insert_with(|| self.sources_hash(&renderer, matches)).clone()
+                        }
+                        false => String::new(),
+                    };
+                    stages.done(self.cx, stage, Done::NoClusters { sources_hash })
                 }
                 true => {
                     let hash = stages.are_listed().then(|| text::hash(&json!(members.ready)));

@@ -5,6 +5,8 @@ mod error;
 pub(crate) mod inspect;
 mod path;
 mod server;
+#[cfg(test)]
+pub(crate) mod test_server;
 pub(crate) mod user_agent;
 
 pub(crate) use self::error::ApiError;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
+use serde::Deserialize;
 use tracing::Instrument;
 use unmoor_controllers::prelude::*;
 use unmoor_controllers::{
@@ -326,8 +327,21 @@ impl<'a> Reconcile<'a> {
 
 /// The cluster of the Plugin that a preset writes. The cache lacks one that is being created.
 fn cluster_written(cache: &Cache, write: &Write) -> Option<Key> {
+    // Only this one field is decoded, because the values may be large.
+    #[derive(Deserialize)]
+    struct Created {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        cluster_name: String,
+    }
     match write.change() {
-        Change::Create(object) => Object::decode(write.kind(), object.decode()).cluster(),
+        Change::Create(object) => {
+            let Created { spec } = serde_json::from_str(object.as_str()).ok()?;
+            Some(Key::new(&write.key().namespace, spec.cluster_name))
+        }
         _ => cache.get(write.kind(), write.key())?.cluster(),
     }
 }

@@ -180,16 +180,14 @@ mod tests {
 
     #[tokio::test]
     async fn a_watch_that_is_ahead_of_the_server_answers_no_list_and_lists_again() {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
-        let empty = async || r#"{"kind":"List","metadata":{"resourceVersion":"100"},"items":[]}"#;
-        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(empty)).into_future());
+        let empty = |_| r#"{"kind":"List","metadata":{"resourceVersion":"100"},"items":[]}"#.to_owned();
+        let client = crate::client::test_server::answering(empty).await;
         let cache = Arc::new(Cache::default());
         for name in (0..=LARGE_NAMESPACE + 1).map(|number| number.to_string()) {
             let plugin = json!({ "metadata": { "namespace": "fleet", "name": name }, "spec": { "clusterName": name } });
             cache.apply(EventType::Applied, &Object::decode(Kind::Plugin, plugin));
         }
-        let management = Management::new(config.try_into().unwrap()).with_cache(Arc::clone(&cache));
+        let management = Management::new(client).with_cache(Arc::clone(&cache));
         let (scope, relist) =
             (Scope::Cluster(Key::new("fleet", "0")), cache.unsynced.relist_signal(Kind::Plugin));
         for (position, listed, lists_again) in [(100, 1, false), (101, 0, true)] {

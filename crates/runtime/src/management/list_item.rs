@@ -33,8 +33,11 @@ pub(super) fn decode(kind: Kind, item: &str, cache: Option<&impl CacheView>) -> 
 fn cached(kind: Kind, item: &str, cache: &impl CacheView) -> Option<Object> {
     let Version { namespace, name, uid, resource_version } =
         serde_json::from_str::<Item>(item).ok()?.metadata;
+    let key = Key::new(namespace, name);
+    // `get` may decode, so an object that has changed is ruled out before it. The watch may write between the two.
+    cache.revision(kind, &key).filter(|cached| resource_version.parse() == Ok(*cached))?;
     cache
-        .get(kind, &Key::new(namespace, name))
+        .get(kind, &key)
         .filter(|it| it.uid() == uid && it.metadata().resource_version.as_deref() == Some(resource_version))
 }
 

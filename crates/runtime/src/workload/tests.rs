@@ -3,28 +3,20 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::Router;
 use kube::api::ListParams;
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::json;
-use tokio::net::TcpListener;
 use unmoor_controllers::{DrainKind, Kind};
 use unmoor_engine::Key;
 
 use super::{Workloads, drain};
-use crate::client::{Detail, Server};
+use crate::client::{Detail, Server, test_server};
 
 const MIB: usize = 1 << 20;
 
 /// A workload cluster on loopback that answers its Nth request with `answer(N)`.
 async fn serving(answer: impl Fn(usize) -> String + Send + Sync + 'static) -> Server {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
-    let state = Arc::new((answer, std::sync::atomic::AtomicUsize::new(0)));
-    let routes = Router::new()
-        .fallback(async move || state.0(state.1.fetch_add(1, std::sync::atomic::Ordering::SeqCst)));
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    Server::workload(config.try_into().unwrap())
+    Server::workload(test_server::answering(answer).await)
 }
 
 fn page(items: &str, is_last: bool) -> String {
