@@ -19,6 +19,7 @@ crate::harness::scenarios! {
         another_cluster_behind_the_secret_is_not_uninstalled_from,
         a_foreign_finalizer_on_the_helm_release_is_named_and_left,
         retain_leaves_the_release_without_contact,
+        the_order_of_uninstalls_runs_through_a_retained_plugin,
         a_suspended_cluster_holds_a_removal,
         a_plugin_whose_cluster_is_absent_is_released,
     ],
@@ -156,7 +157,33 @@ async fn retain_leaves_the_release_without_contact(fleet: &Fleet) -> Result<()> 
     let before = fleet.settle(&cluster).await?;
     fleet.remove("cni", "Retained").await?;
     assert_eq!(cluster.contacts()?, before);
+    mentions(&fleet.unmoor("report").await?.stdout, &["Plugin Retained"]);
     cluster.has("cni").await
+}
+
+async fn the_order_of_uninstalls_runs_through_a_retained_plugin(fleet: &Fleet) -> Result<()> {
+    let cluster = fleet.cluster("edge", json!({})).await?;
+    fleet.install("cni", "edge", json!({})).await?;
+    fleet
+        .install("db", "edge", json!({ "dependsOn": [{ "plugin": "cni" }], "deletionPolicy": "Retain" }))
+        .await?;
+    let app = json!({ "dependsOn": [{ "plugin": "db" }], "values": { "failingHook": true } });
+    fleet.install("app", "edge", app).await?;
+    fleet.plugins.delete("app").await?;
+    fleet.failing("app", "HelmUninstallFailed").await?;
+    for name in ["db", "cni"] {
+        fleet.plugins.delete(name).await?;
+        fleet.pending(name, "WaitingForDependents").await?;
+    }
+    fleet.until_suspended("db", true).await?;
+    cluster.has("cni").await?;
+
+    fleet.edit("app", json!({ "uninstall": { "disableHooks": true } })).await?;
+    for (name, outcome) in [("app", "Uninstalled"), ("db", "Retained"), ("cni", "Uninstalled")] {
+        fleet.removed(name, outcome).await?;
+    }
+    cluster.has("db").await?;
+    cluster.lacks("cni").await
 }
 
 async fn a_suspended_cluster_holds_a_removal(fleet: &Fleet) -> Result<()> {

@@ -125,7 +125,8 @@ impl<'a> Neighbours<'a> {
     }
 }
 
-fn wants_uninstall(plugin: &Plugin) -> bool {
+/// Whether the Plugin is deleted, and its owner wants its Helm release uninstalled.
+pub(crate) fn wants_uninstall(plugin: &Plugin) -> bool {
     plugin.is_terminating()
         && plugin.spec.deletion_policy != DeletionPolicy::Retain
         && !plugin.is_moving()

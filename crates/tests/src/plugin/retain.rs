@@ -1,7 +1,7 @@
 //! A Plugin that is deleted without an uninstall.
 
 use serde_json::json;
-use unmoor_controllers::Kind::{Crd, HelmRelease, Plugin};
+use unmoor_controllers::Kind::{Cluster, Crd, HelmRelease, Plugin};
 
 use crate::model::expect::State::Uninstalling;
 use crate::model::expect::{ON_CHANGE, RETRY, second, until};
@@ -127,4 +127,47 @@ fn a_cluster_of_the_same_second_as_its_plugin_is_not_taken_for_a_new_one() {
     w.settle();
     w.report("dns").is_clean().outcomes(&["dns Uninstalled: ..."]);
     w.assert_installed(&[]);
+}
+
+#[test]
+fn the_order_of_uninstalls_runs_through_a_retained_plugin() {
+    let chain = [
+        ("cni", json!({})),
+        ("db", json!({ "dependsOn": [{ "plugin": "cni" }], "deletionPolicy": "Retain" })),
+        ("app", json!({ "dependsOn": [{ "plugin": "db" }] })),
+    ];
+    let deletions: [Setup; 2] = [
+        |w| w.delete(Cluster, CLUSTER),
+        |w| ["app", "db", "cni"].into_iter().for_each(|name| w.delete(Plugin, name)),
+    ];
+    for delete in deletions {
+        let mut w = World::with(json!({ "deletionPolicy": "Offboard" }), &chain);
+        w.hold(HelmRelease, "app", &["finalizers.fluxcd.io", "example.org/slow"]);
+        w.when(delete).later(10).assert_installed(&["cni", "db"]);
+        w.helm_release("db").is_suspended_for("Leaving");
+        w.when(|w| w.hold(HelmRelease, "app", &[])).later(10).assert_installed(&["db"]);
+        assert!(w.all(Plugin).is_empty());
+    }
+}
+
+#[test]
+fn a_retained_plugin_waits_only_for_an_uninstall_that_must_precede_another() {
+    let retained = json!({ "dependsOn": [{ "plugin": "cni" }], "deletionPolicy": "Retain" });
+    for (db, is_app_deleted) in [(retained, false), (json!({ "deletionPolicy": "Retain" }), true)] {
+        let app = json!({ "dependsOn": [{ "plugin": "db" }] });
+        let mut w = World::with(json!({}), &[("cni", json!({})), ("db", db), ("app", app)]);
+        w.hold(HelmRelease, "app", &["finalizers.fluxcd.io", "example.org/slow"]);
+        is_app_deleted.then(|| w.delete(Plugin, "app"));
+        w.when_deleted(Plugin, "db").later(10).plugin("db").is_gone();
+    }
+}
+
+#[test]
+fn giving_up_on_a_release_that_flux_never_began_does_not_call_it_present() {
+    let mut w = World { flux_runs: false, ..World::empty() };
+    w.when(|w| w.add_plugin("dns", json!({})));
+    w.when(|w| w.identity = None).when_deleted(Plugin, "dns");
+    w.when_set(Plugin, "dns", json!({ "deletionPolicy": "Retain" })).later(10);
+    w.report("dns").verdict("Unknown", "Could not be checked: ...");
+    w.when(|w| w.identity = Some("first")).later(600).report("dns").is_clean();
 }

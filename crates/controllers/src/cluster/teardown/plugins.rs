@@ -111,9 +111,9 @@ impl<'a> Teardown<'a> {
             Some(_) => {}
             None => removal.ending = self.writer.ending_of(plugin),
         }
-        // A skipped addon may be what an opted-in one needs for its uninstall.
-        let goes_first =
-            |dependent: &Plugin| self.deletion.mode == Mode::Destroy && self.wants_uninstall(dependent);
+        // An uninstall may need a skipped addon, or what a retained one depends on.
+        let may_be_needed = self.deletion.mode == Mode::Destroy || !plugin.spec.depends_on.is_empty();
+        let goes_first = |dependent: &Plugin| may_be_needed && self.wants_uninstall(dependent);
         let can_announce = !self.deletion.namespace_is_terminating;
         // Whoever deleted the Plugin by itself waits for an Event, and may not be allowed to read the report.
         let was_deleted_alone = plugin.deleted_at() < self.deletion.cluster.deleted_at();

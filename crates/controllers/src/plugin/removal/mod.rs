@@ -100,7 +100,13 @@ impl<'a, 'r> Removal<'a, 'r> {
             (None, _, Intent::Paused(cluster)) => self.pause(release, cluster)?.into(),
             (None, None, _) if !owns_release(self.plugin) => self.remove_unclaimed(intent)?,
             (None, _, Intent::Retain(why)) => match self.dependents(|it| it.is_some_and(&goes_first))? {
-                Some(wait) => wait.into(),
+                Some(wait) => {
+                    // Whoever deletes the HelmRelease during the wait must not uninstall it.
+                    release
+                        .map(|it| helm_release::suspend(self.cx, it, SuspendedFor::Leaving))
+                        .transpose()?;
+                    wait.into()
+                }
                 None => self.retain(release, why)?,
             },
             (None, _, Intent::HandOver(next_owner)) => self.hand_over(release, next_owner)?,

@@ -76,8 +76,17 @@ impl Removal<'_, '_> {
             return self.conclude(Outcome::Unverified, &message, leftovers);
         }
         let reason = format!("The uninstall of release {id} was given up, because {why}");
-        let expected = residue::release::expected_gone(&id, self.known_objects(), inventory, &reason);
-        let mut left = residue::release::abandoned(expected);
+        // The record is from before the uninstall was given up, and Flux may have begun since.
+        let never_began = uninstall.never_attempted
+            && inventory.is_none()
+            && release
+                .is_none_or(|it| it.status.history.is_empty() && helm_release::running_action(it).is_none());
+        let inventory = inventory.or(never_began.then_some(&[]));
+        let mut left = residue::release::expected_gone(&id, self.known_objects(), inventory, &reason);
+        // Helm's record may be absent in these cases, so it stays unknown until the report has read it.
+        if !never_began && race != FluxRace::Uninstalled {
+            left = residue::release::abandoned(left);
+        }
         if uninstall
             .failure
             .as_ref()

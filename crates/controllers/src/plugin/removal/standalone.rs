@@ -5,6 +5,7 @@ use unmoor_engine::Effect;
 
 use super::intent::RetainReason;
 use super::{Intent, Removal, RemovalProgress};
+use crate::contents::wants_uninstall;
 use crate::fleet::identity::identity_of;
 use crate::fleet::ownership::helm_release_of;
 use crate::fleet::plugin_status::cluster_key;
@@ -53,7 +54,10 @@ fn remove<'a>(
         let (phase, release) = (phase.map_err(Yield::failed)?, helm_release_of(cx, plugin)?);
         let advance = |intent| {
             let mut removal = Removal::new(cx, plugin);
-            match removal.advance(release, intent, |_| false)? {
+            // Once a retained Plugin is gone, nothing shows that its dependents must go before its dependencies.
+            let carries_order = matches!(intent, Intent::Retain(RetainReason::DeletionPolicy))
+                && !plugin.spec.depends_on.is_empty();
+            match removal.advance(release, intent, |dependent| carries_order && wants_uninstall(dependent))? {
                 RemovalProgress::Waiting(wait) => removal.write_status(wait, false, with_event),
                 RemovalProgress::Decided(ending) => removal.store_ending(release, ending),
                 RemovalProgress::Finished => {
