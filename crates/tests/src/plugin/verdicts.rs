@@ -5,7 +5,7 @@ use unmoor_controllers::{DeletionHistory, Kind, Object};
 use unmoor_ops::named::Named;
 use unmoor_ops::plan;
 
-use crate::model::{CLUSTER, World, items, key, object, widget, widget_crd};
+use crate::model::{CLUSTER, Setup, World, items, key, object, widget, widget_crd};
 use crate::plugin::collateral::{approve, held, keep, map, namespace, with_chart};
 
 fn report(world: &World) -> Value {
@@ -226,6 +226,49 @@ fn a_purge_that_is_refused_or_held_settles() {
         let writes = world.writes;
         world.wait(1);
         assert_eq!((world.writes, held(&world, "app").len()), (writes, usize::from(is_held)));
+    }
+}
+
+/// A purge that has been held over a Widget for an hour.
+fn held_purge() -> World {
+    let mut world = leaving_much("Purge");
+    world.remote.retain(|it, _| it.kind != "Widget");
+    world.delete(Kind::Plugin, "app");
+    world.round();
+    world.put(widget("shop/late", json!({ "metadata": { "finalizers": ["example.org/operator"] } })));
+    world.wait(3600);
+    world
+}
+
+#[test]
+fn an_approved_purge_outlasts_a_failed_read() {
+    for fails_first in [true, false] {
+        let mut world = held_purge();
+        approve(&mut world, Kind::Plugin, "app");
+        if !fails_first {
+            world.settle();
+        }
+        world.identity = None;
+        world.later(10).plugin("app").status(json!({ "uninstall": { "approved": [{ "kind": "Widget" }] } }));
+    }
+}
+
+#[test]
+fn a_failed_read_after_a_long_hold_does_not_end_a_purge() {
+    let failures: [Setup; 3] = [
+        |world| world.identity = None,
+        |world| world.forbidden = ["Secret"].into(),
+        |world| world.when(|world| world.forbidden = ["Widget"].into()).identity = None,
+    ];
+    for fail in failures {
+        let mut world = held_purge();
+        world.when(fail).later(10);
+        world.when(|world| (world.identity, world.forbidden) = (Some("first"), [].into())).later(10);
+        assert_eq!(held(&world, "app"), ["Crd Widget 1"]);
+
+        // A cluster that stays unreadable still ends the check.
+        world.when(fail).later(300);
+        assert_eq!(world.outcome("app"), "Unverified");
     }
 }
 

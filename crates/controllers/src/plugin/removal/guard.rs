@@ -3,8 +3,8 @@
 use unmoor_api::condition::{FailedReason, PendingReason};
 use unmoor_api::{Collateral, OnCollateral, ReleaseObject, Role};
 
-use super::Removal;
 use super::wait::Wait;
+use super::{Removal, with_failure};
 use crate::collateral::approval::{Approved, digest};
 use crate::collateral::search::{AtRisk, Search};
 use crate::collateral::{describe, hold_message};
@@ -136,7 +136,7 @@ impl<'a> Removal<'a, '_> {
     }
 
     /// Approves the collateral in the status if the annotation has its digest. Either way it is cleared from there.
-    fn apply_approval(&mut self) {
+    pub(super) fn apply_approval(&mut self) {
         let approval = self.plugin.annotation(keys::APPROVE_COLLATERAL);
         let uninstall = self.uninstall.get_or_insert_default();
         let shown = std::mem::take(&mut uninstall.collateral);
@@ -194,6 +194,10 @@ impl<'a> Removal<'a, '_> {
             }
             return Ok(None);
         }
+        if let (None, Some(since)) = (&uninstall.clearing_since, &mut uninstall.verifying_since) {
+            // A purge's hold may have used up the timeout, and one failed read would then end this wait.
+            *since = stored(now);
+        }
         let end = later(uninstall.clearing_since.get_or_insert(stored(now)).0, timeout);
         let mut failure = None;
         if !to_delete.is_empty() {
@@ -207,10 +211,10 @@ impl<'a> Removal<'a, '_> {
         let (id, reason) = (self.release_id(), "It is to go before the release does");
         let remaining = left.iter().map(|object| residue::release::present(&id, object, reason));
         let names = self.record_remaining(remaining);
-        let failure = failure.map(|cause| format!(". The last failure: {cause}")).unwrap_or_default();
         let message = format!(
-            "Waiting for up to {timeout:#} until these are gone, while their operator still runs: {names}{failure}"
+            "Waiting for up to {timeout:#} until these are gone, while their operator still runs: {names}"
         );
+        let message = with_failure(message, failure.as_ref().map(|cause| &*cause.message));
         Ok(Some(Wait::pending(PendingReason::DeletingCollateral, message).retry_until(end)))
     }
 }

@@ -60,7 +60,9 @@ impl<'a> Removal<'a, '_> {
             "it was there before the install".to_owned()
         } else {
             let mut users = neighbours.plugins().filter(|_| is_namespace).filter(uses_namespace);
-            format!("{} uses it", neighbours.title(&users.find(|other| !neighbours.goes_first(other))?.key()))
+            // Without such a user, nothing spares the object.
+            let user = users.find(|other| !neighbours.goes_first(other))?;
+            format!("{} uses it", neighbours.title(&user.key()))
         })
     }
 

@@ -4,7 +4,7 @@
 use std::ops::ControlFlow;
 
 use unmoor_api::condition::PendingReason;
-use unmoor_api::{ObjectRef, Outcome, Residue, ResidueState, Role};
+use unmoor_api::{ObjectRef, Outcome, Residue, ResidueState, Role, UninstallStatus};
 
 use super::leftovers::{Leftovers, Period};
 use super::wait::Wait;
@@ -12,7 +12,7 @@ use super::{Removal, RemovalProgress, ending, with_failure};
 use crate::contents::ObjectIndex;
 use crate::fleet::View;
 use crate::fleet::access::{ContactableCluster, LAST_READ};
-use crate::fleet::identity::identity_of;
+use crate::fleet::identity::is_replaced;
 use crate::prelude::*;
 use crate::{report, residue};
 
@@ -29,10 +29,8 @@ impl Removal<'_, '_> {
         let deadline = later(since, timeout);
         let deadline = target.until.map_or(deadline, |until| deadline.min(later(until, -LAST_READ)));
 
-        let identity = identity_of(self.plugin).or(uninstall.cluster_identity.as_deref());
-        let is_replaced = identity.is_some_and(|it| target.cluster.annotation(keys::IDENTITY) != Some(it));
         let not_seen = residue::release::not_seen_to_go(&id);
-        if is_replaced {
+        if is_replaced(self.plugin, target.cluster) {
             let message =
                 format!("Release {id} was on a cluster that has been replaced, so it cannot be checked");
             let leftovers = self.with_unverifiable(self.unchecked(&not_seen, deadline));
@@ -45,6 +43,9 @@ impl Removal<'_, '_> {
                 ControlFlow::Break(wait) => return Ok(wait.into()),
             },
         };
+        if self.restart_after_hold(&leftovers) {
+            return self.verify(target);
+        }
         let leftovers = self.with_unverifiable(leftovers);
         let (outcome, message) = self.outcome(&leftovers, &error);
         let Some(until) = leftovers.wait_until.filter(|until| cx.now < *until) else {
@@ -56,6 +57,21 @@ impl Removal<'_, '_> {
         self.uninstall.get_or_insert_default().unconfirmed =
             Some(leftovers.unconfirmed).filter(|it| it.len() <= MAX_UNCONFIRMED);
         Ok(Wait::pending(PendingReason::Verifying, message).retry_until(until).into())
+    }
+
+    /// Starts the timeout again if a read has failed while the guard held the purge, and returns whether it did. A hold
+    /// may outlast the timeout, and that one failure would then end the purge.
+    fn restart_after_hold(&mut self, leftovers: &Leftovers) -> bool {
+        let has_failed = leftovers.residue.iter().any(|item| item.state == ResidueState::Unknown);
+        let UninstallStatus { collateral, waits_for, unsure_since, .. } = self.recorded();
+        if !has_failed || (collateral.is_empty() && waits_for.is_empty() && unsure_since.is_none()) {
+            return false;
+        }
+        self.apply_approval();
+        let uninstall = self.uninstall.get_or_insert_default();
+        (uninstall.waits_for, uninstall.unsure_since) = Default::default();
+        uninstall.verifying_since = Some(stored(self.cx.now));
+        true
     }
 
     /// Records what only the watch showed. Flux may fail, retry and finish between two reconciles.
