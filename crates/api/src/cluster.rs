@@ -167,6 +167,7 @@ pub struct PluginCounts {
 
 /// The clock of a teardown.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Teardown {
     /// How the cluster is leaving.
     pub mode: Mode,
@@ -175,4 +176,7 @@ pub struct Teardown {
     /// True while a Hold step keeps the teardown past its deadline.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
+    /// The deadline of the steps that follow a Hold step, if that is later than the teardown's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steps_deadline: Option<MicroTime>,
 }

@@ -414,6 +414,12 @@ spec:
                     description: When this mode began. The deadline is teardownTimeout later.
                     format: date-time
                     type: string
+                  stepsDeadline:
+                    description: >-
+                      The deadline of the steps that follow a Hold step, if that is later than the
+                      teardown's.
+                    format: date-time
+                    type: string
                 required:
                 - mode
                 - since

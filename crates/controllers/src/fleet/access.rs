@@ -96,15 +96,20 @@ pub(crate) fn verify_probe<'a>(
         Ok(probe) if cluster.annotation(keys::IDENTITY).is_none_or(|known| known == probe.identity) => {
             return Ok(probe);
         }
-        Ok(_) => (
-            ClusterReason::IdentityChanged,
-            format!(
-                "Secret {secret} leads to another cluster than the one first registered as {name}; restore the \
-                 kubeconfig, or accept the new cluster with: kubectl -n {} annotate workloadcluster {name} {}-",
-                cluster.namespace(),
-                keys::IDENTITY
-            ),
-        ),
+        Ok(_) => {
+            let mut message = format!(
+                "Secret {secret} leads to another cluster than the one first registered as {name}; restore the kubeconfig"
+            );
+            // A teardown would drain the cluster that was accepted.
+            if !cluster.is_terminating() {
+                message += &format!(
+                    ", or accept the new cluster with: kubectl -n {} annotate workloadcluster {name} {}-",
+                    cluster.namespace(),
+                    keys::IDENTITY
+                );
+            }
+            (ClusterReason::IdentityChanged, message)
+        }
         Err(ProbeFailure::Unreachable(cause)) => (
             ClusterReason::ClusterUnreachable,
             format!(

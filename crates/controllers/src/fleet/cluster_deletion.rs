@@ -34,6 +34,8 @@ pub(crate) struct ClusterDeletion<'a> {
     pub give_up: Option<Timestamp>,
     /// The last reconcile that ran the steps found a `Hold` step in the way.
     pub was_held: bool,
+    /// The later deadline that such a step gave the steps after it. The report has it too, but may be unreadable.
+    pub steps_deadline: Option<Timestamp>,
     pub namespace_is_terminating: bool,
     /// Its Secret is gone from a terminating namespace, where it cannot be created again.
     pub is_out_of_reach: bool,
@@ -106,6 +108,9 @@ impl<'a> ClusterDeletion<'a> {
             deadline: later(since, timeout),
             give_up: is_bounded.then(|| later(since, timeout / 2)),
             was_held: !namespace_is_terminating && clock.is_some_and(|clock| clock.held),
+            steps_deadline: clock
+                .filter(|_| !namespace_is_terminating)
+                .and_then(|it| Some(it.steps_deadline.as_ref()?.0)),
             namespace_is_terminating,
             is_out_of_reach: namespace_is_terminating && matches!(secret()?, Ok(None)),
         })
@@ -129,11 +134,12 @@ impl<'a> ClusterDeletion<'a> {
         self.give_up.map(|give_up| later(give_up, extra))
     }
 
-    pub fn clock(&self, held: bool) -> Option<Teardown> {
+    pub fn clock(&self, held: bool, steps_deadline: Timestamp) -> Option<Teardown> {
         (!self.paused && !self.is_queued).then(|| Teardown {
             mode: self.mode,
             since: stored(self.since),
             held,
+            steps_deadline: (steps_deadline > self.deadline).then(|| stored(steps_deadline)),
         })
     }
 }

@@ -34,6 +34,18 @@ pub enum HoldMode {
     Stop,
 }
 
+impl HoldMode {
+    /// The deadline of the steps that follow this one.
+    pub(crate) fn extend(self, deadline: Timestamp, record: &StepRecord) -> Timestamp {
+        match (self, &record.finished) {
+            (Self::Retry(extension), Some(finished)) if record.held => {
+                deadline.max(later(finished.0, extension))
+            }
+            _ => deadline,
+        }
+    }
+}
+
 pub enum RunState {
     Done,
     Waiting(Requeue),
@@ -87,9 +99,7 @@ impl<'a> Run<'a> {
             if record.left_something && step.on_failure == OnFailure::Hold {
                 break;
             }
-            if let (true, Some(finished), Some(extension)) = (record.held, &record.finished, extension) {
-                deadline = deadline.max(later(finished.0, extension));
-            }
+            deadline = hold_mode.extend(deadline, record);
         }
         Ok(RunState::Done)
     }

@@ -9,7 +9,7 @@ use crate::accidents::orphan;
 use crate::model::expect::State::Reconciling;
 use crate::model::expect::{ON_CHANGE, RETRY, second, until};
 use crate::model::messages::{DEAD, LOOK_BY_HAND, SUSPENDED, UNDER_WAY};
-use crate::model::{CLUSTER, NAMESPACE, World, is_terminating, widget};
+use crate::model::{CLUSTER, NAMESPACE, World, is_terminating, object, widget};
 
 const ADDRESSES: &str = "lb.example.org, 192.0.2.1";
 const DELETE_AT_PROVIDER: &str = "Delete the load balancer lb.example.org, 192.0.2.1 at its provider";
@@ -142,6 +142,42 @@ fn a_step_on_the_workload_cluster_polls_and_names_what_is_left_while_it_may_stil
     w.when_deleted(Cluster, CLUSTER).cluster().requeues(until(5).or(RETRY)).watches(&[]);
     w.later(47).later(3).cluster().is_gone();
     w.report(CLUSTER).residue(&[["Workload Widget db is Present", "It outlived its step's wait", "..."]]);
+}
+
+#[test]
+fn one_failed_final_read_of_the_steps_on_the_workload_cluster_does_not_decide_the_verdict() {
+    for (seconds, verdict) in [(1, "Clean"), (5, "Unknown")] {
+        let mut w = draining("LoadBalancers");
+        w.put(widget("shop/db", json!({})));
+        w.put(object(
+            "v1",
+            "ConfigMap",
+            "shop/slow",
+            json!({ "metadata": { "finalizers": ["example.org/slow"] } }),
+        ));
+        w.add_policy(json!([
+            { "name": "db", "location": "Workload", "match": { "apiGroup": "example.org", "kind": "Widget" } },
+            { "name": "slow", "location": "Workload", "match": { "kind": "ConfigMap", "name": "slow" } },
+        ]));
+        w.when_deleted(Cluster, CLUSTER).when(|w| {
+            w.remote.clear();
+            w.forbidden.insert("Widget");
+        });
+        w.later(seconds).when(|w| w.forbidden.clear()).report(CLUSTER).verdict(verdict, "...");
+    }
+}
+
+#[test]
+fn a_teardown_neither_advises_nor_accepts_another_cluster() {
+    let mut w = with_load_balancer();
+    w.when(|w| w.identity = Some("second")).when_deleted(Cluster, CLUSTER);
+    let message = "...leads to another cluster than the one first registered as edge; restore the kubeconfig";
+    w.report(CLUSTER).status(drain(json!({ "message": message })));
+
+    // The cluster's status still has the advice from before its deletion.
+    w.when(|w| w.edit(Cluster, CLUSTER, json!({ "metadata": { "annotations": null } })));
+    w.report(CLUSTER).status(drain(json!({ "message": "...a teardown accepts no new one" })));
+    assert_eq!(untouched(&w), ["Service public", "Service inside"]);
 }
 
 #[test]

@@ -140,6 +140,25 @@ fn after_a_hold_the_later_steps_still_get_their_time() {
 }
 
 #[test]
+fn after_a_hold_a_failed_read_does_not_end_the_later_steps() {
+    for (kind, seconds, expected) in
+        [(Kind::Crd, 5, "Clean"), (Kind::Report, 5, "Clean"), (Kind::Crd, 50, "Residue")]
+    {
+        let steps =
+            vec![step("a", json!({ "onFailure": "Hold" })), step("b", json!({})), step("c", json!({}))];
+        let mut world = destroyed(steps, &[("a", held()), ("b", held()), ("c", json!({}))]);
+        world.wait(1000);
+        world.when(|world| world.hold(Kind::Other, "a", &[]));
+        world.when(|world| world.unreadable = [kind].into()).later(seconds);
+        world.when(|world| {
+            world.unreadable.clear();
+            world.hold(Kind::Other, "b", &[]);
+        });
+        assert_eq!(verdict(&world), expected);
+    }
+}
+
+#[test]
 fn a_hold_ends_with_its_namespace_or_its_mode() {
     for ends_by_namespace in [true, false] {
         let mut world = destroyed(

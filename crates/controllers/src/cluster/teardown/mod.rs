@@ -1,5 +1,5 @@
-//! The teardown of a deleted cluster. It suspends the HelmReleases, drains (`drain`), removes the Plugins (`plugins`),
-//! runs the policy steps, gives the verdict, and removes the finalizer.
+//! The teardown of a deleted cluster. It suspends the HelmReleases, drains (`workload_steps` and `drain`), removes the
+//! Plugins (`plugins`), runs the policy steps, gives the verdict, and removes the finalizer.
 //!
 //! Each phase adds its requests to one batch, and its progress to the report (`report_writer`). The report is stored
 //! before the batch is sent. No failed request keeps a teardown from reaching its deadline.
@@ -8,6 +8,7 @@ pub(crate) mod drain;
 pub(crate) mod plugins;
 pub(crate) mod progress;
 pub(crate) mod report_writer;
+mod workload_steps;
 
 use unmoor_api::{Cause, Drain, Location, Mode, Residue, Verdict};
 use unmoor_engine::Operation;
@@ -149,7 +150,7 @@ impl<'a> Teardown<'a> {
 
     /// Whether the steps are over.
     fn run_steps(&mut self, plugins_are_gone: bool) -> Decision<bool> {
-        let ClusterDeletion { cluster, deadline, namespace_is_terminating, .. } = self.deletion;
+        let ClusterDeletion { cluster, deadline, .. } = self.deletion;
         let latest_start = self
             .deletion
             .management_give_up()
@@ -160,13 +161,10 @@ impl<'a> Teardown<'a> {
         }
         let is_certain = self.work.add(require_certainty(self.cx, cluster)).is_some();
         if !is_certain || self.writer.plan_digest.is_none() {
-            return Ok(self.is_out_of_time() && !self.held);
+            self.requeue_at(self.steps_deadline());
+            return Ok(self.is_out_of_time() && self.steps_deadline() <= self.cx.now && !self.held);
         }
-        let hold_mode = if namespace_is_terminating {
-            HoldMode::Stop
-        } else {
-            HoldMode::Retry(cluster.spec.teardown_timeout.get() / 2)
-        };
+        let hold_mode = self.hold_mode();
         let ReportWriter { spec, status, .. } = &mut self.writer;
         let run = Run::of(spec);
         if self.deletion.has_successor() {
@@ -194,6 +192,24 @@ impl<'a> Teardown<'a> {
         Ok(false)
     }
 
+    fn hold_mode(&self) -> HoldMode {
+        match self.deletion.namespace_is_terminating {
+            true => HoldMode::Stop,
+            false => HoldMode::Retry(self.deletion.cluster.spec.teardown_timeout.get() / 2),
+        }
+    }
+
+    /// The teardown's deadline, or the later one that the steps get once a `Hold` step has succeeded.
+    fn steps_deadline(&self) -> Timestamp {
+        let ClusterDeletion { deadline, steps_deadline, .. } = self.deletion;
+        let known = steps_deadline.map_or(deadline, |stored| stored.max(deadline));
+        self.writer
+            .status
+            .steps
+            .iter()
+            .fold(known, |deadline, record| self.hold_mode().extend(deadline, record))
+    }
+
     /// Gives the verdict, from what live reads show now.
     fn close_if_over(&mut self, is_empty: bool) -> Decision<()> {
         if !is_empty && !self.is_out_of_time() {
@@ -204,11 +220,10 @@ impl<'a> Teardown<'a> {
         let mut left: Vec<Residue> =
             residue::management::reread(cx, &cluster, residue::management::everything(&cluster))?;
         if self.writer.plan_digest.is_some() {
+            let deadline = self.steps_deadline();
             let ReportWriter { spec, status, .. } = &mut self.writer;
             let leftovers = report::step_residue(cx, spec, status, false)?;
-            if let Some(requeue) =
-                Run::of(spec).retry_failed_reads(cx, &mut status.steps, self.deletion.deadline)?
-            {
+            if let Some(requeue) = Run::of(spec).retry_failed_reads(cx, &mut status.steps, deadline)? {
                 self.requeue = self.requeue.clone().or(requeue);
                 self.record_progress();
                 return Ok(());

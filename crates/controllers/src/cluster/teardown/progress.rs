@@ -57,7 +57,7 @@ impl Teardown<'_> {
         let cluster = self.deletion.cluster;
         let old = cluster.status.clone().unwrap_or_default();
         let mut status = old.clone();
-        status.teardown = self.deletion.clock(self.held);
+        status.teardown = self.deletion.clock(self.held, self.steps_deadline());
         status.cluster_ref = self.deletion.origin_state.stored();
         status.report = self.writer.name().map(str::to_owned).or(status.report);
         status.plan_seal = self.writer.plan_digest.clone().or(status.plan_seal);

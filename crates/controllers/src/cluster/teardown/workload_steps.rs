@@ -1,0 +1,105 @@
+//! The first part of a Destroy: the policy steps on the workload cluster.
+
+use unmoor_api::condition::{self, ClusterReason, REACHABLE};
+use unmoor_api::{Plan, Residue, StepRecord};
+
+use super::Teardown;
+use crate::drain::Window;
+use crate::fleet::access::{ContactableCluster, LAST_READ};
+use crate::fleet::require_certainty;
+use crate::policy::run::{HoldMode, Run, RunState};
+use crate::prelude::*;
+use crate::residue;
+use crate::workload::Permit;
+
+impl Teardown<'_> {
+    /// Returns whether the steps are over. Without a `window` they are cancelled.
+    pub(super) fn run_workload_steps(&mut self, destroys: bool, window: Option<Window>) -> bool {
+        let (cx, cluster) = (self.cx, self.deletion.cluster);
+        let (spec, status) = (&self.writer.spec, &mut self.writer.status);
+        let (planned, records) = (&spec.plan.workload_steps, &mut status.workload_steps);
+        let has_ended = records.iter().filter(|it| it.finished.is_some()).count() >= planned.len();
+        if self.writer.plan_digest.is_none() {
+            // Policies that cannot be read may have such steps, and get the share of the time that those would.
+            return window.is_none_or(|window| window.after_quarters(1) <= cx.now);
+        }
+        if has_ended || (!destroys && records.is_empty()) {
+            return true;
+        }
+        let plan = Plan { steps: planned.clone(), ..Plan::default() };
+        let run = Run { namespace: "", plan: &plan, started: spec.started.0, workload: None };
+        let left = match window {
+            Some(Window { until, .. }) => {
+                let decision =
+                    advance(cx, ContactableCluster { cluster, until: Some(until) }, run, records, until);
+                let Some((left, requeue)) = self.work.add(decision) else { return false };
+                self.requeue = self.requeue.clone().or(requeue);
+                let Some(left) = left else { return false };
+                left
+            }
+            None => {
+                let why = match cluster.spec.drain.is_empty() {
+                    true => "It did not run, because only a cluster that has a drain is contacted",
+                    false => "The drain ended before this step's objects were seen to be gone",
+                };
+                run.cancel(cx, records, why);
+                planned.iter().map(|step| residue::unlisted(&format!("step {}", step.label()), why)).collect()
+            }
+        };
+        residue::extend(&mut status.residue, left);
+        true
+    }
+}
+
+pub(super) fn confirm(cx: &Context, target: ContactableCluster) -> Decision<Permit> {
+    require_certainty(cx, target.cluster)?;
+    // Without its identity any cluster would pass, and a cluster that is leaving records no new one.
+    let conditions = target.cluster.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let has_changed = condition::find(conditions, REACHABLE)
+        .is_some_and(|it| it.reason == ClusterReason::IdentityChanged.to_string());
+    if has_changed && target.cluster.annotation(keys::IDENTITY).is_none() {
+        return Err(Yield::failed(
+            "The kubeconfig led to another cluster than the one that was registered, and a teardown accepts no new one",
+        ));
+    }
+    target.confirm(cx)?.map_err(|error| Yield::failed(error.message))
+}
+
+/// Returns the steps' residue once they are over, and until then when to requeue.
+fn advance(
+    cx: &Context,
+    target: ContactableCluster,
+    run: Run,
+    records: &mut Vec<StepRecord>,
+    until: Timestamp,
+) -> Decision<(Option<Vec<Residue>>, Requeue)> {
+    // The drains report a cluster that does not answer.
+    let Ok(permit) = catch(confirm(cx, target))? else { return Ok((None, Requeue::RETRY)) };
+    let (run, mut advanced) = (Run { workload: Some(&permit), ..run }, records.clone());
+    let deadline = later(until, -LAST_READ);
+    let mut state = run.advance(cx, &mut advanced, deadline, HoldMode::Stop);
+    if let Ok(RunState::Done) = state
+        && let Some(requeue) = run.retry_failed_reads(cx, &mut advanced, deadline)?
+        && let Some(last) = advanced.last_mut()
+    {
+        // The last step stays open, so that the next reconcile reads again.
+        last.finished = None;
+        state = Ok(RunState::Waiting(requeue));
+    }
+    // The last step's end is stored only together with the residue, since a later reconcile may not read it.
+    let left = match state {
+        Ok(RunState::Done) => Some(run.leftovers(cx, usize::MAX, &advanced, None)?),
+        _ => None,
+    };
+    *records = advanced;
+    Ok(match state? {
+        // Residue that names a step is read again on the management cluster, where these objects are not.
+        RunState::Done => (
+            left.map(|left| left.into_iter().map(|item| Residue { step: None, ..item }).collect()),
+            Requeue::ON_CHANGE,
+        ),
+        RunState::Waiting(requeue) | RunState::Held(requeue) => {
+            (None, Requeue { watch: Vec::new(), ..requeue })
+        }
+    })
+}
