@@ -6,7 +6,9 @@ fn describe(command: &mut Command, page: &mut String) {
     let (name, help) = (command.get_bin_name().unwrap().to_owned(), command.render_help().to_string());
     assert!(help.contains("Example:"), "{name} has no example");
     // The root's section has `-h` and the Connection flags, so the others leave them out.
-    let is_repeated = |line: &&str| name != "unmoor" && line.trim_start().starts_with("-h, --help");
+    let is_repeated = |line: &&str| {
+        name != "unmoor" && (line.trim_start().starts_with("-h, --help") || line.trim() == "Print help")
+    };
     let lines: Vec<&str> = help.lines().map(str::trim_end).filter(|line| !is_repeated(line)).collect();
     let help = lines.join("\n");
     let is_kept =
