@@ -51,6 +51,7 @@ impl Flow {
     /// Returns how many Plugins are to be installed.
     pub async fn set_up(self, site: &mut Site<'_>) -> Result<usize> {
         let is_teardown = matches!(self, Self::Detach | Self::Offboard | Self::Destroy);
+        site.defaults["releaseName"] = json!(site.release_name("dns"));
         site.connect(site.rig.workload_proxy.port).await?;
         if self == Self::Hold {
             return set_up_a_hold(site).await;
@@ -59,7 +60,10 @@ impl Flow {
         match self {
             Self::PresetDeleted | Self::MatchLost => site.add_preset().await?,
             Self::UninstallManifests | Self::OffboardManifests => {
-                let inline = "{apiVersion: v1, kind: ConfigMap, metadata: {name: dns}}";
+                let inline = format!(
+                    "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {}}}}}",
+                    site.release_name("dns")
+                );
                 site.add_plugin("dns", json!({ "chart": null, "manifests": [{ "inline": inline }] })).await?
             }
             _ => {
@@ -69,12 +73,11 @@ impl Flow {
         }
         match self {
             Self::Detach => {
-                return site
-                    .add_plugin("shop", json!({ "dependsOn": [{ "plugin": "dns" }] }))
-                    .await
-                    .map(|()| 2);
+                let spec =
+                    json!({ "releaseName": site.release_name("shop"), "dependsOn": [{ "plugin": "dns" }] });
+                return site.add_plugin("shop", spec).await.map(|()| 2);
             }
-            Self::Handover => site.add_plugin("heir", json!({ "releaseName": "dns" })).await?,
+            Self::Handover => site.add_plugin("heir", json!({})).await?,
             Self::Destroy => {
                 let maps = site.objects(api::CONFIG_MAP);
                 maps.create("plane", json!({})).await?;
@@ -253,7 +256,8 @@ pub fn summary(record: &Record) -> Vec<String> {
         };
         let names = workload.present(api::CONFIG_MAP).map(name_of);
         lines.extend(names.map(|name| {
-            format!("release {name}{}", if was_removed(name) { ", installed again" } else { "" })
+            let again = if was_removed(name) { ", installed again" } else { "" };
+            format!("release {}{again}", name.trim_end_matches(&format!("-{}", record.namespace)))
         }));
     }
     lines.sort();

@@ -15,7 +15,7 @@ mod trial;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::LocalBoxFuture;
 use libtest_mimic::{Arguments, Trial};
 use tokio::runtime::Runtime;
@@ -27,8 +27,8 @@ use self::rig::Rig;
 /// A test, which returns a summary of what it tried.
 type Test = for<'a> fn(&'a Rig) -> LocalBoxFuture<'a, Result<String>>;
 
-/// The tests that restart the controller come first, while it has few clusters to probe again.
-const TESTS: [(&str, Test); 20] = [
+/// The tests that restart the controller come first, while the sample's one sandbox has few clusters to probe again.
+const TESTS: [(&str, Test); 19] = [
     ("many_clusters_are_destroyed", |rig| Box::pin(mass_teardown::destroy(rig))),
     ("churn", |rig| Box::pin(churn::run(rig))),
     ("a_clock_is_off", |rig| Box::pin(matrix::skew_clock(rig))),
@@ -48,8 +48,9 @@ const TESTS: [(&str, Test); 20] = [
     ("a_request_gets_429", |rig| Box::pin(matrix::fail_requests(rig, Fault::Status(429)))),
     ("a_request_gets_500", |rig| Box::pin(matrix::fail_requests(rig, Fault::Status(500)))),
     ("a_request_hangs", |rig| Box::pin(matrix::fail_requests(rig, Fault::Hang))),
-    ("nothing_went_wrong_later", |rig| Box::pin(rig.check_again())),
 ];
+/// The sample's last test. A soak makes this check after each test.
+const CHECK_AGAIN: (&str, Test) = ("nothing_went_wrong_later", |rig| Box::pin(rig.check_again()));
 
 /// Each of these mostly waits, for longer than a quick run has.
 const SLOW: [&str; 4] =
@@ -57,18 +58,24 @@ const SLOW: [&str; 4] =
 
 fn main() -> Result<ExitCode> {
     let mut arguments = Arguments::from_args();
-    arguments.test_threads = Some(1);
-    let (wanted, is_soak) =
-        (arguments.filter.take().unwrap_or_default(), std::env::var_os("UNMOOR_SOAK").is_some());
-    let is_wanted = |name: &str| wanted.split(',').any(|part| format!("faults::{name}").contains(part));
-    let tests = TESTS.into_iter().filter(|(name, _)| is_wanted(name) && (is_soak || !SLOW.contains(name)));
-    let tests: Vec<_> = tests.collect();
-
+    let wanted = arguments.filter.take().unwrap_or_default();
+    let is_wanted =
+        |(name, _): &(&str, Test)| wanted.split(',').any(|part| format!("faults::{name}").contains(part));
     let runtime = Arc::new(Runtime::new()?);
+    if std::env::var_os("UNMOOR_SOAK").is_some() {
+        return Ok(soak(arguments, TESTS.into_iter().filter(is_wanted), &runtime));
+    }
+    let quick = TESTS.into_iter().chain([CHECK_AGAIN]).filter(|(name, _)| !SLOW.contains(name));
+    sample(arguments, quick.filter(is_wanted).collect(), &runtime)
+}
+
+/// Runs the tests in turn, in one sandbox.
+fn sample(mut arguments: Arguments, tests: Vec<(&str, Test)>, runtime: &Arc<Runtime>) -> Result<ExitCode> {
+    arguments.test_threads = Some(1);
     let is_needed = !arguments.list && !tests.is_empty();
-    let rig = is_needed.then(|| runtime.block_on(Rig::start(is_soak))).transpose()?.map(Arc::new);
+    let rig = is_needed.then(|| runtime.block_on(Rig::start(false))).transpose()?.map(Arc::new);
     let trials = tests.into_iter().map(|(name, test)| {
-        let (runtime, rig) = (Arc::clone(&runtime), rig.clone());
+        let (runtime, rig) = (Arc::clone(runtime), rig.clone());
         Trial::test(format!("faults::{name}"), move || {
             let tried = runtime.block_on(test(rig.as_ref().ok_or("there is no sandbox")?));
             tried.map(|tried| print!("{tried} ... ")).map_err(|error| format!("{error:#}").into())
@@ -84,4 +91,32 @@ fn main() -> Result<ExitCode> {
         }
     }
     Ok(conclusion.exit_code())
+}
+
+/// Gives each test a sandbox of its own, since the namespaces that one leaves would slow down the next.
+fn soak<'a>(
+    mut arguments: Arguments,
+    tests: impl Iterator<Item = (&'a str, Test)>,
+    runtime: &Arc<Runtime>,
+) -> ExitCode {
+    // Several tests mostly wait, and a second one uses that time.
+    arguments.test_threads.get_or_insert(2);
+    let trials = tests.map(|(name, test)| {
+        let (runtime, name) = (Arc::clone(runtime), format!("faults::{name}"));
+        Trial::test(name.clone(), move || {
+            let tried = runtime.block_on(in_its_own_sandbox(test));
+            tried.map(|tried| println!("{name}: {tried}")).map_err(|error| format!("{error:#}").into())
+        })
+    });
+    libtest_mimic::run(&arguments, trials.collect()).exit_code()
+}
+
+async fn in_its_own_sandbox(test: Test) -> Result<String> {
+    let rig = Rig::start(true).await?;
+    let logs = || format!("with the logs in {}", rig.sandbox.directory().display());
+    let tried = test(&rig).await.with_context(logs)?;
+    rig.reconcile_everything().await.with_context(logs)?;
+    rig.check_again().await.with_context(logs)?;
+    let Rig { sandbox, .. } = rig;
+    sandbox.remove().map(|()| tried)
 }

@@ -71,7 +71,11 @@ async fn set_up<'a>(rig: &'a Rig, timeout: &str) -> Result<Site<'a>> {
         json!({ "deletionPolicy": "Destroy", "drain": ["LoadBalancers"], "teardownTimeout": timeout }),
     )
     .await?;
-    site.add_plugin("dns", json!({ "onClusterDestroy": "Uninstall" })).await?;
+    site.add_plugin(
+        "dns",
+        json!({ "releaseName": site.release_name("dns"), "onClusterDestroy": "Uninstall" }),
+    )
+    .await?;
     // Every drain sees all of the one server's Services, so a few of them are enough.
     if namespace.ends_with('0') {
         rig.workload.objects(api::SERVICE, namespace).create("public", service).await?;

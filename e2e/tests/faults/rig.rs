@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use unmoor_e2e::api::{self, Kind, Objects, merged};
 use unmoor_e2e::fleet::tenant;
+use unmoor_e2e::process::http_get;
 use unmoor_e2e::promises::Record;
 use unmoor_e2e::sandbox::proxy::{Call, Faults, Proxy};
 use unmoor_e2e::sandbox::{ControlPlane, Installer, Launch, Sandbox};
@@ -102,6 +103,24 @@ impl Rig {
         Ok(Site { rig: self, record: Record::of(&name), defaults: json!({}) })
     }
 
+    /// Restarts the controller, and waits until it has reconciled what the trials have left, as a resync would.
+    pub async fn reconcile_everything(&self) -> Result<()> {
+        let mut objects = 0;
+        for kind in [api::CLUSTER, api::PRESET, api::PLUGIN] {
+            objects += self.sandbox.management.objects(kind, "").list("").await?.len();
+        }
+        self.restart_controller(&[]).await?;
+        let is_done = async || {
+            let metrics = http_get(self.sandbox.metrics_port, "/metrics").await?;
+            let sum = |name: &str| -> usize {
+                let series = metrics.lines().filter(|line| line.starts_with(name));
+                series.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok()).sum()
+            };
+            Ok(sum("unmoor_reconciles_total") >= objects && sum("unmoor_queue_depth") == 0)
+        };
+        api::eventually("a reconcile of every object", is_done).await
+    }
+
     /// Checks each finished namespace again, since a wrong write may follow the right end state.
     pub async fn check_again(&self) -> Result<String> {
         let finished = self.finished.lock().unwrap().clone();
@@ -116,6 +135,12 @@ impl Rig {
 impl Site<'_> {
     pub fn objects(&self, kind: Kind) -> Objects {
         self.rig.sandbox.management.objects(kind, &self.record.namespace)
+    }
+
+    /// A name that no other namespace has. An install reads each Helm record of its name on the workload cluster, which
+    /// all namespaces share.
+    pub fn release_name(&self, stem: &str) -> String {
+        format!("{stem}-{}", self.record.namespace)
     }
 
     pub fn read_logs(&mut self) -> Result<&Record> {

@@ -27,10 +27,13 @@ pub struct Call {
 
 impl Call {
     pub(super) fn describe(server: &str, kind: &str, method: &Method, path: &str, namespace: &str) -> String {
-        let path: Vec<&str> = path
-            .split('/')
-            .map(|part| if part.split('-').next() == Some(namespace) { "*" } else { part })
-            .collect();
+        // The names of reports, of Helm releases and of the Secrets of manifests differ in each namespace.
+        let hide = |part: &str| match part {
+            _ if part.split('-').next() == Some(namespace) => "*".to_owned(),
+            _ if part.starts_with("unmoor-manifests-") => "unmoor-manifests-*".to_owned(),
+            _ => part.replace(&format!("-{namespace}"), "-*"),
+        };
+        let path: Vec<String> = path.split('/').map(hide).collect();
         format!("{method} {} to {server} for a {kind}", path.join("/"))
     }
 
