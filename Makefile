@@ -60,7 +60,7 @@ soak-fuzz:
 	PROPTEST_CASES=200000 $(MODEL_TESTS) fuzz
 
 soak-faults: $(TOOLS)
-	$(BUILD) $(OPTIMISED)
+	cargo build --locked --workspace $(OPTIMISED) --bin unmoor --bin flux-stand-in --test faults
 	UNMOOR_SOAK=1 cargo test --locked --workspace --test faults $(OPTIMISED) -- $(ONLY)
 
 soak-manifests: $(TOOLS)
@@ -69,7 +69,9 @@ soak-manifests: $(TOOLS)
 
 soak-mutants:
 	cargo install --locked --root $(TARGET)/mutants cargo-mutants@27.1.0
-	INSTA_UPDATE=no $(TARGET)/mutants/bin/cargo-mutants mutants --workspace --output $(TARGET) $(if $(ONLY),--re '$(ONLY)')
+	$(TARGET)/mutants/bin/cargo-mutants mutants --workspace --list --json $(if $(ONLY),--re '$(ONLY)') >$(TARGET)/mutants/list.json
+	$(BUILD)
+	@$(TARGET)/debug/mutants --output $(TARGET)/mutants $(TARGET)/mutants/list.json
 
 lint: $(TOOLS)
 	cargo fmt --check
