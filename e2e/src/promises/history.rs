@@ -252,7 +252,10 @@ impl History {
 
     /// Whether `holds` may have been true at some time in the span. It is given null for no object.
     pub fn maybe(&self, key: [&str; 3], span: Span, holds: impl Fn(&Value) -> bool) -> bool {
-        let lives = self.named(key);
+        // A later object of the name shows that the earlier ones have gone, even if the write that ended one was cut off.
+        let birth = |life: &Life| life.versions.first().map(|it| it.written);
+        let latest = self.named(key).filter_map(birth).filter(|it| it.to < span.from).map(|it| it.from).max();
+        let lives = self.named(key).filter(|life| birth(life).is_none_or(|it| Some(it.to) >= latest));
         let is_doubtful = |(resource, name, since): &(String, String, Timestamp)| {
             let is_outdated = |it: &Version| *since < it.written.from && it.written.to < span.from;
             let is_about_it = resource == key[0] && (name.is_empty() || name == key[2]);

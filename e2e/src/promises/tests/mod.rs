@@ -5,7 +5,7 @@ mod cluster_diff;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::history::History;
+use super::history::{History, Span};
 use super::request::Request;
 use super::{FINALIZER, Record};
 use crate::api::{PLUGIN, merged};
@@ -279,4 +279,20 @@ fn only_a_later_change_shows_that_a_cut_off_write_did_not_end_its_object() {
         history.learn_from_list(PLUGIN, &[], now);
         assert_eq!(history.present(PLUGIN).count(), present);
     }
+}
+
+#[test]
+fn a_new_object_of_the_name_shows_that_a_cut_off_write_ended_the_old_one() {
+    let mut script = Script::new();
+    let old = script.record.management.present(PLUGIN).next().unwrap().clone();
+    let mut cut_off = script.request(PLUGIN_RECONCILE, "patch", "plugins", "dns", Value::Null, Value::Null);
+    cut_off.stage = "RequestReceived".to_owned();
+    let new = merged(old.clone(), json!({ "metadata": { "uid": "new", "resourceVersion": "999" } }));
+    let created = script.request("kubectl", "create", "plugins", "dns", Value::Null, new);
+    let (now, history) = (created.received + SignedDuration::from_mins(1), &mut script.record.management);
+    history.add(cut_off);
+    history.add(created);
+
+    let is_old = |object: &Value| object["metadata"]["uid"] == old["metadata"]["uid"];
+    assert!(!history.maybe(["plugins", "fleet", "dns"], Span { from: now, to: now }, is_old));
 }
