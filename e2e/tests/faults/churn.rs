@@ -164,6 +164,13 @@ impl<'a> User<'a> {
             site.read_logs()?;
             let kinds = [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::REPORT];
             site.record.resolve_unknown_writes(&site.rig.sandbox.management, &kinds).await?;
+            // The brake holds the removal from a cluster that was registered again, and relabelled before the preset saw it.
+            let mut presets = site.record.management.present(api::PRESET);
+            if let Some(digest) = presets.find_map(|it| it["status"]["removal"]["digest"].as_str()) {
+                site.objects(api::PRESET)
+                    .annotate("dns", json!({ "unmoor.dev/approve-removal": digest }))
+                    .await?;
+            }
             Ok(has_settled(&site.record))
         };
         let settled = eventually("everything to settle", settles).await;

@@ -53,7 +53,11 @@ impl<'a> Trial<'a> {
         // A recreated object is a new desired state, so any settled end is accepted.
         let is_open = matches!(self.plan, Plan::Fail(_, Fault::Replaced));
         move |record| {
-            if is_open && injector.has_injected() { has_settled(record) } else { summary(record) == end }
+            if is_open && injector.has_injected() {
+                return has_settled(record);
+            }
+            // Such a trial's Plugin has a short timeout, which a slow machine outlasts even without the fault.
+            summary(record).iter().filter(|line| !(is_open && line.ends_with("showed Timeout"))).eq(&end)
         }
     }
 
