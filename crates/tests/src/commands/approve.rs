@@ -8,15 +8,20 @@ use unmoor_ops::{approve, status, why};
 use crate::model::{CLUSTER, World, key, named, widget, widget_crd};
 use crate::plugin::collateral::{approve, held, with_chart};
 
-#[test]
-fn approve_finds_a_presets_plugin_in_a_namespace_that_it_no_longer_selects() {
-    let (mut world, preset) = (World::empty().running(), "unmoor/app");
+/// Adds a preset of the namespace `unmoor` that reaches `edge`, and a Widget that its removal there would destroy.
+fn add_preset_with_collateral(world: &mut World, preset: &str) {
     world.label(CLUSTER, "prod");
     world.create(Kind::Namespace, "unmoor", json!({}));
     let template = json!({ "spec": { "values": { "manifest": [widget_crd()] } } });
     world.add_preset_as(preset, json!({ "namespaceSelector": {}, "template": template }));
     world.wait(2);
     world.put(widget("shop/a", json!({})));
+}
+
+#[test]
+fn approve_finds_a_presets_plugin_in_a_namespace_that_it_no_longer_selects() {
+    let (mut world, preset) = (World::empty().running(), "unmoor/app");
+    add_preset_with_collateral(&mut world, preset);
     world.when_set(Kind::Preset, preset, json!({ "namespaceSelector": null })).later(60).later(11);
     assert_eq!(held(&world, "app-edge"), ["Crd Widget 1"]);
     approve(&mut world, Kind::Preset, preset);
@@ -42,12 +47,7 @@ fn approve_tells_a_removal_that_is_not_yet_checked_from_one_that_holds_nothing()
 #[test]
 fn without_the_lease_each_command_still_finds_a_presets_plugins_in_other_namespaces() {
     let (mut world, preset) = (World::empty(), "unmoor/app");
-    world.label(CLUSTER, "prod");
-    world.create(Kind::Namespace, "unmoor", json!({}));
-    let template = json!({ "spec": { "values": { "manifest": [widget_crd()] } } });
-    world.add_preset_as(preset, json!({ "namespaceSelector": {}, "template": template }));
-    world.wait(2);
-    world.put(widget("shop/a", json!({})));
+    add_preset_with_collateral(&mut world, preset);
     world.when_deleted(Kind::Plugin, "app-edge").later(11);
     let preset = named(Kind::Preset, preset);
     let found = [
