@@ -17,6 +17,8 @@ use crate::model::{Refusal, World, answer_from};
 
 const RETRY: SignedDuration = SignedDuration::from_secs(1);
 const LONGEST_KEPT: SignedDuration = SignedDuration::from_secs(2);
+/// A reconcile that makes the same write more often than this is undoing its own work.
+const MOST_REPEATS: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -35,6 +37,8 @@ struct Reconcile {
     queries: Vec<Query>,
     writes: Vec<Write>,
     reads: BTreeSet<Query>,
+    /// How often each write has taken effect.
+    repeats: BTreeMap<String, usize>,
     evidence: Evidence,
     /// When its live reads began, unless its cluster's Secret has changed since.
     read_at: Option<Timestamp>,
@@ -237,7 +241,7 @@ impl Controller {
             }
             self.idle.remove(&subject);
             self.outdated.remove(&subject);
-            let (queries, writes, reads, evidence) = Default::default();
+            let (queries, writes, reads, repeats, evidence) = Default::default();
             let driver = Driver::cached(self.world.now);
             self.running.push(Reconcile {
                 subject,
@@ -246,6 +250,7 @@ impl Controller {
                 queries,
                 writes,
                 reads,
+                repeats,
                 evidence,
                 read_at: None,
                 is_back: false,
@@ -406,6 +411,9 @@ impl Controller {
         };
         if taken.is_ok() {
             self.oracle.check_write(&self.world, &reconcile.evidence, reconcile.subject.0, &write)?;
+            let repeats = reconcile.repeats.entry(write.to_string()).or_default();
+            *repeats += 1;
+            require(*repeats <= MOST_REPEATS, Promise::Bounded, &format!("a reconcile loops on: {write}"))?;
         }
         match taken.and_then(|()| self.world.write(&write)) {
             Ok(_) if fault.is_some() => {

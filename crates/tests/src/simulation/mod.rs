@@ -7,6 +7,7 @@ mod history;
 mod liveness;
 mod oracle;
 mod sabotage;
+mod single_faults;
 
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 

@@ -164,6 +164,22 @@ fn what_would_make_a_target_again_is_stopped_first() {
 }
 
 #[test]
+fn an_uninstall_begins_only_once_the_report_has_the_end_of_the_drain() {
+    let mut world = draining(&["LoadBalancers"], &[("dns", json!({ "onClusterDestroy": "Uninstall" }))]);
+    add_load_balancer(&mut world, "public");
+    world.when_deleted(Kind::Cluster, CLUSTER).unwritable = [Kind::Report].into();
+    let mut never = world.clone();
+    free(&mut world);
+    world.later(10).helm_release("dns").is_suspended_for("Leaving");
+    world.when(|world| world.unwritable.clear()).report(CLUSTER).outcomes(&["dns Uninstalled: ..."]);
+    assert_eq!(freed(&report(&world)), ["public.example.org"]);
+
+    free(&mut never);
+    never.later(160).cluster().is_gone();
+    never.assert_installed(&["dns"]);
+}
+
+#[test]
 fn a_volume_that_is_set_to_retain_meanwhile_is_kept_and_not_freed() {
     let mut world = draining(&["Volumes"], &[]);
     add_volume(&mut world, "data", "Delete");

@@ -15,6 +15,7 @@ use unmoor_engine::Operation;
 
 use self::report_writer::ReportWriter;
 use crate::drain::receipt;
+use crate::fleet::cluster_deletion::drains_are_over;
 use crate::fleet::{ClusterDeletion, ClusterPlugins, require_certainty};
 use crate::objects::without_finalizer;
 use crate::origin::{self, dismissal};
@@ -36,8 +37,10 @@ pub(super) fn reconcile(cx: &Context, cluster: &WorkloadCluster) -> Decision<Req
     let (cluster_plugins, writer) =
         (work.add(ClusterPlugins::read(cx, &cluster.key())), ReportWriter::open(cx, cluster));
     work.flush()?;
-    let held = deletion.was_held;
-    Teardown { cx, deletion, writer: writer?, work, requeue: Requeue::ON_CHANGE, waiting: Vec::new(), held }
+    let (writer, held, requeue) = (writer?, deletion.was_held, Requeue::ON_CHANGE);
+    let is_draining =
+        deletion.mode == Mode::Destroy && !drains_are_over(cluster, &writer.spec, &writer.status);
+    Teardown { cx, deletion, writer, work, requeue, waiting: Vec::new(), held, is_draining }
         .run(cluster_plugins.as_ref())
 }
 
@@ -51,6 +54,9 @@ struct Teardown<'a> {
     waiting: Vec<String>,
     /// Whether a `Hold` step holds it up.
     held: bool,
+    /// Whether the stored report has yet to show the end of the drains. An end that only this reconcile has seen may
+    /// never be stored, and the next reconcile would then drain again.
+    is_draining: bool,
 }
 
 impl<'a> Teardown<'a> {

@@ -5,7 +5,6 @@ use unmoor_engine::Freshness;
 
 use super::Teardown;
 use crate::fleet::ClusterPlugins;
-use crate::fleet::cluster_deletion::{ClusterDeletion, drains_are_over};
 use crate::flux::helm_release::{self, SuspendedFor};
 use crate::objects::report_key;
 use crate::plugin::removal::{Intent, Removal, RemovalProgress};
@@ -37,9 +36,7 @@ impl<'a> Teardown<'a> {
     /// Suspends every HelmRelease that is not going to be uninstalled, or not yet.
     pub(super) fn suspend_helm_releases(&mut self, cluster_plugins: &ClusterPlugins) -> Decision<()> {
         // During a drain even those are suspended, because Flux would recreate what the drain deletes.
-        let ClusterDeletion { cluster, mode, paused, .. } = self.deletion;
-        let is_draining =
-            mode == Mode::Destroy && !drains_are_over(cluster, &self.writer.spec, &self.writer.status);
+        let (paused, is_draining) = (self.deletion.paused, self.is_draining);
         for release in cluster_plugins.readable_releases() {
             let opted_in =
                 cluster_plugins.plugin_of(release).is_some_and(|plugin| self.wants_uninstall(plugin));
@@ -104,6 +101,9 @@ impl<'a> Teardown<'a> {
     fn remove(&mut self, cluster_plugins: &ClusterPlugins<'a>, plugin: &'a Plugin) -> Decision<()> {
         let cx = self.cx;
         let intent = Intent::in_teardown(cx, &self.deletion, plugin, cluster_plugins.release_of(plugin))?;
+        if self.is_draining && matches!(intent, Intent::Uninstall(_)) {
+            return Ok(());
+        }
         let mut removal = Removal::new(cx, plugin);
         removal.is_in_destroy = self.deletion.mode == Mode::Destroy;
         match &removal.ending {
