@@ -3,7 +3,7 @@
 use unmoor_api::{Drain, DrainRecord};
 
 use super::Teardown;
-use super::workload_steps::confirm;
+use super::contact::confirm;
 use crate::drain::{self, Caller, Window, receipt, targets};
 use crate::fleet::ClusterDeletion;
 use crate::fleet::access::{ContactableCluster, LAST_READ};

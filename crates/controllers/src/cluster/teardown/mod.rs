@@ -4,6 +4,7 @@
 //! Each phase adds its requests to one batch, and its progress to the report (`report_writer`). The report is stored
 //! before the batch is sent. No failed request keeps a teardown from reaching its deadline.
 
+mod contact;
 pub(crate) mod drain;
 pub(crate) mod plugins;
 pub(crate) mod progress;

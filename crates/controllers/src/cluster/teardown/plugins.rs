@@ -111,16 +111,14 @@ impl<'a> Teardown<'a> {
             Some(_) => {}
             None => removal.ending = self.writer.ending_of(plugin),
         }
-        // An uninstall may need a skipped addon, or what a retained one depends on.
-        let may_be_needed = self.deletion.mode == Mode::Destroy || !plugin.spec.depends_on.is_empty();
-        let goes_first = |dependent: &Plugin| may_be_needed && self.wants_uninstall(dependent);
+        let is_uninstalled = |dependent: &Plugin| self.wants_uninstall(dependent);
         let can_announce = !self.deletion.namespace_is_terminating;
         // Whoever deleted the Plugin by itself waits for an Event, and may not be allowed to read the report.
         let was_deleted_alone = plugin.deleted_at() < self.deletion.cluster.deleted_at();
         let wait = match catch(
             cluster_plugins
                 .release_of(plugin)
-                .and_then(|release| removal.advance(release, intent, goes_first)),
+                .and_then(|release| removal.advance(release, intent, is_uninstalled)),
         )? {
             Ok(RemovalProgress::Decided(ending)) if self.writer.record(cx, plugin, &ending) => return Ok(()),
             Ok(RemovalProgress::Decided(ending)) => {

@@ -1,16 +1,14 @@
 //! The first part of a Destroy: the policy steps on the workload cluster.
 
-use unmoor_api::condition::{self, ClusterReason, REACHABLE};
 use unmoor_api::{Plan, Residue, StepRecord};
 
 use super::Teardown;
+use super::contact::confirm;
 use crate::drain::Window;
 use crate::fleet::access::{ContactableCluster, LAST_READ};
-use crate::fleet::require_certainty;
 use crate::policy::run::{HoldMode, Run, RunState};
 use crate::prelude::*;
 use crate::residue;
-use crate::workload::Permit;
 
 impl Teardown<'_> {
     /// Returns whether the steps are over. Without a `window` they are cancelled.
@@ -49,20 +47,6 @@ impl Teardown<'_> {
         residue::extend(&mut status.residue, left);
         true
     }
-}
-
-pub(super) fn confirm(cx: &Context, target: ContactableCluster) -> Decision<Permit> {
-    require_certainty(cx, target.cluster)?;
-    // Without its identity any cluster would pass, and a cluster that is leaving records no new one.
-    let conditions = target.cluster.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let has_changed = condition::find(conditions, REACHABLE)
-        .is_some_and(|it| it.reason == ClusterReason::IdentityChanged.to_string());
-    if has_changed && target.cluster.annotation(keys::IDENTITY).is_none() {
-        return Err(Yield::failed(
-            "The kubeconfig led to another cluster than the one that was registered, and a teardown accepts no new one",
-        ));
-    }
-    target.confirm(cx)?.map_err(|error| Yield::failed(error.message))
 }
 
 /// Returns the steps' residue once they are over, and until then when to requeue.

@@ -82,24 +82,28 @@ impl<'a, 'r> Removal<'a, 'r> {
     }
 
     /// Takes the removal as far as it can go. An uninstall waits for all Plugins that depend on this one, and a
-    /// retained Plugin only for those that `goes_first` picks.
+    /// retained Plugin at most for those that `is_uninstalled` picks.
     pub fn advance(
         &mut self,
         release: Option<&HelmRelease>,
         intent: Intent,
-        goes_first: impl Fn(&Plugin) -> bool,
+        is_uninstalled: impl Fn(&Plugin) -> bool,
     ) -> Decision<RemovalProgress> {
         // The cache can show that Flux is still uninstalling, and nothing else.
         let is_under_way = self.ending.is_none() && release.is_some_and(Meta::is_terminating);
         if !(is_under_way && matches!(intent, Intent::Uninstall(_))) {
             self.cx.observed.require_live()?;
         }
+        // An uninstall may need a skipped addon. And once a retained Plugin is gone, nothing shows that its dependents must
+        // go before its dependencies.
+        let keeps_order = self.is_in_destroy || !self.plugin.spec.depends_on.is_empty();
+        let goes_first = |dependent: Option<&Plugin>| keeps_order && dependent.is_some_and(&is_uninstalled);
         let mut progress = match (&self.ending, release, intent) {
             (Some(_), None, _) => RemovalProgress::Finished,
             (Some(_), Some(release), _) => self.delete_without_uninstall(release)?.into(),
             (None, _, Intent::Paused(cluster)) => self.pause(release, cluster)?.into(),
             (None, None, _) if !owns_release(self.plugin) => self.remove_unclaimed(intent)?,
-            (None, _, Intent::Retain(why)) => match self.dependents(|it| it.is_some_and(&goes_first))? {
+            (None, _, Intent::Retain(why)) => match self.dependents(goes_first)? {
                 Some(wait) => {
                     // Whoever deletes the HelmRelease during the wait must not uninstall it.
                     release

@@ -54,10 +54,9 @@ fn remove<'a>(
         let (phase, release) = (phase.map_err(Yield::failed)?, helm_release_of(cx, plugin)?);
         let advance = |intent| {
             let mut removal = Removal::new(cx, plugin);
-            // Once a retained Plugin is gone, nothing shows that its dependents must go before its dependencies.
-            let carries_order = matches!(intent, Intent::Retain(RetainReason::DeletionPolicy))
-                && !plugin.spec.depends_on.is_empty();
-            match removal.advance(release, intent, |dependent| carries_order && wants_uninstall(dependent))? {
+            // A move, an orphaning deletion and the removal of unmoor wait for no uninstall.
+            let may_wait = matches!(intent, Intent::Retain(RetainReason::DeletionPolicy));
+            match removal.advance(release, intent, |dependent| may_wait && wants_uninstall(dependent))? {
                 RemovalProgress::Waiting(wait) => removal.write_status(wait, false, with_event),
                 RemovalProgress::Decided(ending) => removal.store_ending(release, ending),
                 RemovalProgress::Finished => {
