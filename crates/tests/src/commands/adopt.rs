@@ -119,18 +119,31 @@ fn a_command_that_has_adopted_only_some_can_be_run_again() {
     assert!(adopt_all(&mut world, &["cni", "dns"]).unwrap_err().contains("is being deleted"));
 }
 
-#[test]
-fn the_values_of_a_release_go_into_a_secret_that_is_never_replaced() {
-    let mut world = with_release(json!({ "password": "hunter2" }));
-    let query = ReleaseQuery {
+fn release_query(plugin: &str) -> ReleaseQuery {
+    ReleaseQuery {
         cluster: key(Kind::Cluster, CLUSTER),
         name: "dns".into(),
         namespace: None,
         repository: "https://charts.example.org".into(),
         repository_secret: None,
-        plugin: "edge-dns".into(),
-    };
-    let adoption = world.ask(|cx| adopt::plan_release(cx, &query)).unwrap();
+        plugin: plugin.into(),
+    }
+}
+
+#[test]
+fn a_name_that_no_plugin_can_have_is_refused_with_the_flag_that_changes_it() {
+    let plan = |name: &str| with_release(json!({})).ask(|cx| adopt::plan_release(cx, &release_query(name)));
+    assert!(plan(&"a".repeat(63)).is_ok());
+    for name in [&*"a".repeat(64), "Edge_dns"] {
+        let error = plan(name).err().unwrap();
+        assert!(error.contains("at most 63") && error.ends_with("name it with --plugin"), "{error}");
+    }
+}
+
+#[test]
+fn the_values_of_a_release_go_into_a_secret_that_is_never_replaced() {
+    let mut world = with_release(json!({ "password": "hunter2" }));
+    let adoption = world.ask(|cx| adopt::plan_release(cx, &release_query("edge-dns"))).unwrap();
     assert!(!format!("{}{:?}", adoption.manifest(), adoption.summary).contains("hunter2"));
     let mut taken = world.clone();
     taken.add_kubeconfig("edge-dns-values", "values.yaml");

@@ -171,3 +171,17 @@ fn giving_up_on_a_release_that_flux_never_began_does_not_call_it_present() {
     w.report("dns").verdict("Unknown", "Could not be checked: ...");
     w.when(|w| w.identity = Some("first")).later(600).report("dns").is_clean();
 }
+
+#[test]
+fn giving_up_names_a_release_that_flux_has_begun_since_the_last_reconcile() {
+    let running = json!({ "type": "Ready", "status": "Unknown", "reason": "Progressing",
+        "message": "Running 'install' action with timeout of 5m0s", "lastTransitionTime": "2030-01-01T00:00:00Z" });
+    for trace in [json!({ "history": [{ "version": 1 }] }), json!({ "conditions": [running] })] {
+        let mut w = World { flux_runs: false, ..World::empty() };
+        w.when(|w| w.add_plugin("dns", json!({})));
+        w.when(|w| w.identity = None).when_deleted(Plugin, "dns");
+        w.edit(HelmRelease, "dns", json!({ "status": trace }));
+        w.when_set(Plugin, "dns", json!({ "deletionPolicy": "Retain" })).later(10);
+        w.report("dns").verdict("Residue", "Left behind: Release addons/dns");
+    }
+}
