@@ -199,6 +199,12 @@ impl World {
         if let Some(object) = self.remote.values().find(|it| it["metadata"]["uid"] == **uid).cloned() {
             match write.change() {
                 _ if object["refuses"] == true => return Some(forbidden()),
+                Change::Set(_, values) if let Some(kept) = values.get("/metadata/finalizers") => {
+                    let mut object = object;
+                    object["metadata"]["finalizers"] = kept.decode();
+                    self.remote.insert(reference(&object), object.clone());
+                    self.remove(&reference(&object));
+                }
                 Change::Set(_, values) => {
                     let annotations = values.iter().map(|(at, value)| {
                         (at.rsplit('/').next().unwrap().replace("~1", "/"), value.decode())

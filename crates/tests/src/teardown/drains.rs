@@ -9,12 +9,12 @@ use unmoor_ops::drain::DrainRun;
 
 use crate::model::{CLUSTER, World, is_terminating, items, object};
 
-fn draining(drains: &[&str], plugins: &[(&str, Value)]) -> World {
+pub fn draining(drains: &[&str], plugins: &[(&str, Value)]) -> World {
     World::with(json!({ "deletionPolicy": "Destroy", "teardownTimeout": "160s", "drain": drains }), plugins)
 }
 
 /// Adds an object that its provider's finalizer holds.
-fn add(world: &mut World, kind: DrainKind, name: &str, mut object: Value) {
+pub fn add(world: &mut World, kind: DrainKind, name: &str, mut object: Value) {
     object["metadata"]["finalizers"] = json!(["cloud"]);
     world.load(kind, name, object);
 }
@@ -42,7 +42,7 @@ fn add_snapshot(world: &mut World, name: &str, policy: &str) {
     );
 }
 
-fn deleted(world: &World) -> Vec<&str> {
+pub fn deleted(world: &World) -> Vec<&str> {
     let deleted = world.drain_objects.iter().filter(|(_, it)| is_terminating(it));
     deleted.map(|(_, it)| it["metadata"]["uid"].as_str().unwrap()).collect()
 }
@@ -58,7 +58,7 @@ pub fn free(world: &mut World) {
     world.wait(1);
 }
 
-fn report(world: &World) -> Value {
+pub fn report(world: &World) -> Value {
     world.each(Kind::Report).find(|it| it["spec"]["subject"]["name"] == CLUSTER).unwrap()["status"].clone()
 }
 
@@ -66,7 +66,7 @@ fn ids<'a>(entries: impl IntoIterator<Item = &'a Value>) -> Vec<&'a str> {
     entries.into_iter().filter_map(|it| it["externalId"].as_str()).collect()
 }
 
-fn freed(report: &Value) -> Vec<&str> {
+pub fn freed(report: &Value) -> Vec<&str> {
     ids(items(&report["drains"]).iter().flat_map(|it| items(&it["freed"])))
 }
 
@@ -161,22 +161,6 @@ fn what_would_make_a_target_again_is_stopped_first() {
     free(&mut world);
     world.wait(5);
     assert_eq!((&*world.outcome("db"), world.installed.len()), ("Uninstalled", 0));
-}
-
-#[test]
-fn an_uninstall_begins_only_once_the_report_has_the_end_of_the_drain() {
-    let mut world = draining(&["LoadBalancers"], &[("dns", json!({ "onClusterDestroy": "Uninstall" }))]);
-    add_load_balancer(&mut world, "public");
-    world.when_deleted(Kind::Cluster, CLUSTER).unwritable = [Kind::Report].into();
-    let mut never = world.clone();
-    free(&mut world);
-    world.later(10).helm_release("dns").is_suspended_for("Leaving");
-    world.when(|world| world.unwritable.clear()).report(CLUSTER).outcomes(&["dns Uninstalled: ..."]);
-    assert_eq!(freed(&report(&world)), ["public.example.org"]);
-
-    free(&mut never);
-    never.later(160).cluster().is_gone();
-    never.assert_installed(&["dns"]);
 }
 
 #[test]

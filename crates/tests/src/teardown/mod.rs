@@ -1,5 +1,6 @@
 //! A WorkloadCluster that is deleted.
 
+mod drain_failures;
 mod drain_reports;
 mod drains;
 mod failures;

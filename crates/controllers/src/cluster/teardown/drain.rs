@@ -16,7 +16,7 @@ const POLL_INTERVAL: SignedDuration = SignedDuration::from_secs(5);
 impl Teardown<'_> {
     /// Returns whether the steps and the drains are over. A drain that a change of mode cuts short reports its targets
     /// as last listed.
-    pub(super) fn drain(&mut self, destroys: bool) -> bool {
+    pub(super) fn drain(&mut self, destroys: bool, are_suspended: bool) -> bool {
         let Self {
             cx,
             deletion: ClusterDeletion { cluster, since, give_up, paused, is_out_of_reach, .. },
@@ -29,6 +29,15 @@ impl Teardown<'_> {
             destroys && !is_out_of_reach && !self.deletion.has_successor() && !cluster.spec.drain.is_empty();
         let window =
             give_up.filter(|until| may_contact && cx.now < *until).map(|until| Window { since, until });
+        // Flux would create again what is deleted, so a suspension that has failed gets a share of the time.
+        if let Some(end) = window.map(|window| window.after_quarters(1))
+            && self.is_draining
+            && !are_suspended
+            && cx.now < end
+        {
+            self.requeue_at(end);
+            return false;
+        }
         let steps_are_over = self.run_workload_steps(destroys, window);
         let status = &mut self.writer.status;
         for &drain in cluster.spec.drain.iter().filter(|_| destroys) {

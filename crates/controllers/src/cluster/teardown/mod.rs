@@ -39,8 +39,9 @@ pub(super) fn reconcile(cx: &Context, cluster: &WorkloadCluster) -> Decision<Req
         (work.add(ClusterPlugins::read(cx, &cluster.key())), ReportWriter::open(cx, cluster));
     work.flush()?;
     let (writer, held, requeue) = (writer?, deletion.was_held, Requeue::ON_CHANGE);
-    let is_draining =
-        deletion.mode == Mode::Destroy && !drains_are_over(cluster, &writer.spec, &writer.status);
+    let is_draining = deletion.mode == Mode::Destroy
+        && deletion.give_up.is_some_and(|time| cx.now < time)
+        && !drains_are_over(cluster, &writer.spec, &writer.status);
     Teardown { cx, deletion, writer, work, requeue, waiting: Vec::new(), held, is_draining }
         .run(cluster_plugins.as_ref())
 }
@@ -55,8 +56,8 @@ struct Teardown<'a> {
     waiting: Vec<String>,
     /// Whether a `Hold` step holds it up.
     held: bool,
-    /// Whether the stored report has yet to show the end of the drains. An end that only this reconcile has seen may
-    /// never be stored, and the next reconcile would then drain again.
+    /// Whether the drains have time left, and the stored report has yet to show their end. An end that only this
+    /// reconcile has seen may never be stored, and the next one would then drain again.
     is_draining: bool,
 }
 
@@ -125,13 +126,15 @@ impl<'a> Teardown<'a> {
     fn advance(&mut self, cluster_plugins: Option<&ClusterPlugins<'a>>) -> Decision<()> {
         let ClusterDeletion { cluster, mode, paused, .. } = self.deletion;
         let destroys = mode == Mode::Destroy && !paused;
+        // So far only the list of the HelmReleases and their suspension can have failed.
+        let are_suspended = self.work.failure.is_none();
         self.writer.describe(&self.deletion);
         if destroys && self.writer.is_readable() {
             let planned = self.writer.plan(self.cx, cluster);
             self.work.add(planned);
             self.work.flush()?;
         }
-        if self.drain(destroys) {
+        if self.drain(destroys, are_suspended) && !self.is_draining {
             if !paused {
                 self.delete_plugins(cluster_plugins)?;
             }

@@ -101,9 +101,6 @@ impl<'a> Teardown<'a> {
     fn remove(&mut self, cluster_plugins: &ClusterPlugins<'a>, plugin: &'a Plugin) -> Decision<()> {
         let cx = self.cx;
         let intent = Intent::in_teardown(cx, &self.deletion, plugin, cluster_plugins.release_of(plugin))?;
-        if self.is_draining && matches!(intent, Intent::Uninstall(_)) {
-            return Ok(());
-        }
         let mut removal = Removal::new(cx, plugin);
         removal.is_in_destroy = self.deletion.mode == Mode::Destroy;
         match &removal.ending {

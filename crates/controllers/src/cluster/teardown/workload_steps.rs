@@ -75,7 +75,14 @@ fn advance(
         Ok(RunState::Done) => Some(run.leftovers(cx, usize::MAX, &advanced, None)?),
         _ => None,
     };
+    // Nothing could show afterwards that a step removed a finalizer, so that write waits until the report has it.
+    let removals =
+        |records: &[StepRecord]| records.last().map(|it| it.removing_finalizers.clone()).unwrap_or_default();
+    let is_unrecorded = !removals(&advanced).is_empty() && removals(&advanced) != removals(records);
     *records = advanced;
+    if is_unrecorded && state.is_err() {
+        return Ok((None, Requeue::RETRY));
+    }
     Ok(match state? {
         // Residue that names a step is read again on the management cluster, where these objects are not.
         RunState::Done => (

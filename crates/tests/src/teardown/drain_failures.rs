@@ -1,0 +1,90 @@
+//! A drain whose writes to the management cluster fail. Nothing is destroyed on progress that was never stored.
+
+use serde_json::json;
+use unmoor_controllers::DrainKind;
+use unmoor_controllers::Kind::{Cluster, HelmRelease, Other, Report, ServiceAccount};
+
+use super::drains::{add, add_load_balancer, deleted, draining, free, freed, report};
+use crate::model::{CLUSTER, World, step, widget};
+
+/// Deletes the cluster, and then ends its drain while the report cannot be written.
+fn drained_without_a_record(mut w: World) -> World {
+    add_load_balancer(&mut w, "public");
+    w.when_deleted(Cluster, CLUSTER).unwritable = [Report].into();
+    free(&mut w);
+    w
+}
+
+#[test]
+fn an_uninstall_begins_only_once_the_report_has_the_end_of_the_drain() {
+    let plugins = [("dns", json!({ "onClusterDestroy": "Uninstall" }))];
+    let mut w = drained_without_a_record(draining(&["LoadBalancers"], &plugins));
+    w.later(10).helm_release("dns").is_suspended_for("Leaving");
+    let mut never = w.clone();
+    w.when(|w| w.unwritable.clear()).report(CLUSTER).outcomes(&["dns Uninstalled: ..."]);
+    assert_eq!(freed(&report(&w)), ["public.example.org"]);
+
+    never.later(160).cluster().is_gone();
+    never.assert_installed(&["dns"]);
+}
+
+#[test]
+fn an_uninstall_on_the_management_cluster_waits_for_that_only_until_no_drain_can_run_again() {
+    let mut w = draining(&["LoadBalancers"], &[]);
+    w.create(ServiceAccount, "installer", json!({}));
+    w.when(|w| w.add_plugin("local", json!({ "target": "Management", "serviceAccountName": "installer" })));
+    let mut w = drained_without_a_record(w);
+    assert_eq!(w.later(78).installed.len(), 1);
+    w.later(1).assert_installed(&[]);
+}
+
+#[test]
+fn a_step_that_may_take_the_cluster_away_waits_for_that_too() {
+    let mut w = draining(&["LoadBalancers"], &[]);
+    w.add_policy(json!([step("plane", json!({}))]));
+    w.create(Other, "plane", json!({}));
+    let mut w = drained_without_a_record(w);
+    assert!(w.later(10).get(Other, "plane").is_some());
+    w.when(|w| w.unwritable.clear()).expect(Other, "plane").is_gone();
+    w.report(CLUSTER).is_clean();
+}
+
+#[test]
+fn a_finalizer_on_the_workload_cluster_is_removed_only_once_the_report_says_so() {
+    let mut w = draining(&["LoadBalancers"], &[]);
+    add_load_balancer(&mut w, "public");
+    w.put(widget("shop/db", json!({ "metadata": { "finalizers": ["example.org/operator"] } })));
+    w.add_policy(json!([{
+        "name": "db", "location": "Workload", "match": { "apiGroup": "example.org", "kind": "Widget" },
+        "requireAbsent": [{ "kind": "ConfigMap", "name": "operator" }],
+        "timeout": "10s", "afterTimeout": { "removeFinalizers": ["example.org/operator"] },
+    }]));
+    w.when_deleted(Cluster, CLUSTER).unwritable = [Report].into();
+    assert!(w.later(20).find("Widget", "db").is_some());
+    assert_eq!(deleted(&w), ["Service public"]);
+    assert!(w.when(|w| w.unwritable.clear()).find("Widget", "db").is_none());
+    assert_eq!(report(&w)["workloadSteps"][0]["removedFinalizers"], json!(["example.org/operator"]));
+}
+
+#[test]
+fn a_target_that_appears_later_is_deleted_only_once_the_report_names_it() {
+    let mut w = draining(&["Nodes"], &[]);
+    let add_node =
+        |w: &mut World, id| add(w, DrainKind::NodeClaim, id, json!({ "status": { "providerID": id } }));
+    add_node(&mut w, "i-1");
+    w.when_deleted(Cluster, CLUSTER).unwritable = [Report].into();
+    add_node(&mut w, "i-2");
+    assert_eq!(deleted(w.later(5)), ["NodeClaim i-1"]);
+    w.when(|w| w.unwritable.clear()).when(free);
+    assert_eq!(freed(&report(&w)), ["i-1", "i-2"]);
+}
+
+#[test]
+fn a_drain_waits_for_a_share_of_its_time_for_a_suspension_that_fails() {
+    let mut w = draining(&["LoadBalancers"], &[("ingress", json!({}))]);
+    add_load_balancer(&mut w, "public");
+    w.unwritable = [HelmRelease].into();
+    assert!(deleted(w.when_deleted(Cluster, CLUSTER).later(19)).is_empty());
+    assert_eq!(deleted(w.clone().when(|w| w.unwritable.clear())), ["Service public"]);
+    assert_eq!(deleted(w.later(1)), ["Service public"]);
+}
