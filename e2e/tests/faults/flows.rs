@@ -13,6 +13,8 @@ use crate::rig::Site;
 const EVENT: Kind = Kind("events.k8s.io/v1", "Event", "events");
 const OBJECTS: [Kind; 7] =
     [api::CLUSTER, api::PRESET, api::PLUGIN, api::RELEASE, api::CHART, api::REPOSITORY, api::CONFIG_MAP];
+/// A HelmRelease may be suspended for a drain, for a cluster that does not answer, and for its deletion.
+const MOST_SUSPENSIONS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flow {
@@ -205,6 +207,14 @@ pub fn summary(record: &Record) -> Vec<String> {
     );
     let secrets = history.present(api::SECRET).filter(|it| name_of(it).starts_with("unmoor-manifests"));
     lines.extend(secrets.map(|_| "a Secret of manifests".to_owned()));
+    for life in history.lives(api::RELEASE) {
+        let mut states: Vec<bool> =
+            life.versions.iter().map(|it| it.object["spec"]["suspend"] == true).collect();
+        states.dedup();
+        let has_flapped = states.iter().filter(|is_suspended| **is_suspended).count() > MOST_SUSPENSIONS;
+        lines
+            .extend(has_flapped.then(|| format!("{} was suspended again and again", name_of(life.latest()))));
+    }
     for life in history.lives(api::PLUGIN) {
         let name = name_of(life.latest());
         for reason in ["HelmUninstallFailed", "Timeout"] {

@@ -84,7 +84,9 @@ impl<'a> Trial<'a> {
 
     /// Waits until `holds` is true and the controller is quiet. Meanwhile it plays the owner of a failing Plugin.
     async fn until(&mut self, holds: impl Fn(&Record) -> bool) -> Result<()> {
-        let (deadline, mut calls) = (Instant::now() + TIMEOUT, None);
+        // A request that hangs uses up much of the usual time, and four times as many such trials share the machine.
+        let timeout = if matches!(self.plan, Plan::Fail(_, Fault::Hang)) { TIMEOUT * 2 } else { TIMEOUT };
+        let (deadline, mut calls) = (Instant::now() + timeout, None);
         loop {
             let so_far = Some(self.injector.calls().len());
             let is_quiet = std::mem::replace(&mut calls, so_far) == so_far;
