@@ -55,7 +55,7 @@ impl World {
     }
 
     /// `None` is the management cluster.
-    pub(super) fn inspect(&self, cluster: Option<&str>, query: &RemoteQuery) -> RemoteAnswer {
+    pub fn inspect(&self, cluster: Option<&str>, query: &RemoteQuery) -> RemoteAnswer {
         let resource = |json: &Value| {
             let ObjectRef { api_group, kind, namespace, .. } = reference(json);
             Resource {

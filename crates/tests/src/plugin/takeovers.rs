@@ -4,10 +4,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use unmoor_api::keys;
-use unmoor_controllers::Kind;
 use unmoor_controllers::flux::placement::ReleaseId;
+use unmoor_controllers::{Kind, RemoteAnswer, RemoteQuery, WorkloadRequest};
+use unmoor_engine::{Effect, ErrorKind, RequestError};
 
-use crate::model::{ALIAS, CLUSTER, NAMESPACE, World, object};
+use crate::model::{ALIAS, CLUSTER, NAMESPACE, World, key, object};
 
 /// A cluster on which someone has installed `dns` with these values.
 pub fn with_release(values: Value) -> World {
@@ -164,6 +165,30 @@ fn anothers_helm_release_for_another_release_is_no_rival() {
     world.add_plugin("dns", json!({}));
     world.settle();
     assert_eq!(ready(&world, "dns").0, "Installed");
+}
+
+#[test]
+fn a_failed_search_for_a_record_in_another_namespace_starts_no_install_unless_it_is_forbidden() {
+    for (kind, reason) in [(ErrorKind::Forbidden, "Progressing"), (ErrorKind::Other, "RequestFailed")] {
+        let mut world = with_release(json!({}));
+        world.add_plugin("dns", json!({ "storageNamespace": "records" }));
+        let cluster = world.clone();
+        world.reconcile_with(Kind::Plugin, &key(Kind::Plugin, "dns"), |effect, driver| {
+            let Effect::Workload(WorkloadRequest::Inspect(permit, queries)) = effect else { return false };
+            for query in queries {
+                let answer = match query {
+                    RemoteQuery::List { namespace, .. } if namespace.is_empty() => {
+                        RemoteAnswer::Failed(RequestError::new(kind, "it failed"))
+                    }
+                    _ => cluster.inspect(Some(CLUSTER), query),
+                };
+                driver.observed.workload.inspected(permit.viewpoint(), query.clone(), answer);
+            }
+            true
+        });
+        assert_eq!(ready(&world, "dns").0, reason);
+        assert_eq!(world.get(Kind::HelmRelease, "dns").is_some(), kind == ErrorKind::Forbidden);
+    }
 }
 
 fn under_two_names() -> World {

@@ -234,8 +234,11 @@ fn serves_another_cluster(cx: &Context, other: &HelmRelease, cluster: &WorkloadC
 /// marks objects with only those two, so both would claim every object.
 fn stored_elsewhere(view: &View, plugin: &Plugin) -> Decision<Option<String>> {
     let id = ReleaseId::of(plugin);
-    // Credentials that are confined to one namespace cannot list these, and cannot reach such a record either.
-    let Ok(secrets) = catch(HelmHistory::deployed_anywhere(view, &id.name))? else { return Ok(None) };
+    let secrets = match HelmHistory::deployed_anywhere(view, &id.name) {
+        // Credentials that are confined to one namespace cannot list these, and cannot reach such a record either.
+        Err(Yield::Failed(cause)) if cause.is_forbidden() => return Ok(None),
+        secrets => secrets?,
+    };
     let revisions = Batch::all(secrets.iter().map(|secret| view.revision(secret.key())))?;
     let is_same = |revision: &Revision| revision.namespace == plugin.spec.target_namespace;
     Ok(secrets.iter().zip(revisions).find(|(_, revision)| revision.is_ok_and(is_same)).map(|(secret, _)| {
