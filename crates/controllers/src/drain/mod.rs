@@ -46,18 +46,16 @@ pub fn advance<E>(
     now: Timestamp,
     send: impl Fn(&[Write]) -> Result<Option<RequestError>, E>,
 ) -> Result<bool, E> {
-    let known = named_uids(record);
+    // A target is stored before it is deleted, because its external ID cannot be read afterwards.
+    let (may_write, stored_uids) = (record.targets.is_some() && start <= now, named_uids(record));
     let approved = if let Caller::Command(approved) = caller { Some(approved) } else { None };
-    let (targets, list_failure) = match update(record, lists, approved) {
+    let (mut targets, list_failure) = match update(record, lists, approved) {
         Ok(updated) => updated,
         Err(cause) => return Ok(fail(record, &cause, now)),
     };
-    // The targets are stored before any is deleted, because an external ID cannot be read afterwards. A command keeps
-    // its record in memory.
-    let are_stored = known
-        .zip(named_uids(record))
-        .is_some_and(|(known, named)| approved.is_some() || named.is_subset(&known));
-    let may_write = are_stored && start <= now;
+    // A command keeps its record in memory, so only a teardown has to come back for a target that is new.
+    let new_uids = if approved.is_some() { HashSet::new() } else { &named_uids(record) - &stored_uids };
+    targets.retain(|target| !new_uids.contains(target.object.uid()));
     let (rounds, mut failure) = (targets::writes(&targets, lists), None::<RequestError>);
     for writes in rounds.iter().filter(|_| may_write) {
         // A round that failed holds back the later ones, but only while a retry may still mend it.
@@ -70,14 +68,16 @@ pub fn advance<E>(
         || (may_write && (failure.is_some() || matches!(caller, Caller::Teardown)));
     let Some(cause) = failure.or(list_failure) else {
         (record.failing_since, record.message) = (None, None);
-        return Ok(targets.is_empty());
+        return Ok(targets.is_empty() && new_uids.is_empty());
     };
-    Ok(fail(record, &cause, now) && has_tried_all && !targets.iter().any(|target| target.is_going()))
+    Ok(fail(record, &cause, now)
+        && has_tried_all
+        && new_uids.is_empty()
+        && !targets.iter().any(|target| target.is_going()))
 }
 
-/// The UIDs of the targets that the record names, once they have been listed.
-fn named_uids(record: &DrainRecord) -> Option<HashSet<String>> {
-    Some(record.targets.as_ref()?.iter().filter_map(|target| target.uid.clone()).collect())
+fn named_uids(record: &DrainRecord) -> HashSet<String> {
+    record.targets.iter().flatten().filter_map(|target| target.uid.clone()).collect()
 }
 
 /// Records a failed request, and returns whether to give up on it. Nobody grants a missing permission within a

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use unmoor_controllers::DrainKind;
-use unmoor_controllers::Kind::{Cluster, HelmRelease, Other, Report, ServiceAccount};
+use unmoor_controllers::Kind::{Cluster, HelmRelease, Other, Plugin, Report, ServiceAccount};
 
 use super::drains::{add, add_load_balancer, deleted, draining, free, freed, report};
 use crate::model::{CLUSTER, World, step, widget};
@@ -66,17 +66,37 @@ fn a_finalizer_on_the_workload_cluster_is_removed_only_once_the_report_says_so()
     assert_eq!(report(&w)["workloadSteps"][0]["removedFinalizers"], json!(["example.org/operator"]));
 }
 
+fn add_node(w: &mut World, id: &str) {
+    add(w, DrainKind::NodeClaim, id, json!({ "status": { "providerID": id } }));
+}
+
 #[test]
 fn a_target_that_appears_later_is_deleted_only_once_the_report_names_it() {
     let mut w = draining(&["Nodes"], &[]);
-    let add_node =
-        |w: &mut World, id| add(w, DrainKind::NodeClaim, id, json!({ "status": { "providerID": id } }));
     add_node(&mut w, "i-1");
     w.when_deleted(Cluster, CLUSTER).unwritable = [Report].into();
     add_node(&mut w, "i-2");
     assert_eq!(deleted(w.later(5)), ["NodeClaim i-1"]);
     w.when(|w| w.unwritable.clear()).when(free);
     assert_eq!(freed(&report(&w)), ["i-1", "i-2"]);
+}
+
+#[test]
+fn such_a_target_does_not_hold_up_those_that_the_report_names() {
+    let mut w = draining(&["LoadBalancers", "Nodes"], &[]);
+    add_load_balancer(&mut w, "public");
+    add_node(&mut w, "i-1");
+    w.when_deleted(Cluster, CLUSTER).unwritable = [Report].into();
+    add_node(&mut w, "i-2");
+    assert_eq!(deleted(w.later(60)), ["Service public", "NodeClaim i-1"]);
+}
+
+#[test]
+fn a_drain_does_not_wait_for_a_failure_that_leaves_flux_suspended() {
+    let mut w = draining(&["LoadBalancers"], &[("ingress", json!({}))]);
+    add_load_balancer(&mut w, "public");
+    w.unreadable = [Plugin].into();
+    assert_eq!(deleted(w.when_deleted(Cluster, CLUSTER)), ["Service public"]);
 }
 
 #[test]

@@ -29,15 +29,6 @@ impl Teardown<'_> {
             destroys && !is_out_of_reach && !self.deletion.has_successor() && !cluster.spec.drain.is_empty();
         let window =
             give_up.filter(|until| may_contact && cx.now < *until).map(|until| Window { since, until });
-        // Flux would create again what is deleted, so a suspension that has failed gets a share of the time.
-        if let Some(end) = window.map(|window| window.after_quarters(1))
-            && self.is_draining
-            && !are_suspended
-            && cx.now < end
-        {
-            self.requeue_at(end);
-            return false;
-        }
         let steps_are_over = self.run_workload_steps(destroys, window);
         let status = &mut self.writer.status;
         for &drain in cluster.spec.drain.iter().filter(|_| destroys) {
@@ -49,7 +40,9 @@ impl Teardown<'_> {
         for &drain in Drain::ALL.iter().filter(|drain| cluster.spec.drain.contains(drain)) {
             let record = status.drains.iter_mut().find(|it| it.drain == drain && it.finished.is_none());
             let Some((record, window)) = record.zip(window) else { continue };
-            let start = window.start_of(drain, &open, steps_are_over);
+            // Flux would recreate what is deleted, so a suspension that has failed gets a share of the time.
+            let earliest = if are_suspended { Timestamp::MIN } else { window.after_quarters(1) };
+            let start = window.start_of(drain, &open, steps_are_over).max(earliest);
             let decision =
                 advance(cx, ContactableCluster { cluster, until: Some(window.until) }, record, start);
             self.requeue = self.requeue.clone().or(cx.requeue_at(start));

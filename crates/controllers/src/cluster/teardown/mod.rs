@@ -64,17 +64,17 @@ struct Teardown<'a> {
 impl<'a> Teardown<'a> {
     fn run(&mut self, cluster_plugins: Option<&ClusterPlugins<'a>>) -> Decision<Requeue> {
         let cx = self.cx;
-        match cluster_plugins {
+        let are_suspended = match cluster_plugins {
             Some(cluster_plugins) => self.suspend_helm_releases(cluster_plugins)?,
             None => self.suspend_cached_helm_releases()?,
-        }
+        };
         if !self.writer.is_closed() {
             self.block_move()?;
             if self.deletion.is_queued {
                 let written = catch(self.write_status())?;
                 return Ok(self.after_failure(written));
             }
-            self.advance(cluster_plugins)?;
+            self.advance(cluster_plugins, are_suspended)?;
         }
         match catch(self.writer.save(cx))? {
             Ok(()) if self.writer.is_closed() => return self.finish(self.writer.summary()),
@@ -123,11 +123,9 @@ impl<'a> Teardown<'a> {
         catch(self.cx.apply::<()>(write)).map(drop)
     }
 
-    fn advance(&mut self, cluster_plugins: Option<&ClusterPlugins<'a>>) -> Decision<()> {
+    fn advance(&mut self, cluster_plugins: Option<&ClusterPlugins<'a>>, are_suspended: bool) -> Decision<()> {
         let ClusterDeletion { cluster, mode, paused, .. } = self.deletion;
         let destroys = mode == Mode::Destroy && !paused;
-        // So far only the list of the HelmReleases and their suspension can have failed.
-        let are_suspended = self.work.failure.is_none();
         self.writer.describe(&self.deletion);
         if destroys && self.writer.is_readable() {
             let planned = self.writer.plan(self.cx, cluster);

@@ -32,9 +32,15 @@ pub(super) fn end_of_wait_for_flux(cx: &Context, cluster: &WorkloadCluster) -> D
     Ok(end.filter(|end| is_all_done && cx.now < *end))
 }
 
+/// Whether Flux installs the HelmRelease on the workload cluster, unless it is suspended.
+fn may_install(release: &HelmRelease) -> bool {
+    !release.is_terminating() && !release.spec["kubeConfig"].is_null()
+}
+
 impl<'a> Teardown<'a> {
-    /// Suspends every HelmRelease that is not going to be uninstalled, or not yet.
-    pub(super) fn suspend_helm_releases(&mut self, cluster_plugins: &ClusterPlugins) -> Decision<()> {
+    /// Suspends every HelmRelease that is not going to be uninstalled, or not yet. Returns whether none is left that
+    /// could create an object on the workload cluster.
+    pub(super) fn suspend_helm_releases(&mut self, cluster_plugins: &ClusterPlugins) -> Decision<bool> {
         // During a drain even those are suspended, because Flux would recreate what the drain deletes.
         let (paused, is_draining) = (self.deletion.paused, self.is_draining);
         for release in cluster_plugins.readable_releases() {
@@ -44,16 +50,17 @@ impl<'a> Teardown<'a> {
                 self.work.add(helm_release::suspend(self.cx, release, SuspendedFor::Leaving));
             } else if paused && !release.is_terminating() {
                 self.work.add(helm_release::suspend(self.cx, release, SuspendedFor::ClusterPaused));
-            } else if is_draining && !release.is_terminating() && !release.spec["kubeConfig"].is_null() {
+            } else if is_draining && may_install(release) {
                 self.work.add(helm_release::suspend(self.cx, release, SuspendedFor::Leaving));
             }
         }
-        self.work.flush()
+        self.work.flush()?;
+        Ok(cluster_plugins.readable_releases().filter(|it| may_install(it)).all(helm_release::is_suspended))
     }
 
     /// The same from the cache, for when the live list has failed. A cache is not enough to interrupt an uninstall that
     /// has begun.
-    pub(super) fn suspend_cached_helm_releases(&mut self) -> Decision<()> {
+    pub(super) fn suspend_cached_helm_releases(&mut self) -> Decision<bool> {
         let mut cluster_plugins = ClusterPlugins::cached_list(self.cx, &self.deletion.cluster.key())?;
         cluster_plugins.releases.retain(|release| !release.is_terminating());
         self.suspend_helm_releases(&cluster_plugins)
