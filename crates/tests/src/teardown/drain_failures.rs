@@ -34,7 +34,8 @@ fn an_uninstall_on_the_management_cluster_waits_for_that_only_until_no_drain_can
     w.create(ServiceAccount, "installer", json!({}));
     w.when(|w| w.add_plugin("local", json!({ "target": "Management", "serviceAccountName": "installer" })));
     let mut w = drained_without_a_record(w);
-    assert_eq!(w.later(78).installed.len(), 1);
+    w.later(78).helm_release("local").is_not_suspended();
+    assert_eq!(w.installed.len(), 1);
     w.later(1).assert_installed(&[]);
 }
 
