@@ -153,7 +153,7 @@ pub fn create(cx: &Context, new: &NewCluster, login: &Login, identity: &str) -> 
     let key = new.secret_key();
     if !ensure_secret(cx, &key, "value", &login.kubeconfig())? {
         return fail(format!(
-            "Secret {key} exists and holds something else, which may be in use; choose another name"
+            "Secret {key} exists and holds something else, which may be in use; choose another name, or delete it if nothing uses it"
         ));
     }
     match cx.observed.object(Kind::Cluster, &new.key)? {

@@ -7,7 +7,7 @@ mod remedy;
 
 use serde::Serialize;
 use unmoor_api::condition::{ClusterReason, PresetReason};
-use unmoor_api::{Cause, Collateral, CollateralCause, Residue, TeardownReport};
+use unmoor_api::{Cause, Collateral, CollateralCause, Residue, TeardownReport, TeardownReportStatus};
 use unmoor_controllers::prelude::*;
 use unmoor_controllers::{collateral, preset, residue};
 
@@ -187,12 +187,7 @@ impl<'a> Tracer<'_, 'a> {
         if state.is(ClusterReason::Suspended) {
             finding.remedy = Some(remedy::resume(object));
         } else if status.teardown.as_ref().is_some_and(|clock| clock.held) {
-            let report = status
-                .report
-                .map(|name| self.cx.observed.get::<TeardownReport>(&Key::global(name)))
-                .transpose();
-            let left =
-                self.unread.tolerate(report)?.flatten().flatten().and_then(|report| report.status.as_ref());
+            let left = self.report_of(cluster)?;
             let held = left.iter().flat_map(|status| &status.residue).filter(|item| item.step.is_some());
             finding.add_causes(held.map(Finding::of_residue));
             let is_forced =
@@ -201,10 +196,20 @@ impl<'a> Tracer<'_, 'a> {
         } else if (object.is_terminating() && !state.is(ClusterReason::ClusterRefPaused))
             || state.severity == Severity::Ready
         {
+            let report = if cluster.spec.drain.is_empty() { None } else { self.report_of(cluster)? };
+            let open = report.iter().flat_map(|status| &status.drains).filter(|it| it.finished.is_none());
+            finding.add_causes(open.flat_map(|it| it.targets.iter().flatten()).map(Finding::of_residue));
             let plugins =
                 self.unread.tolerate(self.cx.observed.list(Kind::Plugin, &Scope::Cluster(object.key())))?;
             self.follow_worst(plugins.unwrap_or_default(), finding)?;
         }
         Ok(())
+    }
+
+    /// The status of the report of the cluster's teardown, if there is one and it can be read.
+    fn report_of(&mut self, cluster: &WorkloadCluster) -> Decision<Option<&'a TeardownReportStatus>> {
+        let name = cluster.status.as_ref().and_then(|status| status.report.as_ref());
+        let report = name.map(|name| self.cx.observed.get::<TeardownReport>(&Key::global(name))).transpose();
+        Ok(self.unread.tolerate(report)?.flatten().flatten().and_then(|report| report.status.as_ref()))
     }
 }

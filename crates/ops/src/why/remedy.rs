@@ -1,7 +1,7 @@
 //! The commands that free an object, each with what it would leave behind.
 
 use serde::Serialize;
-use unmoor_api::Cause;
+use unmoor_api::{Cause, Mode};
 use unmoor_controllers::incidental::cascade::says_orphan;
 use unmoor_controllers::prelude::*;
 use unmoor_controllers::residue::remedy::strip;
@@ -99,6 +99,9 @@ pub(crate) fn way_back(object: &Object, helm_release: Option<&Object>) -> Option
     {
         return None;
     }
+    let drains = object
+        .as_cluster()
+        .is_some_and(|it| it.spec.deletion_policy == Mode::Destroy && !it.spec.drain.is_empty());
     let target = format!("{}/{}", object.kind().resource(), object.name());
     Some(remedy(
         "take back a deletion that was not meant, run this and then apply the object again",
@@ -106,6 +109,9 @@ pub(crate) fn way_back(object: &Object, helm_release: Option<&Object>) -> Option
         match helm_release.is_some_and(Meta::is_terminating) {
             true => {
                 "What its uninstall, which has begun, has not deleted. The new Plugin may ask for a helm rollback"
+            }
+            false if drains => {
+                "Every addon whose uninstall has not begun, running as it is. What the drain has deleted does not come back"
             }
             false => "Every addon whose uninstall has not begun, running as it is",
         },

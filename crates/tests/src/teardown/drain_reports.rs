@@ -267,3 +267,14 @@ fn a_volume_drain_deletes_only_the_claims_that_free_a_volume_and_the_running_pod
         json!({ "gone": 2, "retained": [], "freed": [{ "name": "data", "externalId": "vol-data" }] }),
     ));
 }
+
+#[test]
+fn why_names_what_a_drain_waits_for_and_what_no_way_back_undoes() {
+    let mut w = with_load_balancer();
+    w.when_deleted(Cluster, CLUSTER);
+    let why = w.ask(|cx| unmoor_ops::why::explain(cx, &crate::model::named(Cluster, CLUSTER))).unwrap();
+    let [cause] = &why.finding.because[..] else { panic!("there is not exactly one cause") };
+    assert_eq!([&*cause.kind, &*cause.name], ["Service", "public"]);
+    assert!(cause.message.starts_with("It is being drained. It is held by "), "{}", cause.message);
+    assert!(why.way_back.unwrap().leaves.ends_with("What the drain has deleted does not come back"));
+}
