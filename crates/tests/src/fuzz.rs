@@ -133,7 +133,9 @@ fn is_one_line(message: &str) {
 fn kubeconfigs() {
     fuzz("kubeconfigs", 500, damaged(&[KUBECONFIG]), |bytes| {
         let parsed = kubeconfig::parse(&bytes);
-        assert!(parsed.iter().all(|credentials| credentials.server.scheme_str() == Some("https")));
+        if let Some(plain) = parsed.as_ref().ok().filter(|it| it.server.scheme_str() != Some("https")) {
+            assert!(plain.token.is_none() && plain.basic.is_none() && plain.certificate.is_none());
+        }
         let said = parsed.map_or_else(|error| error.to_string(), |credentials| format!("{credentials:?}"));
         assert!(!said.contains("hunter2") && !said.contains("example.org"), "{said}");
         is_one_line(&said);
