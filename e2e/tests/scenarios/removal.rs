@@ -167,10 +167,10 @@ async fn the_order_of_uninstalls_runs_through_a_retained_plugin(fleet: &Fleet) -
     fleet
         .install("db", "edge", json!({ "dependsOn": [{ "plugin": "cni" }], "deletionPolicy": "Retain" }))
         .await?;
-    let app = json!({ "dependsOn": [{ "plugin": "db" }], "values": { "failingHook": true } });
-    fleet.install("app", "edge", app).await?;
+    fleet.install("app", "edge", json!({ "dependsOn": [{ "plugin": "db" }] })).await?;
+    fleet.releases.set_finalizers("app", &["finalizers.fluxcd.io", "example.org/backup"]).await?;
     fleet.plugins.delete("app").await?;
-    fleet.failing("app", "HelmUninstallFailed").await?;
+    fleet.pending("app", "WaitingForFinalizer").await?;
     for name in ["db", "cni"] {
         fleet.plugins.delete(name).await?;
         fleet.pending(name, "WaitingForDependents").await?;
@@ -178,7 +178,7 @@ async fn the_order_of_uninstalls_runs_through_a_retained_plugin(fleet: &Fleet) -
     fleet.until_suspended("db", true).await?;
     cluster.has("cni").await?;
 
-    fleet.edit("app", json!({ "uninstall": { "disableHooks": true } })).await?;
+    fleet.releases.set_finalizers("app", &[]).await?;
     for (name, outcome) in [("app", "Uninstalled"), ("db", "Retained"), ("cni", "Uninstalled")] {
         fleet.removed(name, outcome).await?;
     }
