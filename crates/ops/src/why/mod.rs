@@ -7,7 +7,7 @@ mod remedy;
 
 use serde::Serialize;
 use unmoor_api::condition::{ClusterReason, PresetReason};
-use unmoor_api::{Cause, Collateral, CollateralCause, Residue, TeardownReport, TeardownReportStatus};
+use unmoor_api::{Cause, Collateral, CollateralCause, Drain, Residue, TeardownReport, TeardownReportStatus};
 use unmoor_controllers::prelude::*;
 use unmoor_controllers::{collateral, preset, residue};
 
@@ -17,7 +17,7 @@ use crate::named::{Named, find};
 use crate::state::{Severity, State, UNOBSERVED};
 use crate::unread::Unread;
 
-/// How many causes of one object are followed. The rest are counted.
+/// How many causes of one sort are followed, so that none hides another sort. The rest are counted.
 const MAX_CAUSES: usize = 3;
 /// How long a controller may take to react to a deletion before `why` reports it as not answering.
 const SILENCE: SignedDuration = SignedDuration::from_secs(10);
@@ -68,9 +68,17 @@ impl Finding {
     }
 
     fn of_residue(item: &Residue) -> Self {
+        let mut finding = Self::without_remedy(item);
+        finding.message = format!("{} {}", finding.message, item.remedy);
+        finding
+    }
+
+    /// A residue entry without its remedy. A running drain's remedies are for after its end: until then, deleting a
+    /// node or a volume by hand would take it from under the controllers that an earlier drain waits for.
+    fn without_remedy(item: &Residue) -> Self {
         let holders = (!item.held_by.is_empty() && item.step.is_none())
             .then(|| format!(" It is held by {}.", item.held_by.join(", ")));
-        let message = format!("{}.{} {}", item.reason, holders.unwrap_or_default(), item.remedy);
+        let message = format!("{}.{}", item.reason, holders.unwrap_or_default());
         Self::new(&item.kind, Key::new(&item.namespace, &item.name), format!("{:?}", item.state), message)
     }
 
@@ -197,8 +205,11 @@ impl<'a> Tracer<'_, 'a> {
             || state.severity == Severity::Ready
         {
             let report = if cluster.spec.drain.is_empty() { None } else { self.report_of(cluster)? };
-            let open = report.iter().flat_map(|status| &status.drains).filter(|it| it.finished.is_none());
-            finding.add_causes(open.flat_map(|it| it.targets.iter().flatten()).map(Finding::of_residue));
+            let records = report.map_or(&[][..], |status| &status.drains);
+            // A later drain waits for the earlier ones, so those come first.
+            let in_order = Drain::ALL.iter().filter_map(|drain| records.iter().find(|it| it.drain == *drain));
+            finding
+                .add_causes(in_order.flat_map(|it| it.targets.iter().flatten()).map(Finding::without_remedy));
             let plugins =
                 self.unread.tolerate(self.cx.observed.list(Kind::Plugin, &Scope::Cluster(object.key())))?;
             self.follow_worst(plugins.unwrap_or_default(), finding)?;

@@ -1,13 +1,13 @@
 //! What a report says about a drain, while it runs and after it has ended.
 
 use serde_json::{Value, json};
-use unmoor_controllers::DrainKind::{Claim, Pod, Service, Volume};
+use unmoor_controllers::DrainKind::{Claim, NodeClaim, Pod, Service, Volume};
 use unmoor_controllers::Kind::{Cluster, Namespace, Secret};
 use unmoor_engine::json::text;
 
 use crate::accidents::orphan;
 use crate::model::expect::State::Reconciling;
-use crate::model::expect::{ON_CHANGE, RETRY, second, until};
+use crate::model::expect::{ON_CHANGE, RETRY, assert_has, second, until};
 use crate::model::messages::{DEAD, LOOK_BY_HAND, SUSPENDED, UNDER_WAY};
 use crate::model::{CLUSTER, NAMESPACE, World, is_terminating, object, widget};
 
@@ -131,7 +131,7 @@ fn with_workload_step(metadata: Value) -> World {
 #[test]
 fn a_step_on_the_workload_cluster_that_has_ended_is_not_blamed_for_a_slow_drain() {
     let mut w = with_workload_step(json!({ "labels": { "app": "db" } }));
-    w.when_deleted(Cluster, CLUSTER).later(50);
+    w.when_deleted(Cluster, CLUSTER).later(45).later(5);
     w.report(CLUSTER).residue(&[["Workload Service public is Present", "...", "..."]]);
 }
 
@@ -277,4 +277,23 @@ fn why_names_what_a_drain_waits_for_and_what_no_way_back_undoes() {
     assert_eq!([&*cause.kind, &*cause.name], ["Service", "public"]);
     assert!(cause.message.starts_with("It is being drained. It is held by "), "{}", cause.message);
     assert!(why.way_back.unwrap().leaves.ends_with("What the drain has deleted does not come back"));
+}
+
+#[test]
+fn why_names_the_earliest_drain_first_and_advises_no_deletion_out_of_order() {
+    let mut w = with_load_balancer();
+    w.when_set(Cluster, CLUSTER, json!({ "drain": ["Nodes", "LoadBalancers"] }));
+    for id in ["i-1", "i-2", "i-3"] {
+        w.load(NodeClaim, id, json!({ "status": { "providerID": id } }));
+    }
+    w.when_deleted(Cluster, CLUSTER);
+    let why = w.ask(|cx| unmoor_ops::why::explain(cx, &crate::model::named(Cluster, CLUSTER))).unwrap();
+    assert_has(
+        why.finding,
+        json!({ "notFollowed": 1, "because": [
+        { "name": "public", "message": "It is being drained. It is held by cloud." },
+        { "name": "i-1", "message": "It is being drained." },
+        { "name": "i-2", "message": "It is being drained." },
+    ] }),
+    );
 }
