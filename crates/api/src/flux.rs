@@ -48,6 +48,11 @@ pub struct HelmReleaseSpec {
 }
 
 impl HelmReleaseSpec {
+    /// Whether Flux installs it through a kubeconfig, and not on the cluster that it runs in.
+    pub fn is_remote(&self) -> bool {
+        !self["kubeConfig"].is_null()
+    }
+
     /// All of it, with the values.
     pub fn to_json(&self) -> Value {
         let mut spec = self.other_fields.clone();

@@ -42,7 +42,7 @@ impl ReleaseId {
         Self {
             storage_namespace: field(release, "storageNamespace").unwrap_or(release.namespace()).to_owned(),
             name: release_name(release),
-            service_account: release.spec["kubeConfig"].is_null().then(|| account.to_owned()),
+            service_account: (!release.spec.is_remote()).then(|| account.to_owned()),
         }
     }
 

@@ -180,7 +180,7 @@ impl Object {
     pub fn targets_management(&self) -> bool {
         match self.body() {
             Body::Plugin(plugin) => plugin.spec.target == Target::Management,
-            Body::HelmRelease(release) => release.spec["kubeConfig"].is_null() && self.cluster().is_some(),
+            Body::HelmRelease(release) => !release.spec.is_remote() && self.cluster().is_some(),
             _ => false,
         }
     }

@@ -34,7 +34,7 @@ pub(super) fn end_of_wait_for_flux(cx: &Context, cluster: &WorkloadCluster) -> D
 
 /// Whether Flux installs the HelmRelease on the workload cluster, unless it is suspended.
 fn may_install(release: &HelmRelease) -> bool {
-    !release.is_terminating() && !release.spec["kubeConfig"].is_null()
+    !release.is_terminating() && release.spec.is_remote()
 }
 
 impl<'a> Teardown<'a> {

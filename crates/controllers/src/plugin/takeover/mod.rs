@@ -222,7 +222,7 @@ fn other_manager(
 /// Whether `other` is for another cluster. A cluster restored from another's backup has that cluster's Helm records,
 /// which name that cluster's HelmReleases.
 fn serves_another_cluster(cx: &Context, other: &HelmRelease, cluster: &WorkloadCluster) -> Decision<bool> {
-    let Some(name) = other.managed_for().filter(|_| !other.spec["kubeConfig"].is_null()) else {
+    let Some(name) = other.managed_for().filter(|_| other.spec.is_remote()) else {
         return Ok(false);
     };
     let theirs = cx.observed.object(Kind::Cluster, &Key::new(other.namespace(), name))?;
