@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use unmoor_api::Mode;
-use unmoor_controllers::Kind::Cluster;
+use unmoor_controllers::Kind::{Cluster, Secret};
 use unmoor_ops::add::{self, Login, NewCluster};
 
 use crate::model::expect::State::Ready;
@@ -77,4 +77,12 @@ fn a_cluster_is_added_once_and_its_secret_is_never_replaced() {
     );
     let again = w.ask(|cx| add::create(cx, &new, &login.with_token("other"), "first"));
     assert_has(again.err(), json!("Secret fleet/new-kubeconfig exists and holds something else..."));
+
+    // The Secret outlives its cluster, and the error's advice is to delete it.
+    w.when_deleted(Cluster, "new").expect(Cluster, "new").is_gone();
+    let add_again =
+        |w: &mut World| w.ask(|cx| add::create(cx, &new, &login.with_token("other"), "first-new"));
+    assert_has(add_again(&mut w).err(), json!("Secret ...or delete it if nothing uses it"));
+    w.when_deleted(Secret, "new-kubeconfig").when(|w| add_again(w).unwrap());
+    w.expect(Cluster, "new").is(Ready, "Connected", "The API server answers");
 }

@@ -180,8 +180,10 @@ fn giving_up_names_a_release_that_flux_has_begun_since_the_last_reconcile() {
         let mut w = World { flux_runs: false, ..World::empty() };
         w.when(|w| w.add_plugin("dns", json!({})));
         w.when(|w| w.identity = None).when_deleted(Plugin, "dns");
+        // No reconcile comes between the two, since it would record what Flux has done.
         w.edit(HelmRelease, "dns", json!({ "status": trace }));
-        w.when_set(Plugin, "dns", json!({ "deletionPolicy": "Retain" })).later(10);
+        w.set(Plugin, "dns", json!({ "deletionPolicy": "Retain" }));
+        w.later(10);
         w.report("dns").verdict("Residue", "Left behind: Release addons/dns");
     }
 }
