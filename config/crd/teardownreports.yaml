@@ -229,6 +229,11 @@ spec:
                       description: How many of those have gone.
                       format: int32
                       type: integer
+                    listedAtEnd:
+                      description: >-
+                        Whether these lists are from the last seconds of the drain's time. Earlier ones
+                        may lack what appeared since.
+                      type: boolean
                     message:
                       description: The latest failure.
                       type: string

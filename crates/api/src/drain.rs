@@ -86,6 +86,9 @@ pub struct DrainRecord {
     /// What is left alone because its policy is Retain. It ends among the kept.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub retained: Vec<Kept>,
+    /// Whether these lists are from the last seconds of the drain's time. Earlier ones may lack what appeared since.
+    #[serde(rename = "listedAtEnd", default, skip_serializing_if = "is_default")]
+    pub listed_at_end: bool,
     /// Since when a request of the drain has been failing.
     #[serde(rename = "failingSince", skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<MicroTime>,
@@ -107,6 +110,7 @@ impl DrainRecord {
             targets: None,
             others,
             retained,
+            listed_at_end: false,
             failing_since: None,
             message: None,
         }

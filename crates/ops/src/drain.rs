@@ -47,7 +47,7 @@ impl DrainRun {
     pub fn plan(&mut self, lists: &DrainLists) -> (Vec<DrainAction>, Vec<String>) {
         let (mut actions, mut failures) = (Vec::new(), Vec::new());
         for record in &mut self.status.drains {
-            failures.extend(drain::update(record, lists, None).map_or_else(Some, |(_, failure)| failure));
+            failures.extend(drain::update(record, lists, None).map_or_else(Some, |it| it.list_failure));
             let found = targets::find(record.drain, lists, &|_| false).unwrap_or_default();
             self.planned.extend(found.targets.iter().flat_map(|it| it.uids()).map(str::to_owned));
             let act = |action, object: &DrainObject, external_id: &Option<String>| DrainAction {

@@ -22,6 +22,8 @@ const MOST_NAMED: usize = 250;
 const MOST_NEWCOMERS: usize = 50;
 /// How long a request must keep failing before the drain stops counting on it.
 const RETRY_PERIOD: SignedDuration = SignedDuration::from_secs(10);
+/// How old a list may be when the drains' time ends, and still stand for the end state.
+const MAX_LIST_AGE: SignedDuration = SignedDuration::from_secs(10);
 
 pub(crate) const RETAINED: &str = "Its policy is Retain, so it outlives the cluster";
 
@@ -29,7 +31,7 @@ pub(crate) const RETAINED: &str = "Its policy is Retain, so it outlives the clus
 #[derive(Clone, Copy)]
 pub enum Caller<'a> {
     /// A teardown, which lists again after each round of writes.
-    Teardown,
+    Teardown(Window),
     /// `unmoor drain`, which lists once for all rounds. It deletes only these UIDs, which its plan showed.
     Command(&'a HashSet<String>),
 }
@@ -47,14 +49,17 @@ pub fn advance<E>(
     send: impl Fn(&[Write]) -> Result<Option<RequestError>, E>,
 ) -> Result<bool, E> {
     // A target is stored before it is deleted, because its external ID cannot be read afterwards.
-    let (may_write, stored_uids) = (record.targets.is_some() && start <= now, named_uids(record));
+    let may_write = record.targets.is_some() && start <= now;
     let approved = if let Caller::Command(approved) = caller { Some(approved) } else { None };
-    let (mut targets, list_failure) = match update(record, lists, approved) {
+    let Progress { mut targets, mut new_uids, list_failure } = match update(record, lists, approved) {
         Ok(updated) => updated,
         Err(cause) => return Ok(fail(record, &cause, now)),
     };
-    // A command keeps its record in memory, so only a teardown has to come back for a target that is new.
-    let new_uids = if approved.is_some() { HashSet::new() } else { &named_uids(record) - &stored_uids };
+    match caller {
+        Caller::Teardown(window) => record.listed_at_end = window.until <= later(now, MAX_LIST_AGE),
+        // A command keeps its record in memory, so it need not come back for a target that is new.
+        Caller::Command(_) => new_uids.clear(),
+    }
     targets.retain(|target| !new_uids.contains(target.object.uid()));
     let (rounds, mut failure) = (targets::writes(&targets, lists), None::<RequestError>);
     for writes in rounds.iter().filter(|_| may_write) {
@@ -64,8 +69,8 @@ pub fn advance<E>(
         }
     }
     // The lists of a command do not show the deletions that its writes have just started.
-    let has_tried_all = rounds.iter().all(Vec::is_empty)
-        || (may_write && (failure.is_some() || matches!(caller, Caller::Teardown)));
+    let has_tried_all =
+        rounds.iter().all(Vec::is_empty) || (may_write && (failure.is_some() || approved.is_none()));
     let Some(cause) = failure.or(list_failure) else {
         (record.failing_since, record.message) = (None, None);
         return Ok(targets.is_empty() && new_uids.is_empty());
@@ -74,10 +79,6 @@ pub fn advance<E>(
         && has_tried_all
         && new_uids.is_empty()
         && !targets.iter().any(|target| target.is_going()))
-}
-
-fn named_uids(record: &DrainRecord) -> HashSet<String> {
-    record.targets.iter().flatten().filter_map(|target| target.uid.clone()).collect()
 }
 
 /// Records a failed request, and returns whether to give up on it. Nobody grants a missing permission within a
@@ -117,13 +118,22 @@ impl Window {
     }
 }
 
-/// Brings the record up to date with the lists. Returns the targets that remain, and why a kind that the drain can do
-/// without could not be listed. `approved` has the UIDs that a person was shown, if one was asked.
+/// What the latest lists show of a drain.
+pub struct Progress<'a> {
+    /// The targets that remain.
+    targets: Vec<DrainTarget<'a>>,
+    /// The UIDs of those that the record names for the first time.
+    new_uids: HashSet<String>,
+    /// Why a kind that the drain can do without could not be listed.
+    pub list_failure: Option<RequestError>,
+}
+
+/// Brings the record up to date with the lists. `approved` has the UIDs that a person was shown, if one was asked.
 pub fn update<'a>(
     record: &mut DrainRecord,
     lists: &'a DrainLists,
     approved: Option<&HashSet<String>>,
-) -> Result<(Vec<DrainTarget<'a>>, Option<RequestError>), RequestError> {
+) -> Result<Progress<'a>, RequestError> {
     let (drain, started, is_first) = (record.drain, record.started.0, record.targets.is_none());
     let before = record.targets.clone().unwrap_or_default();
     let recorded: HashMap<&str, &Residue> =
@@ -169,7 +179,9 @@ pub fn update<'a>(
         targets.iter().map(|it| receipt::present(drain, *it, external_id(it.object), reason)).collect()
     };
     let remaining = [unseen, name(&waiting, "It is being drained")].concat();
-    record.targets = Some(residue::at_most(MOST_NAMED, remaining));
+    let named = record.targets.insert(residue::at_most(MOST_NAMED, remaining));
+    let named_uids = named.iter().filter_map(|item| item.uid.as_deref());
+    let new_uids = named_uids.filter(|uid| !recorded.contains_key(uid)).map(str::to_owned).collect();
     let others = name(&newcomers, "It was not among the targets when the drain began");
     record.others = residue::at_most(MOST_NEWCOMERS, others);
     for (kind, cause) in &unlisted {
@@ -183,5 +195,6 @@ pub fn update<'a>(
     let unlisted_users = [DrainKind::StatefulSet, DrainKind::Pod]
         .into_iter()
         .find_map(|kind| targets::listed(lists, kind).err().filter(|_| has_claims));
-    Ok((waiting, unlisted.into_iter().map(|(_, cause)| cause).next().or(unlisted_users)))
+    let list_failure = unlisted.into_iter().map(|(_, cause)| cause).next().or(unlisted_users);
+    Ok(Progress { targets: waiting, new_uids, list_failure })
 }

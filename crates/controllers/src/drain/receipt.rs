@@ -113,6 +113,14 @@ pub(crate) fn add_unseen(
     residue::extend(&mut status.residue, [residue::unlisted(&format!("drain {drain}"), &reason)]);
 }
 
+/// An entry for each open drain whose list is old when its time runs out, as after an outage of unmoor or a cluster.
+pub(crate) fn outdated(drains: &[DrainRecord]) -> Vec<Residue> {
+    let reason = "The report has no list from the end of the drain. Some of the objects that it names may have gone, \
+                  and others may have appeared";
+    let outdated = drains.iter().filter(|it| it.targets.is_some() && !it.listed_at_end);
+    outdated.map(|it| residue::unlisted(&format!("drain {}", it.drain), reason)).collect()
+}
+
 /// Ends the drain at this index. Its remaining targets become residue, as they were last listed.
 pub fn finish(status: &mut TeardownReportStatus, index: usize, last_seen: &[LastSeen], now: Timestamp) {
     let Some(record) = status.drains.get_mut(index).filter(|record| record.finished.is_none()) else {

@@ -83,7 +83,26 @@ fn a_target_that_appears_later_is_deleted_only_once_the_report_names_it() {
 }
 
 #[test]
-fn such_a_target_does_not_hold_up_those_that_the_report_names() {
+fn a_drain_whose_last_lists_were_never_stored_says_that_more_may_be_left() {
+    let mut w = draining(&["Nodes"], &[]);
+    add_node(&mut w, "i-1");
+    w.when_deleted(Cluster, CLUSTER);
+    let mut recorded = w.clone();
+    w.unwritable = [Report].into();
+    for w in [&mut w, &mut recorded] {
+        add_node(w, "i-2");
+        w.later(75).later(5).when(|w| w.unwritable.clear());
+    }
+    let present = |name| [name, "...", "..."];
+    let [first, second] =
+        ["Workload NodeClaim i-1 is Present", "Workload NodeClaim i-2 is Present"].map(present);
+    recorded.report(CLUSTER).residue(&[first, second]);
+    let reason = "The report has no list from the end of the drain...";
+    w.report(CLUSTER).residue(&[first, ["Workload Unlisted drain Nodes is Unknown", reason, "..."]]);
+}
+
+#[test]
+fn a_target_that_appears_later_does_not_hold_up_those_that_the_report_names() {
     let mut w = draining(&["LoadBalancers", "Nodes"], &[]);
     add_load_balancer(&mut w, "public");
     add_node(&mut w, "i-1");
@@ -108,4 +127,16 @@ fn a_drain_waits_for_a_share_of_its_time_for_a_suspension_that_fails() {
     assert!(deleted(w.when_deleted(Cluster, CLUSTER).later(19)).is_empty());
     assert_eq!(deleted(w.clone().when(|w| w.unwritable.clear())), ["Service public"]);
     assert_eq!(deleted(w.later(1)), ["Service public"]);
+}
+
+#[test]
+fn the_steps_on_the_workload_cluster_keep_their_head_start_while_a_suspension_fails() {
+    let mut w = draining(&["LoadBalancers"], &[("ingress", json!({}))]);
+    add_load_balancer(&mut w, "public");
+    w.put(widget("shop/db", json!({})));
+    let widgets = json!({ "apiGroup": "example.org", "kind": "Widget" });
+    w.add_policy(json!([{ "name": "db", "location": "Workload", "match": widgets }]));
+    w.unwritable = [HelmRelease].into();
+    assert!(w.when_deleted(Cluster, CLUSTER).find("Widget", "db").is_none());
+    assert!(deleted(&w).is_empty());
 }

@@ -185,7 +185,8 @@ fn thousands_are_all_deleted_and_the_report_counts_them() {
     world.settle();
     assert_eq!(deleted(&world).len(), 1200);
     world.drain_objects.drain(..700);
-    world.wait(80);
+    world.wait(75);
+    world.wait(5);
     let report = report(&world);
     let (drain, residue) = (&report["drains"][0], items(&report["residue"]));
     assert_eq!(json!([drain["found"], drain["gone"], freed(&report).len()]), json!([1200, 700, 250]));

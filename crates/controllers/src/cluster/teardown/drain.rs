@@ -8,6 +8,7 @@ use crate::drain::{self, Caller, Window, receipt, targets};
 use crate::fleet::ClusterDeletion;
 use crate::fleet::access::{ContactableCluster, LAST_READ};
 use crate::prelude::*;
+use crate::residue;
 
 /// The longest time between two lists. No watch shows the workload cluster, and backoff alone would notice the end too
 /// late.
@@ -43,19 +44,21 @@ impl Teardown<'_> {
             // Flux would recreate what is deleted, so a suspension that has failed gets a share of the time.
             let earliest = if are_suspended { Timestamp::MIN } else { window.after_quarters(1) };
             let start = window.start_of(drain, &open, steps_are_over).max(earliest);
-            let decision =
-                advance(cx, ContactableCluster { cluster, until: Some(window.until) }, record, start);
+            let decision = advance(cx, cluster, window, record, start);
             self.requeue = self.requeue.clone().or(cx.requeue_at(start));
             open.extend((self.work.add(decision) != Some(true)).then_some(drain));
         }
         // The drains end together, so that an object that is recreated after its own drain is still seen.
         let is_over = steps_are_over && open.is_empty();
         let last_seen = cluster.status.as_ref().map_or(&[][..], |status| &status.last_seen);
+        let is_out_of_time = destroys && give_up.is_some_and(|until| until <= cx.now);
+        let outdated = if is_out_of_time { receipt::outdated(&status.drains) } else { Vec::new() };
         for index in 0..status.drains.len() {
             if is_over || status.drains.get(index).is_some_and(|it| !cluster.spec.drain.contains(&it.drain)) {
                 receipt::finish(status, index, last_seen, cx.now);
             }
         }
+        residue::extend(&mut status.residue, outdated);
         if let Some(Window { until, .. }) = window.filter(|_| !is_over) {
             let next = Requeue::until(later(cx.now, POLL_INTERVAL).min(until))
                 .or(cx.requeue_at(later(until, -LAST_READ)));
@@ -68,17 +71,18 @@ impl Teardown<'_> {
 /// Whether the drain has come to its end. It deletes nothing before `start`.
 fn advance(
     cx: &Context,
-    target: ContactableCluster,
+    cluster: &WorkloadCluster,
+    window: Window,
     record: &mut DrainRecord,
     start: Timestamp,
 ) -> Decision<bool> {
-    let permit = match catch(confirm(cx, target))? {
+    let permit = match catch(confirm(cx, ContactableCluster { cluster, until: Some(window.until) }))? {
         Ok(permit) => permit,
         Err(cause) => return Ok(drain::fail(record, &cause, cx.now)),
     };
     let workload = &cx.observed.workload;
     let lists = workload.drain_objects(&permit, &targets::kinds(record.drain))?;
-    drain::advance(record, lists, Caller::Teardown, start, cx.now, |writes| {
+    drain::advance(record, lists, Caller::Teardown(window), start, cx.now, |writes| {
         Ok(catch(Batch::all(writes.iter().map(|write| workload.write_remote(&permit, write.clone()))))?.err())
     })
 }

@@ -132,7 +132,8 @@ impl<'a> Teardown<'a> {
             self.work.add(planned);
             self.work.flush()?;
         }
-        if self.drain(destroys, are_suspended) && !self.is_draining {
+        let is_drained = self.drain(destroys, are_suspended);
+        if is_drained && !self.is_draining {
             if !paused {
                 self.delete_plugins(cluster_plugins)?;
             }

@@ -76,6 +76,8 @@ fn advance(
         _ => None,
     };
     // Nothing could show afterwards that a step removed a finalizer, so that write waits until the report has it.
+    // Unlike a step on the management cluster, it never gives way, because the drains' time ends before the deadline.
+    // An `Err` is a request that has yet to be sent.
     let removals =
         |records: &[StepRecord]| records.last().map(|it| it.removing_finalizers.clone()).unwrap_or_default();
     let is_unrecorded = !removals(&advanced).is_empty() && removals(&advanced) != removals(records);
