@@ -156,12 +156,17 @@ async fn case_18_what_does_not_go_is_named_with_hostname_and_handle(fleet: &Flee
     fleet.edit_cluster("edge", json!({ "teardownTimeout": "1s" })).await?;
 
     fleet.clusters.until_gone("edge").await?;
-    let left =
-        ["Service/public=Present", "PersistentVolume/data=Present", "PersistentVolumeClaim/late=Present"];
+    let left = [
+        "Service/public=Present",
+        "PersistentVolume/data=Present",
+        "PersistentVolumeClaim/late=Present",
+        "Unlisted/drain LoadBalancers=Unknown",
+        "Unlisted/drain Volumes=Unknown",
+    ];
     let report = fleet.report("edge", "Residue").await?;
     let report = fleet
         .reports()
-        .until(api::name_of(&report), "name all three", |report| residue(report) == left)
+        .until(api::name_of(&report), "name all that it knows", |report| residue(report) == left)
         .await?;
     let ids: Vec<&Value> =
         items(&report["status"]["residue"]).iter().map(|item| &item["externalId"]).collect();

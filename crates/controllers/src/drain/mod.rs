@@ -56,7 +56,7 @@ pub fn advance<E>(
         Err(cause) => return Ok(fail(record, &cause, now)),
     };
     match caller {
-        Caller::Teardown(window) => record.listed_at_end = window.until <= later(now, MAX_LIST_AGE),
+        Caller::Teardown(window) => record.listed_at_end = window.is_ending(now),
         // A command keeps its record in memory, so it need not come back for a target that is new.
         Caller::Command(_) => new_uids.clear(),
     }
@@ -103,6 +103,11 @@ pub struct Window {
 impl Window {
     pub(crate) fn after_quarters(self, quarters: i32) -> Timestamp {
         later(self.since, self.until.duration_since(self.since) / 4 * quarters)
+    }
+
+    /// Whether a list from `now` can stand for the end state.
+    pub(crate) fn is_ending(self, now: Timestamp) -> bool {
+        self.until <= later(now, MAX_LIST_AGE)
     }
 
     /// When a drain may begin to delete, given the earlier drains that are still `open`. An earlier one needs what a

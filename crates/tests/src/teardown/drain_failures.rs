@@ -102,6 +102,16 @@ fn a_drain_whose_last_lists_were_never_stored_says_that_more_may_be_left() {
 }
 
 #[test]
+fn a_list_from_the_end_of_a_drain_is_old_again_once_the_drain_gets_more_time() {
+    let mut w = draining(&["Nodes"], &[]);
+    add_node(&mut w, "i-1");
+    w.when_deleted(Cluster, CLUSTER).later(75).identity = None;
+    w.when_set(Cluster, CLUSTER, json!({ "teardownTimeout": "10m" })).later(600);
+    let left = ["Workload NodeClaim i-1 is Present", "Workload Unlisted drain Nodes is Unknown"];
+    w.report(CLUSTER).residue(&left.map(|name| [name, "...", "..."]));
+}
+
+#[test]
 fn a_target_that_appears_later_does_not_hold_up_those_that_the_report_names() {
     let mut w = draining(&["LoadBalancers", "Nodes"], &[]);
     add_load_balancer(&mut w, "public");

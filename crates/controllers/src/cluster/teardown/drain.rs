@@ -76,6 +76,8 @@ fn advance(
     record: &mut DrainRecord,
     start: Timestamp,
 ) -> Decision<bool> {
+    // An edit or a pause may have moved the end since the last list.
+    record.listed_at_end &= window.is_ending(cx.now);
     let permit = match catch(confirm(cx, ContactableCluster { cluster, until: Some(window.until) }))? {
         Ok(permit) => permit,
         Err(cause) => return Ok(drain::fail(record, &cause, cx.now)),
