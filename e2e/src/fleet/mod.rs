@@ -300,13 +300,17 @@ impl Fleet {
     /// management side, live reads show that the cluster's Plugins and HelmReleases went first.
     pub async fn torn_down(&self, cluster: &str, verdict: &str) -> Result<Value> {
         self.clusters.until_gone(cluster).await?;
+        // A report drops an entry once its object has gone, so the reports are read before the objects.
+        let ours = format!("unmoor.dev/namespace={},unmoor.dev/cluster={cluster}", self.namespace);
+        let reports = self.reports().list(&ours).await?;
         let releases = self.releases.list(&format!("unmoor.dev/cluster={cluster}")).await?;
         let mut left = self.plugins.list("").await?;
         left.retain(|plugin| plugin["spec"]["clusterName"] == cluster);
         let report = self.report(cluster, verdict).await?;
         for object in releases.iter().chain(&left) {
-            let is_named = items(&report["status"]["residue"])
+            let is_named = reports
                 .iter()
+                .flat_map(|report| items(&report["status"]["residue"]))
                 .any(|item| item["uid"] == object["metadata"]["uid"]);
             ensure!(
                 is_named,
